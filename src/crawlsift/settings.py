@@ -3,8 +3,10 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
+from fnmatch import fnmatchcase
+from itertools import compress, count
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -129,6 +131,12 @@ class Settings(BaseModel):
     keep: Annotated[str, AfterValidator(_keep)] = _setting(
         "first", 'Who wins within a crawl: "first", "longest", or columns such as "score desc".'
     )
+    priority: Annotated[tuple[str, ...], BeforeValidator(_names)] = _setting(
+        (), 'Globs of the crawls that rank first, in this order, such as ["curated", "wiki-*"].'
+    )
+    order: Annotated[Literal["oldest", "newest"], _Word] = _setting(
+        "oldest", 'Among other crawls, the "oldest" ranks first or the "newest", going by name.'
+    )
     trim: Annotated[Literal["none", "boilerplate", "lines", "passages"], _Word] = _setting(
         "none", 'What exports cut from kept documents: "boilerplate", "lines" or "passages".'
     )
@@ -181,6 +189,19 @@ class Settings(BaseModel):
     @property
     def finds_boilerplate(self) -> bool:
         return self.ignores_boilerplate or self.trim == "boilerplate"
+
+    def ranking(self, crawls: Iterable[str]) -> list[str]:
+        """The names, first to last. A document is dropped only for one that ranks before it."""
+
+        def tier(name: str) -> int:
+            matches = (name == glob or fnmatchcase(name, glob) for glob in self.priority)
+            return next(compress(count(), matches), len(self.priority))
+
+        # Code points sort as their UTF-8 bytes do.
+        return sorted(sorted(crawls, reverse=self.order == "newest"), key=tier)
+
+    def ranks_before(self, crawl: str, other: str) -> bool:
+        return crawl != other and self.ranking([crawl, other])[0] == crawl
 
     def stated(self, names: Collection[str] | None = None) -> dict[str, Any]:
         """These settings or all, as JSON's values, less the added ones at their default."""

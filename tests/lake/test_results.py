@@ -32,6 +32,9 @@ EDITS = {
     "verify": ("none", DECIDED),
     "scope": ("crawl", DECIDED),
     "keep": ("longest", DECIDED),
+    # These two reorder the crawls, whose decisions are chained.
+    "priority": ("b", set()),
+    "order": ("newest", set()),
     "trim": ("boilerplate", {"marking", "trimming"}),
     "trim_min_bytes": (0, set()),
     "trim_min_tokens": (9, set()),
@@ -56,7 +59,7 @@ def test_an_edit_makes_just_the_right_results_stale(original, name):
     assert {step for step, _ in before.stamps.items() ^ after.stamps.items()} == stale
 
     lake = Lake.open(original / "lake")
-    crawls = lake.state().ranked()
+    crawls = lake.state().by_name()
     assert (before.of_decisions(crawls) != after.of_decisions(crawls)) == ("deciding" in stale)
     copy = lake.shards(crawls[0])[0].documents
     for result in before.of_a_shard:

@@ -19,7 +19,8 @@ from months import FEBRUARY, HOME, JANUARY, MARCH, ingest_months
 
 import crawlsift
 from crawlsift.cli.main import build_app
-from crawlsift.settings import PRESETS, Settings
+from crawlsift.presets import PRESETS
+from crawlsift.settings import Settings
 from crawlsift.web.app import router
 from demo.local_airflow import environment
 

@@ -302,8 +302,7 @@ class State(Record):
             }
         )
 
-    def ranked(self) -> list[Crawl]:
-        # Code points sort as their UTF-8 bytes do.
+    def by_name(self) -> list[Crawl]:
         return [self.crawls[name] for name in sorted(self.crawls)]
 
 

@@ -113,7 +113,8 @@ def _run_jobs(run: Run, planned: list[IngestJob], done: Work) -> None:
     if not planned:
         return
     with ExitStack() as stack:
-        ranked = sorted(planned, key=lambda job: job.name)
+        by_name = {job.name: job for job in planned}
+        ranked = [by_name[name] for name in planned[0].settings.ranking(by_name)]
         jobs = [(job, stack.enter_context(Workspace.held(run.lake, job))) for job in ranked]
         _Ingestion(run, jobs, done).run_all()
 
@@ -146,7 +147,8 @@ class _Ingestion:
         if self._unsigned:
             self._run.progress(_SIGNING, 0, self._total)
         # A crawl's largest batches go first, so that no core waits long for its last.
-        order = sorted(self._unsigned, key=lambda task: (task[0], -self._unsigned[task]))
+        rank = {name: at for at, name in enumerate(self._workspaces)}
+        order = sorted(self._unsigned, key=lambda task: (rank[task[0]], -self._unsigned[task]))
         self._run.side_by_side(self._sign, order)
         while self._waiting:
             self._admit(*self._waiting.popleft())
@@ -231,7 +233,9 @@ class _Ingestion:
 
 def _decide_stale(run: Run, done: Work, before: str | None = None) -> None:
     done.carry(run, before)
-    while (job := next_stale(run, run.threads)) and (before is None or job.crawl.name < before):
+    while job := next_stale(run, run.threads):
+        if before is not None and not job.settings.ranks_before(job.crawl.name, before):
+            return
         try:
             decide(run, job)
         except LeftOutError as error:

@@ -36,9 +36,10 @@ class Standing:
 
 
 def publishable(state: State, settings: Settings) -> list[Crawl]:
+    """In rank order."""
     stamps = Recipes(settings).stamps.items()
     left_out = {name for name, failure in state.failures.items() if failure.made.items() <= stamps}
-    return [crawl for crawl in state.ranked() if crawl.name not in left_out]
+    return [state.crawls[name] for name in settings.ranking(state.crawls.keys() - left_out)]
 
 
 def is_read_as_set(crawl: Crawl, settings: Settings) -> bool:

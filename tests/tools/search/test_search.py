@@ -14,7 +14,8 @@ import pytest
 from lakes import cli, decisions, similar_texts, words, write_crawl
 
 import crawlsift
-from crawlsift.settings import PRESETS, Settings, with_preset
+from crawlsift.presets import PRESETS
+from crawlsift.settings import Settings, with_preset
 from crawlsift.text import reference
 from crawlsift.tools.search import index as search_index
 from crawlsift.tools.search import searchable

@@ -33,7 +33,7 @@ class _Change(Record):
 
 
 def carry_over(run: Run, before: str | None = None) -> Carried:
-    """Call it before looking for the next job. `before` limits it to the crawls before a name."""
+    """Call it before looking for the next job. `before` limits it to those that rank before it."""
     carried = Carried([], [])
     state, settings = run.lake.state(), run.lake.settings()
     if not _has_another_past(state, settings):
@@ -59,6 +59,9 @@ def _has_another_past(state: State, settings: Settings) -> bool:
     crawls = publishable(state, settings)[: len(published)]
     if settings.scope != "lake" or crawls == published:
         return False
+    names = [crawl.name for crawl in published]
+    if settings.ranking(names) != names:
+        return False
     made = Recipes(settings).of_decisions(published)
     return made == [entry.decision.fingerprint for entry in state.published.crawls]
 
@@ -75,12 +78,16 @@ class _Pass:
     def carry(self, before: str | None) -> Iterator[str]:
         changes, stale = self._changes, self._changes.stale(self._now)
         waiting: list[str] = []
-        for name in changes.run.until_stopped(sorted({*self._published, *self._decided, *stale})):
+        settings = changes.settings
+        ranked = settings.ranking({*self._published, *self._decided, *stale})
+        for name in changes.run.until_stopped(ranked):
+            if before is not None and not settings.ranks_before(name, before):
+                return
             if name not in stale:
                 waiting.append(name)
                 continue
             old, crawl = self._published.get(name), self._now.state.crawls[name]
-            if (before is not None and name >= before) or not (old and self._is_as_was(old, crawl)):
+            if not (old and self._is_as_was(old, crawl)):
                 return
             if not all(map(self._add_change, waiting)) or changes.reach(self._files, old, crawl):
                 return

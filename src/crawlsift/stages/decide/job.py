@@ -46,7 +46,7 @@ def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
     name, fingerprint = next(iter(now.undecided.items()))
     crawl = now.state.crawls[name]
     compared = now.decided if now.settings.scope == "lake" else []
-    earlier = [entry for entry in compared if entry.crawl.name < name]
+    earlier = [entry for entry in compared if now.settings.ranks_before(entry.crawl.name, name)]
     history = sum(entry.decision.counts["kept"] for entry in earlier)
     partitions = _partitions(run, crawl.documents, history, now.settings.banding[0], at_once)
     return DedupJob(

@@ -141,7 +141,7 @@ def _sort_keys(sql: Steps, column: str) -> list[str]:
 def _require_columns(run: Run, job: DedupJob, names: list[str]) -> None:
     """A column that some crawls lack is null there; one that all lack is a slip of the pen."""
     missing, seen = set(names), {"id", "url", "text"}
-    for crawl in [job.crawl, *run.lake.state().ranked()]:
+    for crawl in [job.crawl, *run.lake.state().by_name()]:
         with suppress(DamageError):  # of a crawl that is left out for it
             for schema in (group.schema for group in alike(run.lake.shards(crawl))):
                 seen.update(schema.names)

@@ -67,7 +67,7 @@ def plan(
         if request.revive or request.name not in planner.state.removed:
             planner.take(request)
     taken = {job.name for job in planner.result.jobs}
-    for crawl in planner.state.ranked():
+    for crawl in planner.state.by_name():
         if crawl.name not in taken:
             planner.read_again_if_stale(crawl)
         planner.refresh(crawl)

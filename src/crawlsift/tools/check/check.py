@@ -69,7 +69,7 @@ class _Checker:
         self.faults.append({"file": path, "crawl": crawl, "problem": problem})
 
     def check(self, state: State, sample: int | None) -> None:
-        crawls = [*(entry.crawl for entry in state.published.crawls), *state.ranked()]
+        crawls = [*(entry.crawl for entry in state.published.crawls), *state.by_name()]
         versions = list({(crawl.name, crawl.shard_list.path): crawl for crawl in crawls}.values())
         self._check_settings()
         self._check_manifests(state)
@@ -81,7 +81,7 @@ class _Checker:
         self._audit(state, sample)
         for name, failure in state.failures.items():
             self._warnings.append(f"{name} is left out: {failure.message}")
-        for crawl in state.ranked():
+        for crawl in state.by_name():
             for path in sorted(crawl.skipped.keys() - crawl.skipped_stamps.keys()):
                 self._warnings.append(f"{crawl.name} lacks a file for now. {crawl.skipped[path]}")
 
@@ -163,7 +163,8 @@ class _Checker:
             "decided": [
                 entry
                 for entry in published.crawls
-                if entry.crawl.name == crawl.name or (across and entry.crawl.name > crawl.name)
+                if entry.crawl.name == crawl.name
+                or (across and published.settings.ranks_before(crawl.name, entry.crawl.name))
             ],
         }
         for per, some in records.items():

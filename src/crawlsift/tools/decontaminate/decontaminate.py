@@ -65,7 +65,7 @@ def decontaminate(
     run = Run(opened, threads=threads, progress=progress)
     state = opened.state()
     files = {file.canonical(): file for pattern in patterns for file in find_files(pattern)}
-    sources = [open_folder(crawl.source) for crawl in state.ranked()]
+    sources = [open_folder(crawl.source) for crawl in state.by_name()]
     format = _format_of(target, [opened.folder, *sources, *files.values()])
 
     read = read_references(list(files.values()), as_list(text_columns), id_column or "")

@@ -56,7 +56,7 @@ def plan_export(
         require_crawl(name, published)
     folder = open_folder(out)
     places = [folder, *map(folder.child, crawls or published)]
-    for taken in [run.lake.folder, *(open_folder(known.source) for known in state.ranked())]:
+    for taken in [run.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
         if any(map(taken.holds, places)):
             raise UsageError(f"The export would write into {taken.url}. Choose another folder.")
     excluded = {} if exclude is None else read_exclusions(exclude, run.lake, published)
