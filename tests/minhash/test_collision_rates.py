@@ -19,6 +19,7 @@ FEATURES = [
     Features(),
     Features(analyzer="whitespace", shingle_size=1),
     Features(analyzer="commas", shingle_size=2),
+    Features(analyzer="code"),
     Features(token_level="char"),
     Features(token_level="char", analyzer="whitespace", shingle_size=24),
     Features(hash_function="sha1", seed=0),
@@ -35,6 +36,7 @@ def overlapping_runs(features, shared, own):
     else:
         starts = range(0, PAIRS * 1000, 1000)
         runs, joint = [list(map(str, range(s, s + length + own))) for s in starts], ", "
+        joint = " " if features.analyzer == "code" else joint
     repeats = 3 if features.weights == "count" else 1
     # The last joint keeps a run's last word like the others for the whitespace analyzer.
     a = pa.array([joint.join(run[:length] * repeats) + joint for run in runs])

@@ -30,6 +30,7 @@ FEATURES = [
     Features(shingle_size=1, weights="count"),
     Features(token_level="char", hash_function="sha1"),
     Features(analyzer="whitespace", shingle_size=2),
+    Features(analyzer="code", shingle_size=2),
 ]
 
 

@@ -28,11 +28,13 @@ CUTS = [
     ("char", "standard"),
     ("word", "whitespace"),
     ("char", "whitespace"),
+    ("word", "code"),
+    ("char", "code"),
     ("word", "commas"),
 ]
 # Each piece has a rule of its own, or a different length once normalized.
 TRICKY = [
-    *"aeAE1 ,.\n\t\x00\x1c\x85\xa0\u2003\u3000\u200b\u200d\xad\ufeff",
+    *"aeAE1_+ ,.\n\t\x00\x1c\x85\xa0\u2003\u3000\u200b\u200d\xad\ufeff",
     *"\u0301\u0323\u0308\u0345\u0344\u0307\u0327\u0f73\u3099\uff9e\u09be\u09c7\u0e33\u0e48",
     *"\u1100\u1161\u11a8가각ㄱㅏéßẞİıſǅΣσςΑᾳᾼΐЯйȺ中文かｶーไ，Ａ…™½ﬃ\ufdfa´'😀𝐀𐐀𠀀",
     *"\U0001d15e\U000e0041\U0001e030\U00010efd\U00011f41\U0010ffff",
@@ -95,7 +97,7 @@ def test_every_result_equals_the_reference(token_level, analyzer, rows, rest):
     ]
 
 
-@pytest.mark.parametrize("analyzer", ["standard", "whitespace"])
+@pytest.mark.parametrize("analyzer", ["standard", "whitespace", "code"])
 def test_tricky_characters_at_every_place_in_a_block(analyzer):
     draw = random.Random(1)
     rows = ["".join(draw.choices(TRICKY, k=draw.randrange(40))) for _ in range(3000)]
@@ -103,15 +105,35 @@ def test_tricky_characters_at_every_place_in_a_block(analyzer):
     assert_same_windows(rows[:1000], Features(analyzer=analyzer, shingle_size=2))
 
 
-@pytest.mark.parametrize("analyzer", ["standard", "whitespace"])
+@pytest.mark.parametrize("analyzer", ["standard", "whitespace", "code"])
 def test_every_code_point(analyzer):
     traits = unicode.tables().traits.tolist()
     every = [chr(c) + "a" * bool(t) for c, t in enumerate(traits) if not 0xD800 <= c < 0xE000]
     rows = ["".join(every[i : i + 500]) for i in range(0, len(every), 500)]
     assert_same_normalized(rows, Features(analyzer=analyzer))
-    if analyzer == "standard":
-        expected = [len(reference.tokens(reference.normalize(row))) for row in rows]
-        assert windows(pa.array(rows), Features()).tokens.tolist() == expected
+    if analyzer != "whitespace":
+        features = Features(analyzer=analyzer)
+        cut = (reference.tokens(reference.normalize(row, features), features) for row in rows)
+        assert windows(pa.array(rows), features).tokens.tolist() == list(map(len, cut))
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("C++ or C#", "C + + or C #"),
+        (
+            "\ufeffif(max_Len2>=0x1F){\r\n\treturn -1.5;}",
+            "if ( max_Len2 > = 0x1F ) { return - 1 . 5 ; }",
+        ),
+        ("größe\xa0= '東京Ａ…'", "größe = ' 東 京 Ａ … '"),
+        ("+" * 5000, " ".join("+" * 5000)),
+    ],
+)
+def test_code_keeps_case_and_symbols(text, tokens):
+    features = Features(analyzer="code", shingle_size=1)
+    assert windows(pa.array([text]), features).hashes.tolist() == [
+        xxh3_64_intdigest(token.encode()) for token in tokens.split()
+    ]
 
 
 @pytest.mark.parametrize("analyzer", ["standard", "whitespace"])
@@ -166,7 +188,8 @@ def test_a_null_with_bytes_behind_it_is_blank():
     assert sign(array, Features()).shingles.tolist() == [1, 0, 1]
 
 
-def test_nothing_is_read_outside_the_texts():
+@pytest.mark.parametrize("analyzer", ["standard", "code"])
+def test_nothing_is_read_outside_the_texts(analyzer):
     page = mmap.PAGESIZE
     memory = mmap.mmap(-1, 3 * page)
     text = "\u0301é" + "a" * (page - 7) + "中"
@@ -176,7 +199,7 @@ def test_nothing_is_read_outside_the_texts():
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
     offsets = pa.py_buffer(np.array([0, page - 5, page], np.int32))
     array = pa.Array.from_buffers(pa.string(), 2, [None, offsets, whole.slice(page, page)])
-    assert_same_windows([text[:-3], text[-3:]], Features(), array)
+    assert_same_windows([text[:-3], text[-3:]], Features(analyzer=analyzer), array)
 
 
 def test_threads_do_not_disturb_each_other():

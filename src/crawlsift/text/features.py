@@ -10,7 +10,7 @@ from crawlsift.errors import UsageError
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-BUILT_IN_ANALYZERS = ("standard", "whitespace")
+BUILT_IN_ANALYZERS = ("standard", "whitespace", "code")
 ENTRY_POINT_GROUP = "crawlsift.analyzers"
 MAX_HASHES = 65_536
 _CHOICES = {

@@ -25,6 +25,8 @@ def normalize(text: str | None, features: Features = DEFAULT) -> str:
         if features.analyzer == "whitespace":
             return run.lower()
         visible = "".join(_cut(run, "[^f]+"))
+        if features.analyzer == "code":
+            return visible
         return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
 
     # What Unicode 14 left unassigned stays as it is, and nothing composes across it.
@@ -39,6 +41,10 @@ def tokens(normalized: str, features: Features = DEFAULT) -> list[str]:
         return list(normalized)
     if features.analyzer == "whitespace":
         return normalized.split()
+    if features.analyzer == "code":
+        kinds = normalized.replace("_", "w").translate(_kinds())
+        cut = (normalized[m.start() : m.end()] for m in re.finditer("w+|.", kinds))
+        return [token for token in cut if token != " "]
     if features.uses_plugin:
         return plugin_tokenizer(features.analyzer)(normalized) if normalized else []
     return _cut(normalized, "w+|u")

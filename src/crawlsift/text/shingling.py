@@ -22,6 +22,7 @@ from crawlsift.text.normalizing import DONE, NOT_UTF8, normalize
 from crawlsift.text.unicode import tables
 
 _LONGER_THAN_ANY_TEXT = 1 << 60
+_NOT_UTF8 = "A text is not valid UTF-8. Mend it, or leave its row out."
 
 
 class Windows(NamedTuple):
@@ -69,6 +70,12 @@ def hash_spans(starts: Array, ends: Array, hashes: Array) -> None:
 
 
 def _normalized(batch: Texts, features: Features) -> tuple[Array, Array]:
+    if features.analyzer == "code":
+        from crawlsift.text.code import normalized
+
+        if (made := normalized(batch)) is None:
+            raise CrawlError(_NOT_UTF8)
+        return made
     bounds = np.empty(len(batch.starts) + 1, np.int64)
     lower_only = features.analyzer == "whitespace"
     room, longest_segment = int(batch.ends[-1] - batch.starts[0]) * 9 // 8 + 16 * BLOCK, 1024
@@ -79,7 +86,7 @@ def _normalized(batch: Texts, features: Features) -> tuple[Array, Array]:
         if outcome == DONE:
             return bounds, target
         if outcome == NOT_UTF8:
-            raise CrawlError("A text is not valid UTF-8. Mend it, or leave its row out.")
+            raise CrawlError(_NOT_UTF8)
         room *= 3
         longest_segment = room // 4
 
@@ -99,6 +106,10 @@ def _windows(bounds: Array, features: Features) -> Windows:
     rule = tokenizing.WORDS if features.analyzer == "standard" else tokenizing.SPACED
     if features.token_level == "char":
         rule = tokenizing.CHARACTERS
+    elif features.analyzer == "code":
+        from crawlsift.text.code import spaced_tokens
+
+        to_cut, _memory = spaced_tokens(bounds)
     elif features.uses_plugin:
         to_cut, _memory = _plugin_tokens(bounds, features.analyzer)
     size = int(to_cut[-1] - to_cut[0])
