@@ -24,10 +24,12 @@ def random_expression(rng, depth=3):
 def test_bounds_always_hold_the_size_of_python_sets(seed, with_origins):
     rng = random.Random(seed)
     sets = {name: set(rng.sample(range(40), rng.choice([0, 3, 20, 38]))) for name in NAMES}
-    first = {key: name for name in reversed(NAMES) for key in sets[name]}
+    first = {key: name for name in rng.sample(NAMES, len(NAMES)) for key in sets[name]}
     sketches = {}
     for name, keys in sets.items():
-        origins = {name: 0} | Counter(first[key] for key in keys) if with_origins else {}
+        counts = Counter(first[key] for key in keys)
+        own = {name: counts.pop(name, 0)}
+        origins = dict(counts) | own if with_origins else {}
         made = Sketch.of(np.array(list(keys), np.uint64), 2, "test").with_count(len(keys))
         sketches[name] = Sketch.from_arrow(replace(made, origins=origins).to_arrow())
     for _ in range(100):

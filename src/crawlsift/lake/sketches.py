@@ -14,13 +14,13 @@ KEYS = ("text", "url", "host", "cluster")
 
 
 def sketch_files(published: Published, key: str) -> dict[str, Blob]:
-    """In rank order, for the crawls that have this key."""
+    """By name, whatever the ranking, for the crawls that have this key."""
     clusters = published.summaries.cluster_sketches
     files = {
         crawl.name: clusters.get(crawl.name) if key == "cluster" else crawl.sketches.get(key)
         for crawl in (entry.crawl for entry in published.crawls)
     }
-    return {name: file for name, file in files.items() if file}
+    return {name: file for name in sorted(files) if (file := files[name])}
 
 
 def read_sketch(lake: Lake, file: Blob) -> "Sketch":

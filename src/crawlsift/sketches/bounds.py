@@ -37,7 +37,7 @@ def _by_origin(named: Mapping[str, Sketch]) -> tuple[dict[str, tuple[Counts, Cou
     if not all(sketch.origins for sketch in named.values()):
         return {name: _size(sketch) for name, sketch in named.items()}, np.array([np.inf])
     whole = {origin: np.inf for sketch in named.values() for origin in sketch.origins}
-    whole.update(max(sketch.origins.items()) for sketch in named.values())
+    whole.update(list(sketch.origins.items())[-1] for sketch in named.values())
     counts = {
         name: np.array([sketch.origins.get(origin, 0) for origin in whole], float)
         for name, sketch in named.items()

@@ -45,7 +45,8 @@ class Sketch:
     bottom_k: Hashes
     hll: bytes
     origins: Mapping[str, int] = field(default_factory=dict)
-    """If known, its keys counted by the first crawl that holds them, its own always listed."""
+    """If known, its keys counted by origin: one crawl for each key, the same in every sketch, and
+    one that holds the key. Its own crawl is always listed, and last."""
 
     @property
     def complete(self) -> bool:
@@ -101,7 +102,7 @@ class Sketch:
         """One row of `SCHEMA`. The bottom-k is a sorted list that any SQL engine can read."""
         bottom_k = pa.ListArray.from_arrays([0, len(self.bottom_k)], pa.array(self.bottom_k))
         columns = [[self.size], [self.scheme], [self.count], [self.complete], bottom_k, [self.hll]]
-        return pa.table([*columns, [sorted(self.origins.items())]], schema=SCHEMA)
+        return pa.table([*columns, [list(self.origins.items())]], schema=SCHEMA)
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Sketch:

@@ -9,7 +9,9 @@ from months import FEBRUARY, JANUARY, MARCH, ingest_months
 
 import crawlsift
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.sketches import KEYS, sketch_files
+from crawlsift.lake.sketches import KEYS, read_sketch, sketch_files
+from crawlsift.sketches.bounds import certain
+from crawlsift.sketches.expression import crawls_in, parse
 from crawlsift.stages.publish import overlaps
 
 NAMES = ("a", "b", "c")
@@ -31,6 +33,17 @@ def lake(tmp_path_factory):
     folder = tmp_path_factory.mktemp("overlap")
     crawlsift.ingest(folder / "lake", write_crawls(folder), settings=SMALL)
     return folder / "lake"
+
+
+RANKINGS = {"oldest": {}, "newest": {"order": "newest"}, "b-first": {"priority": "b"}}
+
+
+@pytest.fixture(scope="module", params=RANKINGS)
+def ranked(request, lake, tmp_path_factory):
+    """That lake, after an edit of its ranking."""
+    copy = shutil.copytree(lake, tmp_path_factory.mktemp("ranked") / "lake")
+    crawlsift.ingest(copy, settings=RANKINGS[request.param])
+    return copy
 
 
 def key_sets(lake, key):
@@ -85,7 +98,33 @@ def test_clusters_are_counted_exactly_where_their_origins_settle_it(lake, expres
     assert interval(crawlsift.overlap(lake, expression, by="cluster")) == (size,) * 3
 
 
-def test_stored_views_equal_the_answers_to_expressions(lake):
+def test_the_tables_go_by_name_under_any_ranking(lake, ranked):
+    held = []
+    for key in KEYS:
+        stored = crawlsift.overlap(ranked, by=key)
+        if key != "cluster":
+            assert stored == crawlsift.overlap(lake, by=key)
+            continue
+        sets, counted = key_sets(ranked, key), crawlsift.overlap(ranked, by=key, exact=True)
+        files = sketch_files(Lake.open(ranked).state().published, key)
+        sketches = {name: read_sketch(Lake.open(ranked), file) for name, file in files.items()}
+        assert stored["crawls"] == counted["crawls"] == list(NAMES)
+        for expression in ("a", "b - a", "c - b - a", "a | b", "a | b | c", "a & c", "b & c"):
+            answer = crawlsift.overlap(ranked, expression, by=key)
+            size, parsed = len(eval(expression, dict(sets))), parse(expression, NAMES)
+            low, high = certain(parsed, {name: sketches[name] for name in crawls_in(parsed)})
+            assert low <= size <= high
+            held.append(answer["low"] <= size <= answer["high"])
+        for at, (row, exact) in enumerate(zip(stored["novelty"], counted["novelty"], strict=True)):
+            new = sets[NAMES[at]].difference(*map(sets.get, NAMES[:at]))
+            assert (row["crawl"], exact["new_size"]) == (NAMES[at], len(new))
+            held.append(row["low"] <= len(new) <= row["high"])
+    assert held.count(False) <= 1  # of ten 95% intervals
+
+
+def test_stored_views_equal_the_answers_to_expressions(ranked):
+    lake = ranked
+
     def answer(expression, key):
         return interval(crawlsift.overlap(lake, expression, by=key))
 
@@ -133,6 +172,21 @@ def test_a_new_crawl_costs_only_its_own_pairs(lake, tmp_path, monkeypatch):
     before, after = (stored(each)[1].overlaps for each in (lake, copy))
     assert after == before | {"d": after["d"]}
     assert pq.read_metadata(copy / after["d"].path).num_rows == len(KEYS) * 2 * len(NAMES)
+
+
+def test_a_new_crawl_that_wins_costs_only_the_pairs_whose_clusters_it_takes(tmp_path, monkeypatch):
+    crawls = [write_crawl(tmp_path / name, [words(9, ord(name) * 9)]) for name in "abcd"]
+    crawlsift.ingest(tmp_path / "lake", crawls, settings={"order": "newest"})
+    calls, pair = [], overlaps.pair
+    monkeypatch.setattr(overlaps, "pair", lambda *both: calls.append(both) or pair(*both))
+    crawls.append(write_crawl(tmp_path / "e", [words(9, ord("b") * 9)]))
+    crawlsift.ingest(tmp_path / "lake", crawls[-1])
+    assert len(calls) == len(KEYS) * 4 + 3
+    novelty = crawlsift.overlap(tmp_path / "lake", by="cluster")["novelty"]
+    assert [row["new_size"] for row in novelty] == [1, 1, 1, 1, 0]
+    # Another ranking with the same decisions, reached by another history.
+    crawlsift.ingest(tmp_path / "other", crawls, settings={"priority": "e"})
+    assert stored(tmp_path / "other") == stored(tmp_path / "lake")
 
 
 def test_answers_need_only_the_sketches(lake, tmp_path):

@@ -33,7 +33,7 @@ OVERLAP = View(
 
 NOVELTY = View(
     "novelty",
-    "What each crawl adds to all earlier ones, from sketches.",
+    "What each crawl adds to all those before it by name, from sketches.",
     KEY
     | CRAWL
     | {

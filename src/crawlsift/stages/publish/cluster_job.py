@@ -12,7 +12,7 @@ class ClusterJob(Record):
     crawl: str
     parts: list[Part]
     origins: list[str]
-    """The crawls in which its clusters may begin."""
+    """The crawls that may hold the kept documents of its clusters."""
     size: int
     tasks: int
 

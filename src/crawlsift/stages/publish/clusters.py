@@ -39,8 +39,8 @@ def _clusters(run: Run, job: ClusterJob, task: int) -> Iterator[Records]:
     for piece in reader.pieces(rows, ["status", *_OWN, *_KEPT]):
         decisions = piece.read()
         is_kept = pc.equal(decisions["status"], "kept")
-        is_for_earlier = pc.not_equal(decisions["kept_crawl"], job.crawl)
-        for columns, which in ((_OWN, is_kept), (_KEPT, is_for_earlier)):
+        is_for_another = pc.not_equal(decisions["kept_crawl"], job.crawl)
+        for columns, which in ((_OWN, is_kept), (_KEPT, is_for_another)):
             if len(places := decisions.select(columns).filter(which)):
                 yield _hashed(job, *(array_of(places, name) for name in columns))
 
@@ -56,7 +56,7 @@ def _hashed(job: ClusterJob, crawls: pa.Array, files: pa.Array, rows: pa.Array) 
 
 
 def sketch_clusters(run: Run, work: Workspace, task: int) -> None:
-    """A cluster begins in the crawl of its kept document, so its origin is known for free."""
+    """A cluster's origin is the crawl of its kept document, which is known for free."""
     job = work.job(ClusterJob)
     ranges = _ranges(work, job)
     keys = ranges.keys(task)
@@ -69,8 +69,10 @@ def sketch_clusters(run: Run, work: Workspace, task: int) -> None:
 def join_clusters(run: Run, work: Workspace) -> Blob:
     job = work.job(ClusterJob)
     counts = Post(work, "origins").records(0, range(job.tasks), np.dtype("<i8"))
-    totals = zip(job.origins, counts.reshape(job.tasks, -1).sum(axis=0).tolist(), strict=True)
-    origins = {name: count for name, count in totals if count or name == job.crawl}
+    totals = dict(zip(job.origins, counts.reshape(job.tasks, -1).sum(0).tolist(), strict=True))
+    own = {job.crawl: totals.pop(job.crawl)}
+    # By name, since the same decisions may stand under another ranking.
+    origins = {name: count for name, count in sorted(totals.items()) if count} | own
     made = replace(_ranges(work, job).joined(0, "cluster by place"), origins=origins)
     return store_table(run.lake, made.to_arrow(), "sketches")
 

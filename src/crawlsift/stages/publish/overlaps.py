@@ -1,7 +1,8 @@
 """The stored tables behind the views `overlap` and `novelty`.
 
-Each crawl has one file of its pairs with the crawls before it, so a new crawl adds a file and
-changes no other. A pair is estimated again only if one of its two sketches has changed.
+Each crawl has one file of its pairs with the crawls before it by name, so a new crawl adds a file.
+A pair is estimated again only if one of its two sketches has changed, and the ranking bears on no
+sketch but those of clusters.
 """
 
 from collections.abc import Callable, Collection
@@ -33,7 +34,7 @@ def with_tables(run: Run, now: Published, before: Published) -> Summaries:
     """The summaries of `now`, which has only its cluster sketches so far."""
     lake, known = run.lake, _Known(run.lake, before)
     keys = [_Key(key, sketch_files(now, key), sketch_files(before, key)) for key in KEYS]
-    names = [entry.crawl.name for entry in now.crawls][1:]
+    names = sorted(entry.crawl.name for entry in now.crawls)[1:]
     is_sound = lake.inventory()
     files = {
         name: file
