@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from operator import not_
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import xxhash
@@ -100,6 +101,8 @@ class Documents(Record):
     content: str = ""
     """The fingerprint of its path and of each row's id, URL, text and reason."""
     reader: str = ""
+    forgotten: int = Field(default=0, exclude_if=not_)
+    """Of the rejected rows."""
 
     @property
     def identity(self) -> str:
@@ -168,6 +171,12 @@ class Crawl(Record):
     """The reader that found each such fault."""
     sketches: dict[str, Blob]
     seconds: dict[str, float]
+    rules: str = Field(default="", exclude_if=not_)
+    """The stamp of the takedown that its copies are known to honour."""
+    forgotten: int = Field(default=0, exclude_if=not_)
+    """Of the rejected rows."""
+    unrestored: list[str] = Field(default=[], exclude_if=not_)
+    """The shards with forgotten rows that no rule covers any more, which await their source."""
 
 
 class Part(Record):
@@ -276,6 +285,15 @@ class Failure(Record):
     """The settings under which it failed. Under others it has yet to be tried."""
 
 
+class Takedown(Record):
+    """The rules of `forget`; see `takedown.py`."""
+
+    stamp: str
+    """New with each change of the rules."""
+    copies: list[Blob]
+    """Two files with the same bytes, since nothing could rebuild one."""
+
+
 class State(Record):
     """One numbered manifest."""
 
@@ -291,6 +309,11 @@ class State(Record):
     outdated: dict[str, Failure] = {}
     """Crawls that could not be read again under new settings, and keep their last version."""
     published: Published = Published()
+    takedown: Takedown | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def rules(self) -> str:
+        return self.takedown.stamp if self.takedown else ""
 
     def without(self, name: str) -> "State":
         return self.model_copy(
