@@ -126,6 +126,13 @@ class Signatures(Record):
     empty: int
 
 
+class Traits(Record):
+    """Row for row, what each measure other than Jaccard notes of a document."""
+
+    fingerprint: str
+    file: Blob
+
+
 class Keys(Record):
     fingerprint: str
     file: Blob
@@ -138,6 +145,7 @@ class Shard(Record):
     documents: Documents
     templates: Templates | None = None
     signatures: Signatures
+    traits: Traits | None = Field(default=None, exclude_if=lambda traits: traits is None)
     keys: Keys
 
 

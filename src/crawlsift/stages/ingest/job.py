@@ -15,6 +15,7 @@ from crawlsift.lake.records import (
     Signatures,
     StoredSettings,
     Templates,
+    Traits,
 )
 from crawlsift.lake.results import Recipes, Result
 from crawlsift.lake.workspace import CrawlJob
@@ -36,6 +37,7 @@ class PlannedShard(Record):
     documents: Documents | None = None
     templates: Templates | None = None
     signatures: Signatures | None = None
+    traits: Traits | None = None
     keys: Keys | None = None
 
     is_finished: bool = False

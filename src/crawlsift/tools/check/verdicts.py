@@ -29,7 +29,8 @@ def verdicts(
         for name, problem in step(entries) if entries else ():
             found.setdefault(name, []).append(problem)
         if found and settings.scope == "lake":  # those of later crawls may only follow from them
-            found = {min(found): found[min(found)]}
+            first = settings.ranking(found)[0]
+            found = {first: found[first]}
         faulty |= found
         entries = unaffected(settings, entries, found)
     return {entry.crawl.name: [] for entry in entries} | faulty
