@@ -21,7 +21,7 @@ from pydantic import (
 
 from crawlsift.errors import UsageError
 from crawlsift.minhash import banding
-from crawlsift.presets import PRESETS
+from crawlsift.presets import PRESETS, applied, changes_of
 from crawlsift.text.features import MAX_HASHES, Features
 
 # The settings that format 1 began with. Any other is stored and fingerprinted only away from its
@@ -101,7 +101,7 @@ class Settings(BaseModel):
         5, "Words or characters in a shingle.", ge=1, lt=2**31
     )
     analyzer: Annotated[str, _Word] = _setting(
-        "standard", '"standard", "whitespace" (only lower-case and split), or a plug-in.'
+        "standard", '"standard", "whitespace" (lower-case and split), "code", or a plug-in.'
     )
     weights: Annotated[Literal["set", "count"], _Word] = _setting(
         "set", '"set", or "count" to weigh a shingle by how often it occurs.'
@@ -228,7 +228,7 @@ class Settings(BaseModel):
     def changed(self, changes: Mapping[str, Any], origin: str = "") -> "Settings":
         """These settings with `changes` applied. `origin` says where those were written."""
         try:
-            result = Settings.model_validate(self.model_dump() | by_name(changes, origin))
+            result = Settings.model_validate(applied(self.model_dump(), by_name(changes, origin)))
         except ValidationError as error:
             raise UsageError(_explain(error, origin)) from None
         result.features.check()
@@ -261,9 +261,7 @@ def with_preset(preset: str | None, changes: Mapping[str, Any] | None) -> dict[s
         return own
     if preset.lower() not in PRESETS:
         raise UsageError(f"Unknown preset {preset!r}. There are: {', '.join(PRESETS)}.")
-    # A preset replaces another one whole.
-    touched = {name for values in PRESETS.values() for name in values}
-    return {name: getattr(Settings(), name) for name in touched} | PRESETS[preset.lower()] | own
+    return changes_of(preset.lower(), Settings().model_dump()) | own
 
 
 def _explain(error: ValidationError, origin: str) -> str:

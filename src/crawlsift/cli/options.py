@@ -16,7 +16,7 @@ Preset = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="web, which ignores templates; or another system's settings: "
+        help="For a kind of text: web, code, chat, records. Or another system's settings: "
         "gpt3, fineweb, curator, milvus.",
     ),
 ]
