@@ -45,8 +45,8 @@ def choose(
     return bands, rows
 
 
-def least_equal_minima(threshold: float, num_hashes: int) -> int:
-    """The highest cut on equal minima that loses at most 0.1% of the pairs at the threshold."""
+def least_equal_minima(threshold: float, num_hashes: int, loss: float = TOLERATED_LOSS) -> int:
+    """The highest cut on equal minima that loses at most that share of pairs at the threshold."""
     if threshold >= 1:
         return num_hashes
     lost = 0.0
@@ -54,7 +54,7 @@ def least_equal_minima(threshold: float, num_hashes: int) -> int:
         unequal = num_hashes - equal
         log_ways = math.lgamma(num_hashes + 1) - math.lgamma(equal + 1) - math.lgamma(unequal + 1)
         lost += math.exp(log_ways + equal * math.log(threshold) + unequal * math.log1p(-threshold))
-        if lost > TOLERATED_LOSS:
+        if lost > loss:
             return equal
     return num_hashes
 
