@@ -11,6 +11,7 @@ WORK = "work"
 DAMAGED = "damaged"
 CLEANING = "cleaning"
 CLAIMS = "claims"
+REFUSALS = "refusals"
 SUPERSEDED = f"{CLEANING}/superseded.json"
 
 HEX = "[0-9a-f]{32}"

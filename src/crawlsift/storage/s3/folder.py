@@ -70,8 +70,11 @@ class S3Folder(Folder):
                     yield self._describe(entry)
 
     def names(self, path: str) -> list[str]:
-        inner = (file.path.removeprefix(path and f"{path}/") for file in self.walk(path))
-        return list({name.partition("/")[0] for name in inner})
+        prefix = self._prefix + (path and f"{path}/")
+        pages = list(self._bucket.pages(prefix, Delimiter="/"))
+        keys = [entry["Key"] for page in pages for entry in page.get("Contents", ())]
+        keys += [entry["Prefix"] for page in pages for entry in page.get("CommonPrefixes", ())]
+        return list({key[len(prefix) :].removesuffix("/") for key in keys} - {""})
 
     def subfolders(self) -> list[str]:
         pages = self._bucket.pages(self._prefix, Delimiter="/")
