@@ -25,19 +25,25 @@ def least_equal(threshold, hashes):
     return hashes
 
 
-def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact"):
-    """`crawls` are lists of (id, text) in rank order. Gives each id's status and witness."""
+def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact", key_of=None):
+    """`crawls` are lists of (id, text) in rank order. Gives each id's status and witness.
+
+    `key_of` has each id's value of `duplicate_key`, if that is set.
+    """
     fates, originals, buckets = {}, {}, defaultdict(list)
     names, sets, signatures, kept = [], [], [], set()
 
     def equal(a, b):
         return int(np.count_nonzero(signatures[a] == signatures[b]))
 
-    def witness_of(own, keys):
-        crowded = {}  # for each candidate, whether all its buckets in common are
+    def neighbours(keys):
+        crowded = {}  # for each, whether all its buckets in common are
         for members in map(buckets.__getitem__, keys):
             for other in kept.intersection(members[:WINDOW] + members[-WINDOW:]):
                 crowded[other] = crowded.get(other, True) and len(members) > MOST_VERIFIED
+        return crowded
+
+    def by_jaccard(own, crowded):
         hashes = len(signatures[own])
         if verify != "exact":
             least = threshold * (verify == "signature")
@@ -53,6 +59,10 @@ def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact"):
                 return other
         return None
 
+    def by_equality(own, crowded):
+        return min(crowded, default=None)
+
+    texts = {}
     for crawl in crawls:
         # A dropped document holds its place in a bucket only while its own crawl is decided.
         for members in buckets.values():
@@ -60,19 +70,27 @@ def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact"):
         for name, text in crawl:
             if not (text or "").strip():
                 fates[name] = ("empty", None)
-            elif text in originals:
+            elif text in originals and key_of is None:
                 witness = fates[originals[text]][1]
                 fates[name] = ("near", witness) if witness else ("exact", originals[text])
             else:
                 originals[text], own, signature = name, len(names), signature_of[name]
                 names.append(name)
+                texts[own] = text
                 sets.append(set(map(hash, oracle.shingles(text))))
                 signatures.append(np.array(signature))
                 keys = [(n, *signature[n * rows : (n + 1) * rows]) for n in range(bands)]
-                witness = witness_of(own, keys)
-                fates[name] = ("kept", None) if witness is None else ("near", names[witness])
+                measures = [(by_jaccard, keys)]
+                if key_of is not None:
+                    by_key = [("key", key_of[name])] if key_of[name] else []
+                    measures[:0] = (by_equality, [("copy", text)]), (by_equality, by_key)
+                found = (measure(own, neighbours(keys)) for measure, keys in measures)
+                witness = next((other for other in found if other is not None), None)
                 if witness is None:
                     kept.add(own)
-                for key in keys:
+                    fates[name] = ("kept", None)
+                else:
+                    fates[name] = ("exact" if texts[witness] == text else "near", names[witness])
+                for key in (key for _, keys in measures for key in keys):
                     buckets[key].append(own)
     return fates

@@ -137,6 +137,9 @@ class Settings(BaseModel):
     order: Annotated[Literal["oldest", "newest"], _Word] = _setting(
         "oldest", 'Among other crawls, the "oldest" ranks first or the "newest", going by name.'
     )
+    duplicate_key: Annotated[str, AfterValidator(str.strip)] = _setting(
+        "", 'A column, such as "url". Rows that have the same value in it are duplicates.'
+    )
     trim: Annotated[Literal["none", "boilerplate", "lines", "passages"], _Word] = _setting(
         "none", 'What exports cut from kept documents: "boilerplate", "lines" or "passages".'
     )

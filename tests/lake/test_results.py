@@ -35,6 +35,7 @@ EDITS = {
     # These two reorder the crawls, whose decisions are chained.
     "priority": ("b", set()),
     "order": ("newest", set()),
+    "duplicate_key": ("url", {"measuring", *BANDED}),
     "trim": ("boilerplate", {"marking", "trimming"}),
     "trim_min_bytes": (0, set()),
     "trim_min_tokens": (9, set()),

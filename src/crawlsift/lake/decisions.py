@@ -21,7 +21,8 @@ def scan_decisions(scan: Scan, entries: Sequence[Decided]) -> str:
         return files
     first = _first_docs(entries)
     numbers = f"doc - {first} AS doc, rank - {first} AS rank"
-    return f"(SELECT * EXCLUDE (witness) REPLACE ({numbers}) FROM {files})"
+    measured = "CASE WHEN jaccard IS NOT NULL THEN 'jaccard' END AS measure, jaccard AS score"
+    return f"(SELECT * EXCLUDE (witness) REPLACE ({numbers}), {measured} FROM {files})"
 
 
 def scan_cuts(scan: Scan, published: Published, entries: Sequence[Decided]) -> str:

@@ -14,6 +14,7 @@ from crawlsift.errors import CrawlsiftError
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.options import ReadOptions
 from crawlsift.lake.records import Crawl, Documents, Made, Record, fingerprint
+from crawlsift.measures.registry import MEASURES, columns_compared, further_measures
 from crawlsift.settings import FIRST_SETTINGS, Settings, sort_terms
 from crawlsift.text.features import Features
 
@@ -65,11 +66,21 @@ _TABLE = (
         in_effect=lambda settings: settings.features.identity(),
     ),
     Result(
+        "traits",
+        "shard",
+        "measuring",
+        ("documents", "signatures"),
+        tuple(name for entry in MEASURES for name in entry.settings),
+        is_on=lambda settings: bool(further_measures(settings)),
+        in_effect=lambda settings: {e.name: e.version for e in further_measures(settings)},
+    ),
+    Result(
         "keys",
         "shard",
         "banding",
         ("signatures",),
         ("threshold", "bands", "rows"),
+        inputs_if={"traits": lambda settings: bool(further_measures(settings))},
         in_effect=lambda settings: settings.banding,
     ),
     Result(
@@ -205,7 +216,15 @@ class Recipes:
     def of_shard(self, result: Result, documents: Documents, content: str | None) -> str:
         """`content` is the whole crawl's, which need be known only if the result depends on it."""
         crawl = [content] if self.needs_whole_crawl(result) else []
-        return fingerprint(result.name, documents.identity, self.stamps[result.step], *crawl)
+        columns = [documents.file.identity] if result.name in self._made_of_columns else []
+        stamp = self.stamps[result.step]
+        return fingerprint(result.name, documents.identity, stamp, *crawl, *columns)
+
+    @cached_property
+    def _made_of_columns(self) -> set[str]:
+        """The results that rest on the source's other columns too."""
+        names = {"traits", *(result.name for result in made_from("traits"))}
+        return names if columns_compared(self.settings) else set()
 
     def of_decisions(self, crawls: Sequence[Crawl], version: int = DECISION.version) -> list[str]:
         """One for each crawl, in rank order. Each covers the crawls that it is compared with."""
@@ -213,11 +232,11 @@ class Recipes:
         rule = settings.threshold, settings.verify, settings.keep
         added = self._added(DECISION._replace(version=version))
         policy = version, self.stamps["banding"], *rule, *added
-        ranks_by_columns = bool(sort_terms(settings.keep))
+        reads_columns = sort_terms(settings.keep) or self._made_of_columns
         chain: list[str] = []
         for crawl in crawls:
             past = chain[-1:] if settings.scope == "lake" else []
-            columns = [crawl.columns] if ranks_by_columns and crawl.columns else []
+            columns = [crawl.columns] if reads_columns and crawl.columns else []
             chain.append(fingerprint("decision", policy, crawl.name, crawl.content, past, *columns))
         return chain
 

@@ -21,20 +21,13 @@ NO_MATCH = -1
 
 
 class Measure(Protocol):
-    screened: str
-    """The stored result from whose `screened_columns` the screen is made."""
-    screened_columns: list[str]
+    """Its verifier."""
+
     screen_bytes: int
-    """What the screen holds for each document."""
-
-    def keys(self, signatures: NDArray[np.uint32]) -> NDArray[np.uint64]:
-        """A row for each kind of key. Documents that share a key are candidates."""
-
-    def screen_rows(self, stored: pa.Table) -> NDArray[Any]:
-        """`screen_bytes` for each row, in which form they pass from task to task."""
+    """What the screen holds for a usual document."""
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
-        """For documents numbered from 0 in rank order. `read` gives their `screen_rows`, as bytes.
+        """For documents numbered from 0 in rank order. `read` gives their traits.
 
         With the 8-byte words that loading each document takes; None if nothing is loaded.
         """
@@ -49,7 +42,37 @@ class Measure(Protocol):
         """`read` gives some documents' texts, and `room` lends at least so many 8-byte words."""
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
-        """The exact score of each pair of texts, for `check`."""
+        """The exact score of each document against its witness, from their values."""
+
+
+class FurtherMeasure(Measure, Protocol):
+    """Any but Jaccard, whose trait is the signature, which the lake has anyway.
+
+    A row's *value* is what is compared of it, and its *trait* what the lake stores of that.
+    """
+
+    def values(self, columns: pa.Table) -> pa.Array:
+        """Only for a measure of columns. Any other's values are the compared texts."""
+        return columns.column(0).combine_chunks()
+
+    def traits(self, values: pa.Array) -> pa.Array:
+        """Large binary, of any sizes. Null for a row that is to match none."""
+
+    def keys(self, traits: pa.Array) -> tuple[NDArray[np.uint64], Numbers]:
+        """All keys in turn, and how many each trait has. None of these traits is null.
+
+        Documents that share a key are candidates. Keys must be spread as hashes are.
+        """
+
+
+def packed(traits: pa.Array, kind: Any) -> tuple[NDArray[Any], Numbers]:
+    """Trait i is numbers[bounds[i] : bounds[i + 1]]."""
+    _, offsets, data = traits.buffers()
+    is_large = traits.type in (pa.large_binary(), pa.large_string())
+    ends = np.frombuffer(offsets or bytes(8), np.int64 if is_large else np.int32)
+    bounds = ends[traits.offset :][: len(traits) + 1].astype(np.int64)
+    numbers = np.frombuffer(memoryview(data or b"")[bounds[0] : bounds[-1]], kind)
+    return numbers, (bounds - bounds[0]) // numbers.itemsize
 
 
 def unlikeness(screen: Any, doc: int, other: int, is_crowded: bool) -> int:

@@ -1,9 +1,82 @@
-"""Which measure the settings ask for."""
+"""Which measures the settings ask for. A measure's own file is imported only once it is used."""
 
-from crawlsift.measures.jaccard import EstimatedJaccard, Jaccard
-from crawlsift.measures.measure import Measure
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 from crawlsift.settings import Settings
 
+if TYPE_CHECKING:
+    from crawlsift.measures.jaccard import Jaccard
 
-def measure_of(settings: Settings) -> Measure:
+JACCARD, COPY = "jaccard", "copy"
+
+
+class Entry(NamedTuple):
+    name: str
+    """As `decisions` gives it."""
+    where: str
+    """Its file in this folder, and its class."""
+    settings: tuple[str, ...]
+    """What its traits and scores depend on, besides the features of text."""
+    threshold: Callable[[Settings], float | None]
+    """None where it is off."""
+    usual_keys: int
+    """For each document, to size tasks by."""
+    columns: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
+    """The source's columns that it compares. With none, it compares the text."""
+    version: int = 1
+    """Raise it when a release makes other traits, keys or scores."""
+
+    def load(self, settings: Settings) -> Any:
+        module, name = self.where.split(".")
+        return getattr(import_module(f"{__package__}.{module}"), name)(settings)
+
+
+def _when_columns_count(settings: Settings) -> float | None:
+    return 1.0 if columns_compared(settings) else None
+
+
+# In the order in which they are tried.
+MEASURES = (
+    Entry(COPY, "key.Key", (), _when_columns_count, 1),
+    Entry(
+        "key",
+        "key.Key",
+        ("duplicate_key",),
+        lambda settings: 1.0 if settings.duplicate_key else None,
+        usual_keys=1,
+        columns=lambda settings: (settings.duplicate_key,),
+    ),
+    Entry(JACCARD, "", (), lambda settings: settings.threshold, 0),
+)
+
+
+def measures_on(settings: Settings) -> list[Entry]:
+    return [entry for entry in MEASURES if entry.threshold(settings) is not None]
+
+
+def further_measures(settings: Settings) -> list[Entry]:
+    """Those that are on, other than Jaccard."""
+    return [entry for entry in measures_on(settings) if entry.name != JACCARD]
+
+
+def columns_compared(settings: Settings) -> list[str]:
+    """With any, two rows of the same text can have different fates."""
+    entries = (e for e in MEASURES if e.name != COPY and e.threshold(settings) is not None)
+    return [column for entry in entries for column in entry.columns(settings)]
+
+
+def usual_keys(settings: Settings) -> int:
+    return settings.banding[0] + sum(entry.usual_keys for entry in further_measures(settings))
+
+
+def thresholds(settings: Settings) -> dict[str, float]:
+    """For each measure that `decisions` can name."""
+    return {e.name: e.threshold(settings) or 0 for e in measures_on(settings) if e.name != COPY}
+
+
+def measure_of(settings: Settings) -> "Jaccard":
+    from crawlsift.measures.jaccard import EstimatedJaccard, Jaccard
+
     return Jaccard(settings) if settings.verify == "exact" else EstimatedJaccard(settings)

@@ -72,6 +72,8 @@ def _fate(document: dict[str, Any]) -> str:
             return "kept, and nothing was dropped for it"
         case "exact":
             return "exact: dropped as a copy of its witness, byte for byte"
+        case "near" if document["measure"] != "jaccard":
+            return f"near: dropped for its witness, {_why(document)}"
         case "near":
             how = "verified" if document["verified"] else "estimated, not verified"
             return f"near: dropped for its witness, at Jaccard {document['jaccard']:.3f} ({how})"
@@ -79,6 +81,16 @@ def _fate(document: dict[str, Any]) -> str:
             return "empty: its text is blank"
         case _:
             return f"rejected: {document['reason']}"
+
+
+def _why(drop: dict[str, Any]) -> str:
+    jaccard = f"Jaccard {drop['jaccard']:.3f}"
+    if drop["measure"] == "key":
+        (key,) = drop["compared_columns"]
+        return (
+            f"which has the same {key['column']}: {key['value'][:_SEGMENT_CHARACTERS]} ({jaccard})"
+        )
+    return f"at {drop['measure']} {drop['score']:.3f} (threshold {drop['threshold']:g}; {jaccard})"
 
 
 def _print_diff(document: dict[str, Any]) -> None:
@@ -115,10 +127,10 @@ def _print_copies(document: dict[str, Any]) -> None:
     print_table(counts, ([row[name] for name in counts] for row in document["copies_by_crawl"]))
     say("")
     copies = document["first_copies"]
-    print_table(
-        ["crawl", "id", "status", "jaccard", "url"],
-        ([c["crawl"], c["id"], c["status"], round(c["jaccard"], 3), c["url"]] for c in copies),
-    )
+    is_mixed = any(copy["measure"] != "jaccard" for copy in copies)
+    columns = ["crawl", "id", "status", *["measure", "score"] * is_mixed, "jaccard", "url"]
+    rounded = (c | {name: round(c[name], 3) for name in ("score", "jaccard")} for c in copies)
+    print_table(columns, ([copy[name] for name in columns] for copy in rounded))
     if more := document["copies"] - 1 - len(copies):
         say(f"and {more:,} more, in the view `decisions`")
 

@@ -60,8 +60,10 @@ DECISIONS: View = View(
         "kept_row": count("The witness's row."),
         "kept_id": text("The witness's id."),
         "kept_url": text("The witness's URL."),
-        "jaccard": Column("DOUBLE", "The similarity of a drop to its witness."),
+        "jaccard": Column("DOUBLE", "The Jaccard similarity of a drop to its witness."),
         "verified": Column("BOOLEAN", "Whether jaccard is exact rather than estimated."),
+        "measure": text("For a drop, the measure that reached its threshold. A copy has jaccard."),
+        "score": Column("DOUBLE", "What that measure gives for the drop and its witness."),
     },
     lambda shown: _decided(shown, DECISIONS),
 )

@@ -1,20 +1,22 @@
 """How one crawl's decisions bear on those of later crawls.
 
 A later document meets the earlier ones in two ways only. By its content hash it finds its first
-copy, which is `kept` or `near`, and takes over that one's name or fate. By its band keys it finds
-kept documents, whose names, order and compared texts count. So a change is the hashes of such rows
-as differ in any of that, and the keys of those among them that were kept or are now.
+copy, which is `kept` or `near`, and takes over that one's name or fate. By its keys it finds kept
+documents, whose names, order, compared texts and compared columns count. So a change is the hashes
+of such rows as differ in any of that, and the keys of those among them that were kept or are now.
 """
 
 from crawlsift.engine.steps import Steps
 from crawlsift.lake.corpus import place_columns
 from crawlsift.lake.records import Blob, Crawl, Decided, Decision, blobs
 from crawlsift.lake.sql import for_each_file
+from crawlsift.measures.registry import further_measures, usual_keys
 from crawlsift.stages.carry.changes import Changes, Hashes, Reach
 from crawlsift.stages.standing import Standing
 
 _SEEN = (
-    *("file", "row", "id", "url", "status", "hash_high", "hash_low", "jaccard"),
+    *("file", "row", "id", "url", "status", "hash_high", "hash_low"),
+    *("jaccard", "measure", "score"),
     *(f"kept_{name}" for name in ("crawl", "file", "row", "id", "url")),
 )
 
@@ -38,14 +40,14 @@ class DecisionChanges(Changes):
 
     def inputs(self, old: Decided | None, new: Decided | None) -> list[Blob]:
         shards = (s for side in (old, new) if side for s in self.run.lake.shards(side.crawl))
-        return list(blobs([[shard.keys, shard.templates] for shard in shards]))
+        return list(blobs([[shard.keys, shard.templates, shard.traits] for shard in shards]))
 
     def define(self, sql: Steps, old: Decided | None, new: Decided | None) -> bool:
         sides = {name: side for name, side in {"old": old, "new": new}.items() if side}
         was, now = (side.decision.counts["kept"] if side else 0 for side in (old, new))
         files = [file for side in sides.values() for file in side.decision.files]
         if not (
-            self.can_hold(abs(now - was) * self.settings.banding[0]) and self.can_compare(files)
+            self.can_hold(abs(now - was) * usual_keys(self.settings)) and self.can_compare(files)
         ):
             return False
         for name, side in sides.items():
@@ -63,22 +65,26 @@ class DecisionChanges(Changes):
     def _seen(self, sql: Steps, entry: Decided) -> str:
         """What later crawls see of this one."""
         seen = f"{sql.decisions([entry])} WHERE status IN ('kept', 'near')"
-        if not self.settings.ignores_boilerplate:
-            return f"SELECT {', '.join(_SEEN)}, rank FROM {seen}"
-        shards = self.run.lake.shards(entry.crawl)
-        templates = sql.stored([shard.templates.file for shard in shards if shard.templates])
-        return f"""
-            FROM (SELECT {", ".join([*_SEEN, *place_columns("original_")])}, rank FROM {seen})
-            JOIN (
-                SELECT {for_each_file([shard.path for shard in shards])} AS file,
-                    file_row_number AS row, spans, whole
-                FROM {templates}
-            ) USING (file, row)"""
+        names, shards = list(_SEEN), self.run.lake.shards(entry.crawl)
+        beside: dict[str, list[Blob]] = {}
+        if self.settings.ignores_boilerplate:
+            names += place_columns("original_")
+            beside["spans, whole"] = [shard.templates.file for shard in shards if shard.templates]
+        further = further_measures(self.settings)
+        if of_columns := [entry.name for entry in further if entry.columns(self.settings)]:
+            traits = ", ".join(f'"{name}" AS trait_{name}' for name in of_columns)
+            beside[traits] = [shard.traits.file for shard in shards if shard.traits]
+        file = for_each_file([shard.path for shard in shards])
+        return f"FROM (SELECT {', '.join(names)}, rank FROM {seen})" + "".join(
+            f""" JOIN (SELECT {file} AS file, file_row_number AS row, {columns}
+                       FROM {sql.stored(files)}) USING (file, row)"""
+            for columns, files in beside.items()
+        )
 
     def _add(self, sql: Steps, rows: str, entry: Decided) -> bool:
         kept = f"(FROM {rows} WHERE status = 'kept')"
         counts = dict(sql.run(f"SELECT file, count(*) FROM {kept} GROUP BY file").fetchall())
-        if not self.can_hold(sum(counts.values()) * self.settings.banding[0]):
+        if not self.can_hold(sum(counts.values()) * usual_keys(self.settings)):
             return False
         sql.run(f"INSERT INTO change SELECT DISTINCT hash_high, NULL FROM {rows}")
         if shards := [shard for shard in self.run.lake.shards(entry.crawl) if shard.path in counts]:

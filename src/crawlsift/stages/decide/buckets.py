@@ -11,6 +11,8 @@ from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import groups, spans, stable_order, without_repeats
 from crawlsift.stages.decide.copies import collapsed
 from crawlsift.stages.decide.deciding import KEY_SPACE, NOBODY, Deciding
+from crawlsift.stages.decide.ranking import ranked_further_keys
+from crawlsift.stages.decide.rows import members_by_key, saved_further_keys
 from crawlsift.stages.decide.windows import ENTRY, ends_of_buckets, send_entries
 
 RANKED = np.dtype([("location", "i8"), ("spot", "i8"), ("original", "i8")])
@@ -33,12 +35,12 @@ def spread(deciding: Deciding, task: int) -> None:
     own = np.flatnonzero(rows["location"] == originals)
     fields = {name: rows[name][own] for name in ("location", "shingles")}
     deciding.post("owned").keep(task, records_of(ORIGINAL, len(own), spot=spots[own], **fields))
-    keys = rows["keys"][own].ravel()
-    bands = rows.dtype["keys"].shape[0]
+    bands = rows["keys"][own]
     del rows
-    order = stable_order(keys)
-    keys, members = keys[order], (order // bands).astype(MEMBER)
-    del order
+    further = (ranked_further_keys if deciding.is_ranked else saved_further_keys)(deciding, task)
+    keys, members = members_by_key(bands, further, fields["location"])
+    members = members.astype(MEMBER)
+    del bands, further
     deciding.post("members").keep(task, members)
     starts, counts = groups(keys)
     keys, ranks = keys[starts], (spots[own] - deciding.first).astype(np.uint32)

@@ -5,14 +5,18 @@ its buckets. Of those that the measure's screen lets through, the MOST_VERIFIED 
 candidates. Changing either bound changes decisions, and so their version in `lake/results.py`.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from functools import cache
+from types import FunctionType
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
-from crawlsift.measures import registry  # noqa: F401  so that an edited hook is compiled anew
 from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, may_match, unlikeness
-from crawlsift.native.compiling import allocating_kernel, helper, kernel
+from crawlsift.native.compiling import F, allocating_kernel, helper, kernel
+from crawlsift.native.sources import sources_digest
 
 WINDOW = 128
 MOST_VERIFIED = 32
@@ -36,6 +40,23 @@ class Scratch(NamedTuple):
     neighbours: Numbers
     likeliest: Numbers
     candidates: Numbers
+
+
+def compiled(function: F, screens: Iterable[Any]) -> F:
+    """The function as a kernel for the measures of these screens.
+
+    Each choice of measures has a cache of its own, which an edit to one of their hooks outdates,
+    and which names no class of a measure that is off.
+    """
+    return cast(F, _compiled(function, tuple(type(screen).__module__ for screen in screens)))
+
+
+@cache
+def _compiled(function: Any, modules: tuple[str, ...]) -> Any:
+    copy = FunctionType(function.__code__, function.__globals__, function.__name__)
+    digests = " ".join(module + sources_digest(module) for module in modules)
+    copy.__qualname__ += f"_{xxh3_64_hexdigest(digests.encode())}"
+    return kernel(copy)
 
 
 def scratch_for(documents: int) -> Scratch:
@@ -121,7 +142,6 @@ def list_candidates(
     return held  # type: ignore[return-value]
 
 
-@kernel
 def choose_stretch(
     buckets: Buckets,
     due: Numbers,

@@ -1,13 +1,18 @@
-"""Finding, for each document, the first one with the same bytes: its original."""
+"""Finding, for each document, the first one with the same bytes: its original.
+
+Where a measure compares columns, a copy need not share its original's fate. Then each document is
+its own original, and copies are found by the first of the measures.
+"""
 
 import numpy as np
 
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct
 from crawlsift.lake.runs import store_run
+from crawlsift.measures.registry import columns_compared, further_measures
 from crawlsift.stages.decide.deciding import HASH_SPACE, Deciding, Numbers
 from crawlsift.stages.decide.outcomes import Stored
-from crawlsift.stages.decide.ranking import ranked_rows
+from crawlsift.stages.decide.ranking import ranked_rows, require_columns
 from crawlsift.stages.decide.rows import read_rows, saved_rows
 
 _OFFER = np.dtype([("high", "u8"), ("low", "u8"), ("location", "i8")])
@@ -15,8 +20,16 @@ _OFFERED = np.dtype([("spot", "i8"), ("offer", "i8")])
 _LOCATION = np.dtype(np.int64)
 
 
+def _collapses(deciding: Deciding) -> bool:
+    return not columns_compared(deciding.job.settings)
+
+
 def offer(deciding: Deciding, task: int) -> None:
     """From here to `place`, a task owns a range of ranks."""
+    settings = deciding.job.settings
+    for entry in further_measures(settings) if task == 0 else ():
+        if columns := list(entry.columns(settings)):
+            require_columns(deciding.run, deciding.job, columns, entry.settings[0])
     if deciding.is_ranked:
         rows, first_rank = ranked_rows(deciding, task)
         deciding.post("own").keep(task, rows)
@@ -24,7 +37,7 @@ def offer(deciding: Deciding, task: int) -> None:
         rows, first_rank = read_rows(deciding, task), task * deciding.share
     signed = np.flatnonzero(rows["shingles"])
     high, low = rows["hash_high"][signed], rows["hash_low"][signed]
-    firsts, which = distinct(high, low)
+    firsts, which = distinct(high, low) if _collapses(deciding) else (signed[:0], signed)
     locations = rows["location"][signed[firsts]]
     offers = records_of(_OFFER, len(firsts), high=high[firsts], low=low[firsts], location=locations)
     bounds = deciding.key_bounds(offers["high"], HASH_SPACE)
@@ -63,4 +76,5 @@ def collapsed(deciding: Deciding, task: int) -> tuple[Records, Numbers, Numbers]
     originals = deciding.post("originals").records(task, deciding.tasks, _LOCATION)
     if len(offered) < len(rows):
         rows = rows.compress(rows["shingles"] > 0)
-    return rows, offered["spot"], originals[offered["offer"]]
+    found = originals[offered["offer"]] if _collapses(deciding) else rows["location"]
+    return rows, offered["spot"], found

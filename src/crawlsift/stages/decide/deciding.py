@@ -18,8 +18,7 @@ from crawlsift.engine.sorting import find
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.runs import stretches
 from crawlsift.lake.workspace import Workspace
-from crawlsift.measures.measure import Measure
-from crawlsift.measures.registry import measure_of
+from crawlsift.measures.measures import Measures
 from crawlsift.stages.decide.job import DedupJob
 
 Numbers: TypeAlias = NDArray[np.int64]
@@ -40,8 +39,8 @@ class Deciding:
         self.is_ranked = job.settings.keep != "first"
 
     @cached_property
-    def measure(self) -> Measure:
-        return measure_of(self.job.settings)
+    def measures(self) -> Measures:
+        return Measures(self.job.settings)
 
     def post(self, name: str) -> Post:
         return Post(self.work, name)

@@ -6,6 +6,7 @@ goes into a heap, a plain file in which one document can be read by itself.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -34,7 +35,7 @@ def ask(deciding: Deciding, what: str, home: int, locations: Numbers) -> None:
 
 
 def fetch_signatures(deciding: Deciding, task: int) -> None:
-    measure = deciding.measure
+    measure = deciding.measures.jaccard
 
     def packed(table: pa.Table) -> pa.Array:
         rows = measure.screen_rows(table)
@@ -45,6 +46,13 @@ def fetch_signatures(deciding: Deciding, task: int) -> None:
         return deciding.corpus.stored(measure.screened, locations, measure.screened_columns)
 
     _serve(deciding, SCREENS, task, pieces, packed)
+    for name in deciding.measures.further:
+        traits = partial(deciding.corpus.stored, "traits", columns=[name])
+        _serve(deciding, name, task, traits, partial(_traits_as_values, name))
+
+
+def _traits_as_values(name: str, table: pa.Table) -> pa.Array:
+    return array_of(table, name).fill_null(b"").view(pa.large_string())
 
 
 def fetch_texts(deciding: Deciding, task: int) -> None:

@@ -5,7 +5,7 @@ comes, and then only the documents that the news can affect are decided again.
 """
 
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
@@ -14,24 +14,27 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import find
 from crawlsift.measures.measure import Flags, Take
+from crawlsift.measures.registry import COPY, JACCARD
 from crawlsift.stages.decide.candidates import (
     MOST_VERIFIED,
     WINDOW,
     Buckets,
     buckets_of,
     choose_stretch,
+    compiled,
     scratch_for,
 )
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.fetched import Fetched
 from crawlsift.stages.decide.fetching import TEXTS
-from crawlsift.stages.decide.rule import Fates, decide
+from crawlsift.stages.decide.rule import Fates, Trial, decide
 from crawlsift.stages.decide.screen import DOCUMENT, SEAT, WATCH, screen_of
 
 NOTICE = np.dtype([("spot", "i8"), ("watcher", "i4"), ("dropped", "?")])
-DROP = np.dtype([("location", "i8"), ("witness", "i8"), ("score", "f8")])
-_FATE = np.dtype([("score", "f8"), ("witness", "i4"), ("dropped", "?"), ("is_crowded", "?")])
-_CANDIDATES = np.dtype([("docs", "i4", (MOST_VERIFIED,))])
+_SCORES = [("score", "f8"), ("jaccard", "f8"), ("measure", "u1")]
+DROP = np.dtype([("location", "i8"), ("witness", "i8"), *_SCORES])
+_FATE = np.dtype([*_SCORES, ("witness", "i4"), ("dropped", "?"), ("is_crowded", "?")])
+_CANDIDATE = np.dtype(np.int32)
 # Longer stretches build hardly any set less often, and cost fresh memory.
 _STRETCH_WORDS = 6_000_000
 # A chain of flips takes a pass for each link, unless all that follow are decided again.
@@ -46,8 +49,10 @@ class Home:
         self._deciding, self._number, self._last = deciding, number, last
         self._documents = deciding.post("documents").kept(number, DOCUMENT)
         self._is_own = np.append(self._documents["home"] == number, False)
+        self._measures = deciding.measures
         self._fates = self._fates_so_far()
         self._stretch = min(_STRETCH_WORDS, deciding.job.array_bytes // 8)
+        self._arenas: dict[int, list[Any]] = {}
         self._held = ExitStack()
 
     def visit(self, round_: int, notices: list[Records]) -> Records:
@@ -68,6 +73,7 @@ class Home:
                 # Those just decided came after every flip that matters to them.
                 others = self._is_own & ~due
                 due = others & self._affected(assumed) if others.any() else others
+            self._add_jaccards()
         self._save(round_)
         return self._notices(np.flatnonzero((dropped != before) & self._is_own))
 
@@ -78,45 +84,78 @@ class Home:
         crowded = np.flatnonzero(fates.is_crowded)
         affected[crowded] |= gone[fates.candidates[crowded]].any(axis=1)
         if back.any():
-            affected[self._followers(back)] = True
+            for buckets in self._buckets:
+                affected[_followers(buckets, back)] = True
         affected &= self._is_own
         return affected
 
-    def _followers(self, docs: Flags) -> Numbers:
-        """At least all that have one of these in a window."""
-        member, position = self._buckets.member, self._buckets.position
-        entries = np.arange(len(member))
-        is_one = docs[member]
-        latest = np.maximum.accumulate(np.where(is_one, entries, NOBODY))
-        in_head = np.maximum.accumulate(np.where(is_one & (position < WINDOW), entries, NOBODY))
-        starts, entries = self._buckets.bucket_start[1:], entries[1:]
-        reached = (in_head[:-1] >= starts) | (latest[:-1] >= np.maximum(starts, entries - WINDOW))
-        return np.asarray(member[1:][reached], np.int64)
-
     def _decide(self, due: Numbers) -> None:
-        """What the measure loads is held for a stretch of the documents at a time."""
-        fates, size, (screen, costs) = self._fates, len(self._is_own), self._screen
+        """What the measures load is held for a stretch of the documents at a time."""
+        fates, size = self._fates, len(self._is_own)
         fates.dropped[due], fates.witness[due], fates.is_crowded[due] = False, NOBODY, False
+        fates.jaccard[due] = np.nan
+        walk = compiled(decide, [screen for screen, _ in self._screens])
         while len(due):
             self._deciding.run.checkpoint()
-            stop, needed = len(due), np.full(size, costs is None)
-            if costs is not None:
-                arguments = screen, costs, self._stretch, needed, scratch_for(size)
-                stop = choose_stretch(self._buckets, due, fates.dropped, *arguments)
-            now, due = due[:stop][needed[due[:stop]]], due[stop:]
+            stop, needs = self._stretch_of(due)
+            now, due = due[:stop][np.logical_or.reduce(needs)[due[:stop]]], due[stop:]
             if len(now):
-                loaded = self._deciding.measure.load(screen, needed, self._read_texts, self._room)
-                scratch = scratch_for(size)
-                self.comparisons += decide(self._buckets, now, screen, loaded, fates, scratch)
+                trials = []
+                for n, (screen, _) in enumerate(self._screens):
+                    room = partial(self._room, n)
+                    loaded = self._measures.all[n].load(screen, needs[n], self._read_texts, room)
+                    trials.append(Trial(self._buckets[n], screen, loaded, scratch_for(size)))
+                self.comparisons += walk(tuple(trials), now, fates)
+
+    def _stretch_of(self, due: Numbers) -> tuple[int, list[Flags]]:
+        """How many of `due` all measures can load for, and whom each needs for that."""
+        size, loading = len(self._is_own), sum(costs is not None for _, costs in self._screens)
+
+        def reach(number: int, docs: Numbers) -> tuple[int, Flags]:
+            screen, costs = self._screens[number]
+            if costs is None:
+                return len(docs), np.ones(size, np.bool_)
+            needed, choose = np.zeros(size, np.bool_), compiled(choose_stretch, [screen])
+            arguments = screen, costs, max(self._stretch // loading, 1), needed, scratch_for(size)
+            return choose(self._buckets[number], docs, self._fates.dropped, *arguments), needed
+
+        reached: list[tuple[int, Flags]] = []
+        for number in range(len(self._screens)):
+            reached.append(reach(number, due))
+            due = due[: reached[-1][0]]
+        return len(due), [
+            needed if stop == len(due) else reach(number, due)[1]
+            for number, (stop, needed) in enumerate(reached)
+        ]
+
+    def _add_jaccards(self) -> None:
+        fates, names = self._fates, self._measures.names
+        new = np.flatnonzero(fates.dropped & self._is_own & np.isnan(fates.jaccard))
+        is_known = fates.measure[new] == names.index(JACCARD)
+        if COPY in names and len(new):
+            # In a crowd, a later measure may meet a copy that the first has missed.
+            hashes = self._screens[names.index(COPY)][0].halves
+            is_copy = (hashes[new] == hashes[fates.witness[new]]).all(axis=1)
+            fates.measure[new[is_copy]], fates.score[new[is_copy]] = names.index(COPY), 1
+            is_known |= is_copy
+        fates.jaccard[new[is_known]] = fates.score[new[is_known]]
+        if len(new := new[~is_known]):
+            from crawlsift.measures.pairs import jaccards
+
+            features = self._deciding.job.settings.features
+            witnesses = fates.witness[new].astype(np.int64)
+            fates.jaccard[new] = jaccards(new, witnesses, self._read_texts, features)
 
     @cached_property
-    def _buckets(self) -> Buckets:
-        seats = self._deciding.post("seats").kept(self._number, SEAT)
-        return buckets_of(seats["member"], seats["position"], len(self._is_own))
+    def _buckets(self) -> list[Buckets]:
+        posts = (self._deciding.post(f"seats_{n}") for n in range(len(self._measures.all)))
+        seats = (post.kept(self._number, SEAT) for post in posts)
+        return [buckets_of(own["member"], own["position"], len(self._is_own)) for own in seats]
 
     @cached_property
-    def _screen(self) -> tuple[Any, Numbers | None]:
-        return screen_of(self._deciding, self._number, self._documents)
+    def _screens(self) -> list[tuple[Any, Numbers | None]]:
+        numbers = range(len(self._measures.all))
+        return [screen_of(self._deciding, n, self._number, self._documents) for n in numbers]
 
     @cached_property
     def _texts(self) -> Fetched:
@@ -126,32 +165,30 @@ class Home:
     def _read_texts(self, wanted: Numbers, take: Take) -> None:
         self._texts.read(wanted, take)
 
-    @cached_property
-    def _arena(self) -> list[Any]:
+    def _room(self, measure: int, words: int) -> Any:
         """Borrowed from the run for the visit, since fresh pages are dear."""
-        idle = self._deciding.run.idle_arenas
-        try:
-            arena: list[Any] = idle.pop()
-        except IndexError:
-            arena = [np.empty(2 * self._stretch, np.uint64)]
-        self._held.callback(idle.append, arena)
-        return arena
-
-    def _room(self, words: int) -> Any:
-        if len(self._arena[0]) < words:
-            self._arena[0] = np.empty(words, np.uint64)
-        return self._arena[0]
+        if measure not in self._arenas:
+            idle = self._deciding.run.idle_arenas
+            try:
+                self._arenas[measure] = idle.pop()
+            except IndexError:
+                self._arenas[measure] = [np.empty(2 * self._stretch, np.uint64)]
+            self._held.callback(idle.append, self._arenas[measure])
+        arena = self._arenas[measure]
+        if len(arena[0]) < words:
+            arena[0] = np.empty(words, np.uint64)
+        return arena[0]
 
     def _fates_so_far(self) -> Fates:
         size, name = len(self._is_own), f"{self._number}-{self._last}"
-        candidates = np.empty((size, MOST_VERIFIED), np.int32)
+        candidates = np.empty((size, MOST_VERIFIED * len(self._measures.all)), _CANDIDATE)
         if self._last:
             saved = self._deciding.post("fates").kept(name, _FATE)
-            rows = self._deciding.post("candidates").kept(name, _CANDIDATES)
-            candidates[saved["is_crowded"]] = rows["docs"]
+            rows = self._deciding.post("candidates").kept(name, _CANDIDATE)
+            candidates[saved["is_crowded"]] = rows.reshape(-1, candidates.shape[1])
         else:
-            saved = records_of(_FATE, size, score=0, witness=NOBODY, dropped=0, is_crowded=0)
-            saved["dropped"][-1] = True
+            saved = np.zeros(size, _FATE)
+            saved["witness"], saved["dropped"][-1] = NOBODY, True
         columns = {field: saved[field].copy() for field in _FATE.names or ()}
         return Fates(**columns, candidates=candidates)
 
@@ -161,11 +198,11 @@ class Home:
         if len(deciding.homes) > 1:
             saved = records_of(_FATE, len(fates.dropped), **fates._asdict())
             deciding.post("fates").keep(name, saved)
-            rows = fates.candidates[fates.is_crowded].ravel().view(_CANDIDATES)
-            deciding.post("candidates").keep(name, rows)
+            deciding.post("candidates").keep(name, fates.candidates[fates.is_crowded].ravel())
         own, locations = np.flatnonzero(fates.dropped & self._is_own), self._documents["location"]
         fields = {"location": locations[own], "witness": locations[fates.witness[own]]}
-        drops = records_of(DROP, len(own), **fields, score=fates.score[own])
+        fields |= {name: getattr(fates, name)[own] for name, _ in _SCORES}
+        drops = records_of(DROP, len(own), **fields)
         holders = deciding.holder(drops["location"])
         deciding.post("drops").deal(name, drops, holders, len(deciding.tasks))
 
@@ -176,3 +213,15 @@ class Home:
         told, which = find(self._documents["spot"][flipped], watches["spot"])
         fields = {name: watches[name][told] for name in ("spot", "watcher")}
         return records_of(NOTICE, len(told), **fields, dropped=self._fates.dropped[flipped[which]])
+
+
+def _followers(buckets: Buckets, docs: Flags) -> Numbers:
+    """At least all that have one of these in a window."""
+    member, position = buckets.member, buckets.position
+    entries = np.arange(len(member))
+    is_one = docs[member]
+    latest = np.maximum.accumulate(np.where(is_one, entries, NOBODY))
+    in_head = np.maximum.accumulate(np.where(is_one & (position < WINDOW), entries, NOBODY))
+    starts, entries = buckets.bucket_start[1:], entries[1:]
+    reached = (in_head[:-1] >= starts) | (latest[:-1] >= np.maximum(starts, entries - WINDOW))
+    return np.asarray(member[1:][reached], np.int64)

@@ -64,7 +64,7 @@ def label(deciding: Deciding, task: int) -> None:
         + _WORK_PER_DOCUMENT
         + _WORK_PER_NEIGHBOUR * neighbours
     )
-    memory = deciding.measure.screen_bytes * (1 + pulled / _MEETINGS)
+    memory = sum(each.screen_bytes for each in deciding.measures.all) * (1 + pulled / _MEETINGS)
     memory += _BYTES_PER_ENTRY * (summed(None) + pulled)
     weights = {
         name: np.bincount(cells - NOBODY, values, count + 1)[1:]

@@ -4,6 +4,7 @@ import math
 
 from crawlsift.engine.run import Run
 from crawlsift.lake.records import Crawl, Decided, Record, StoredSettings
+from crawlsift.measures.registry import usual_keys
 from crawlsift.stages.standing import standing
 
 MOST_ROUNDS = 9
@@ -48,7 +49,7 @@ def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
     compared = now.decided if now.settings.scope == "lake" else []
     earlier = [entry for entry in compared if now.settings.ranks_before(entry.crawl.name, name)]
     history = sum(entry.decision.counts["kept"] for entry in earlier)
-    partitions = _partitions(run, crawl.documents, history, now.settings.banding[0], at_once)
+    partitions = _partitions(run, crawl.documents, history, usual_keys(now.settings), at_once)
     return DedupJob(
         settings=now.settings,
         fingerprint=fingerprint,
@@ -59,8 +60,8 @@ def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
     )
 
 
-def _partitions(run: Run, documents: int, history: int, bands: int, at_once: int) -> int:
-    to_fit = documents * max(bands, _USUAL_BANDS // 2) * _BYTES_PER_KEY / run.array_bytes
+def _partitions(run: Run, documents: int, history: int, keys: int, at_once: int) -> int:
+    to_fit = documents * max(keys, _USUAL_BANDS // 2) * _BYTES_PER_KEY / run.array_bytes
     wanted = max(
         documents / run.partition_documents,
         history / _HISTORY_PER_DOCUMENT / run.partition_documents,

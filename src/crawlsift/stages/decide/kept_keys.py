@@ -8,7 +8,7 @@ from crawlsift.lake.runs import store_run
 from crawlsift.stages.decide.buckets import RANKED
 from crawlsift.stages.decide.deciding import KEY_SPACE, Deciding, Numbers
 from crawlsift.stages.decide.outcomes import Stored
-from crawlsift.stages.decide.rows import saved_rows
+from crawlsift.stages.decide.rows import members_by_key, saved_further_keys, saved_rows
 from crawlsift.stages.decide.windows import ends_of_buckets
 
 _KEPT = np.dtype([("key", "u8"), ("rank", "u4"), ("doc", "u4")])
@@ -19,10 +19,9 @@ def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     ranked = deciding.post("ranked").records(task, deciding.tasks, RANKED)  # in rank order
     is_kept = (ranked["location"] == ranked["original"]) & ~np.isin(ranked["location"], dropped)
     docs, ranks = (ranked[name][is_kept] - deciding.first for name in ("location", "spot"))
-    keys = saved_rows(deciding, task)["keys"][docs - task * deciding.share]
-    order = stable_order(keys.ravel())
-    members, keys = order // keys.shape[1], keys.ravel()[order]
-    del order
+    bands = saved_rows(deciding, task)["keys"][docs - task * deciding.share]
+    keys, members = members_by_key(bands, saved_further_keys(deciding, task), docs + deciding.first)
+    del bands
     docs, ranks = docs.astype(np.uint32), ranks.astype(np.uint32)
     kept = _ends(records_of(_KEPT, len(keys), key=keys, rank=ranks[members], doc=docs[members]))
     deciding.post("kept").send_sorted(task, kept, deciding.key_bounds(kept["key"], KEY_SPACE))

@@ -21,7 +21,7 @@ from crawlsift.lake.sql import for_each_file
 from crawlsift.settings import sort_terms
 from crawlsift.stages.decide.deciding import Deciding
 from crawlsift.stages.decide.job import DedupJob
-from crawlsift.stages.decide.rows import read_rows, row_kind
+from crawlsift.stages.decide.rows import FURTHER_KEY, read_rows, row_kind, saved_further_keys
 
 _KEYS = pa.schema([("key", pa.large_binary())])
 _SAMPLES = 64
@@ -54,6 +54,16 @@ def rank(deciding: Deciding, task: int) -> None:
     deciding.post("sort_keys").deal_table(task, keys, owners, tasks)
     deciding.post("to_rank").send_sorted(task, read_rows(deciding, task).take(order), bounds)
     deciding.post("ranked_before").send_sorted(task, bounds[:-1], np.arange(tasks + 1))
+    if deciding.measures.further:
+        further, owner_of_row = saved_further_keys(deciding, task), owners[np.argsort(order)]
+        to = owner_of_row[further["location"] - deciding.first - task * deciding.share]
+        deciding.post("keys_to_rank").deal(task, further, to, tasks)
+
+
+def ranked_further_keys(deciding: Deciding, task: int) -> Records:
+    """Of the task's range of ranks."""
+    senders = deciding.tasks if deciding.measures.further else ()
+    return deciding.post("keys_to_rank").records(task, senders, FURTHER_KEY)
 
 
 def ranked_rows(deciding: Deciding, task: int) -> tuple[Records, int]:
@@ -67,7 +77,7 @@ def ranked_rows(deciding: Deciding, task: int) -> tuple[Records, int]:
 def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) -> str:
     """For the rows from `start` up to `stop`. Where a shard lacks a column, its values are null."""
     terms, shards = sort_terms(job.settings.keep), run.lake.shards(job.crawl)
-    _require_columns(run, job, [name for name, _ in terms])
+    require_columns(run, job, [name for name, _ in terms], "keep")
     starts = accumulate((shard.documents.rows for shard in shards), initial=0)
     first_docs = dict(zip((shard.path for shard in shards), starts, strict=False))
     groups = alike(shards)
@@ -138,7 +148,7 @@ def _sort_keys(sql: Steps, column: str) -> list[str]:
     return [number, f"nullif({column}, '')"] if kind == "VARCHAR" else [column]
 
 
-def _require_columns(run: Run, job: DedupJob, names: list[str]) -> None:
+def require_columns(run: Run, job: DedupJob, names: list[str], setting: str) -> None:
     """A column that some crawls lack is null there; one that all lack is a slip of the pen."""
     missing, seen = set(names), {"id", "url", "text"}
     for crawl in [job.crawl, *run.lake.state().by_name()]:
@@ -149,6 +159,6 @@ def _require_columns(run: Run, job: DedupJob, names: list[str]) -> None:
         if not missing:
             return
     raise UsageError(
-        f"The setting keep names {', '.join(sorted(missing))}, which no crawl has as a column. "
-        f"There are: {', '.join(sorted(seen))}."
+        f"The setting {setting} names {', '.join(sorted(missing))}, which no crawl has as a "
+        f"column. There are: {', '.join(sorted(seen))}."
     )

@@ -5,11 +5,13 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
+from crawlsift.engine.exchange import Records
 from crawlsift.engine.sorting import find, stable_order
 from crawlsift.engine.steps import steps
 from crawlsift.lake.records import STATUSES, Decision, KeyFile, Part
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.sql import HOST
+from crawlsift.measures.registry import COPY, JACCARD
 from crawlsift.stages.decide.buckets import RANKED
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.home import DROP
@@ -24,7 +26,8 @@ _DECISIONS = f"""
              ELSE 'rejected' END AS status,
         kept_crawl, kept_file, kept_row,
         coalesce(kept_id, kept_file || '#' || kept_row) AS kept_id, kept_url, jaccard,
-        CASE WHEN is_near THEN $verified WHEN kept_row IS NOT NULL THEN true END AS verified,
+        CASE WHEN is_near AND measure = '{JACCARD}' THEN $verified
+             WHEN kept_row IS NOT NULL THEN true END AS verified, measure, score,
         reason, doc, rank, hash_high, hash_low {{more}}
     FROM resolved"""
 
@@ -41,11 +44,11 @@ def resolve(deciding: Deciding, task: int) -> None:
 
     drops = deciding.post("inherited").records(task, deciding.tasks, DROP)
     drops = drops.take(stable_order(drops["location"]))
-    near, which = find(drops["location"], originals)
+    dropped, which = find(drops["location"], originals)
     witnesses = np.where(originals == locations, NOBODY, originals)
-    scores, is_near = np.ones(len(locations)), np.zeros(len(locations), np.bool_)
-    witnesses[near], scores[near] = drops["witness"][which], drops["score"][which]
-    is_near[near] = True
+    witnesses[dropped], is_near = drops["witness"][which], np.zeros(len(locations), np.bool_)
+    is_near[dropped] = (np.array(deciding.measures.names) != COPY)[drops["measure"][which]]
+    near = np.flatnonzero(is_near)
 
     index = deciding.corpus.index(locations, INDEX.names)
     own = read_whole(index) if index else INDEX.empty_table()
@@ -55,7 +58,7 @@ def resolve(deciding: Deciding, task: int) -> None:
         **deciding.corpus.places(witnesses, "kept_"),
         **_names(deciding, task, witnesses),
         "is_near": is_near,
-        "jaccard": pa.array(scores, mask=witnesses == NOBODY),
+        **_scores(deciding, witnesses, dropped, drops.take(which)),
         "doc": locations - deciding.first,
         "rank": pa.array(ranks, mask=ranks == NOBODY),
     }
@@ -69,6 +72,23 @@ def resolve(deciding: Deciding, task: int) -> None:
     drop_count = int(np.count_nonzero(witnesses != NOBODY))
     counts = {"kept": len(rows) - drop_count, "exact": drop_count - len(near), "near": len(near)}
     deciding.work.save(f"resolved-{task}", Resolved(part=part, counts=counts))
+
+
+def _scores(
+    deciding: Deciding, witnesses: Numbers, rows: Numbers, drops: Records
+) -> dict[str, pa.Array]:
+    """`drops` are those of `rows`. Any other row that has a witness is a copy of it."""
+    names, is_null = deciding.measures.names, witnesses == NOBODY
+    scores, jaccards = np.ones((2, len(witnesses)))
+    numbers = np.full(len(witnesses), names.index(JACCARD))
+    scores[rows], jaccards[rows] = drops["score"], drops["jaccard"]
+    numbers[rows] = drops["measure"]
+    shown = pa.array([JACCARD if name == COPY else name for name in names])
+    return {
+        "jaccard": pa.array(jaccards, mask=is_null),
+        "measure": shown.take(pa.array(numbers, mask=is_null)),
+        "score": pa.array(scores, mask=is_null),
+    }
 
 
 def _names(deciding: Deciding, task: int, witnesses: Numbers) -> dict[str, pa.Array]:

@@ -9,7 +9,8 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct, spans, without_repeats
 from crawlsift.measures.measure import Flags, Take
-from crawlsift.stages.decide.candidates import buckets_of, choose_stretch, scratch_for
+from crawlsift.measures.registry import JACCARD
+from crawlsift.stages.decide.candidates import buckets_of, choose_stretch, compiled, scratch_for
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.fetched import Fetched
 from crawlsift.stages.decide.fetching import SCREENS, TEXTS, ask, contents
@@ -27,10 +28,12 @@ def gather(deciding: Deciding, task: int) -> None:
         entries = without_repeats(entries, "key", "position")
         firsts, member = distinct(entries["spot"])
         seats = records_of(SEAT, len(entries), member=member, position=entries["position"])
-        deciding.post("all_seats").keep(home, seats)
+        for number, own in enumerate(deciding.measures.own_rows(entries["key"])):
+            deciding.post(f"all_seats_{number}").keep(home, seats[own])
         fields = {name: entries[name][firsts] for name in DOCUMENT.names or ()}
         deciding.post("all_documents").keep(home, records_of(DOCUMENT, len(firsts), **fields))
-        ask(deciding, SCREENS, home, fields["location"])
+        for what in (SCREENS, *deciding.measures.further):
+            ask(deciding, what, home, fields["location"])
 
 
 def screen(deciding: Deciding, task: int) -> None:
@@ -38,39 +41,56 @@ def screen(deciding: Deciding, task: int) -> None:
         _screen(deciding, home)
 
 
-def screen_of(deciding: Deciding, home: int, documents: Records) -> tuple[Any, Numbers | None]:
-    def give(take: Take, values: pa.Array, docs: Numbers) -> None:
-        take(contents(values)[1], docs)
+def screen_of(
+    deciding: Deciding, number: int, home: int, documents: Records
+) -> tuple[Any, Numbers | None]:
+    """Under the measure of this number."""
+    name, everyone = deciding.measures.names[number], np.arange(len(documents))
 
-    everyone = np.arange(len(documents))
-    with Fetched(deciding, SCREENS, home, documents["location"]) as fetched:
-        return deciding.measure.screen(
+    def give(take: Take, values: pa.Array, docs: Numbers) -> None:
+        take(contents(values)[1] if name == JACCARD else values, docs)
+
+    what = SCREENS if name == JACCARD else name
+    with Fetched(deciding, what, home, documents["location"]) as fetched:
+        return deciding.measures.all[number].screen(
             len(documents), lambda take: fetched.read(everyone, partial(give, take))
         )
 
 
-def _screen(deciding: Deciding, home: int) -> None:
-    documents = deciding.post("all_documents").kept(home, DOCUMENT)
-    seats = deciding.post("all_seats").kept(home, SEAT)
+def _seats_in_use(
+    deciding: Deciding, number: int, home: int, documents: Records
+) -> tuple[Records, Flags, bool]:
+    """With the documents that may be in a match, and whether the measure loads their texts."""
+    seats = deciding.post(f"all_seats_{number}").kept(home, SEAT)
     bucket_starts = np.flatnonzero(seats["position"] == 0)
     bucket_sizes = np.diff(bucket_starts, append=len(seats))
 
     # As if all were kept, which covers whatever may turn out.
     count, is_own = len(documents), documents["home"] == home
     needed, nobody = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-    measured, costs = screen_of(deciding, home, documents)
+    measured, costs = screen_of(deciding, number, home, documents)
     buckets = buckets_of(seats["member"], seats["position"], count)
     free, own = np.zeros(count, np.int64), np.flatnonzero(is_own)
-    choose_stretch(buckets, own, nobody, measured, free, _NO_LIMIT, needed, scratch_for(count))
+    choose = compiled(choose_stretch, [measured])
+    choose(buckets, own, nobody, measured, free, _NO_LIMIT, needed, scratch_for(count))
     del buckets, measured
 
     is_due = (needed & is_own)[seats["member"]] & (seats["position"] > 0)
-    in_use = np.logical_or.reduceat(is_due, bucket_starts) if count else is_due
-    seats = seats.take(spans(bucket_starts[in_use], bucket_sizes[in_use]))
-    deciding.post("seats").keep(home, _renumbered(seats, needed))
+    in_use = np.logical_or.reduceat(is_due, bucket_starts) if len(seats) else is_due
+    return seats.take(spans(bucket_starts[in_use], bucket_sizes[in_use])), needed, costs is not None
+
+
+def _screen(deciding: Deciding, home: int) -> None:
+    documents, measures = deciding.post("all_documents").kept(home, DOCUMENT), deciding.measures
+    found = [_seats_in_use(deciding, n, home, documents) for n in range(len(measures.all))]
+    needed = np.logical_or.reduce([needed for _, needed, _ in found])
+    for number, (seats, _, _) in enumerate(found):
+        deciding.post(f"seats_{number}").keep(home, _renumbered(seats, needed))
     documents = documents.compress(needed)
     deciding.post("documents").keep(home, documents)
-    ask(deciding, TEXTS, home, documents["location"][: 0 if costs is None else None])
+    # A drop by a further measure is given its exact Jaccard too.
+    reads_texts = measures.further or any(loads for _, _, loads in found)
+    ask(deciding, TEXTS, home, documents["location"][: None if reads_texts else 0])
     guests = documents.compress((documents["home"] != home) & (documents["home"] != NOBODY))
     watches = records_of(WATCH, len(guests), spot=guests["spot"], watcher=home)
     deciding.post("watches").deal(home, watches, guests["home"], len(deciding.homes))

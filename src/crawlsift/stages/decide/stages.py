@@ -11,6 +11,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Record, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.workspace import JobGoneError, Workspace
+from crawlsift.measures.registry import MEASURES
 from crawlsift.settings import Settings
 from crawlsift.stages.decide.job import MOST_ROUNDS, DedupJob
 from crawlsift.stages.standing import leave_out
@@ -99,12 +100,12 @@ STAGES = (
 )
 LAST_READ_BY = {
     "offer": ("to_rank",),
-    "spread": ("own",),
+    "spread": ("own", "keys_to_rank"),
     "bucket": ("claims",),
     "place": ("standings", "members", "placed"),
     "gather": ("entries", "old_entries", "windows"),
-    "finish": ("screens_heap", "texts_heap"),
-    "index": ("rows", "kept"),
+    "finish": ("screens_heap", "texts_heap", *(f"{entry.name}_heap" for entry in MEASURES)),
+    "index": ("rows", "further_keys", "kept"),
 }
 """The large exchanges. Where no task can be cleared, they need not fill the disk to the end."""
 _MOST_DOCUMENTS = 4_000_000_000  # so that 32 bits hold a rank

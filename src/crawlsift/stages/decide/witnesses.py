@@ -39,8 +39,8 @@ def inherit(deciding: Deciding, task: int) -> None:
 
 
 def _earlier_drops(deciding: Deciding, originals: Numbers) -> list[Records]:
-    corpus, drops = deciding.corpus, []
-    columns = ["kept_crawl", "kept_file", "kept_row", "jaccard"]
+    corpus, names, drops = deciding.corpus, pa.array(deciding.measures.names), []
+    columns = ["kept_crawl", "kept_file", "kept_row", "jaccard", "measure", "score"]
     for piece in deciding.run.until_stopped(corpus.decisions(originals, columns)):
         table = piece.read()
         rows = pc.indices_nonzero(table["kept_row"].is_valid()).to_numpy()
@@ -48,7 +48,8 @@ def _earlier_drops(deciding: Deciding, originals: Numbers) -> list[Records]:
             near = table.take(rows)
             fields = {
                 "witness": corpus.numbers_in(near, "kept_"),
-                "score": near["jaccard"].to_numpy(),
+                "measure": pc.index_in(near["measure"], names).to_numpy(),
+                **{name: near[name].to_numpy() for name in ("score", "jaccard")},
             }
             drops.append(
                 records_of(DROP, len(rows), location=originals[piece.start :][rows], **fields)

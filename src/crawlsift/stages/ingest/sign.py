@@ -1,4 +1,4 @@
-"""Sign: make from each shard's copy its templates, if need be, signatures and band keys."""
+"""Sign: make from each shard's copy its templates, if need be, signatures, traits and keys."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawlsift.engine.run import Run
-from crawlsift.engine.writing import row_group_bytes
+from crawlsift.engine.writing import GroupedWriter, row_group_bytes
 from crawlsift.errors import BadFileError
 from crawlsift.lake.corpus import without_boilerplate
-from crawlsift.lake.records import Keys, R, Signatures, Templates
+from crawlsift.lake.records import Keys, R, Signatures, Templates, Traits
 from crawlsift.lake.results import RESULTS, of_content
 from crawlsift.lake.rows import RowReader, batches_of, read_whole
 from crawlsift.lake.workspace import Workspace
+from crawlsift.measures.registry import further_measures
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.stages.ingest.job import (
     BatchResult,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from crawlsift.stages.ingest.templates.marking import Marker
 
 _SIGNATURE_BYTES_AT_ONCE = 16_000_000
+_TRAIT_ROWS = 1024
 _KEYS = pa.schema([pa.field("key", pa.int64(), False), pa.field("row", pa.int64(), False)])
 
 
@@ -98,15 +100,16 @@ class _Making:
     content: str | None
     marker: "Marker | None" = None
     keying: float = 0.0
-    """Seconds spent on band keys."""
+    """Seconds spent on traits and keys."""
 
     def all_results(self, number: int, planned: PlannedShard) -> PlannedShard:
         planned = self._with_signatures(number, planned)
-        assert planned.signatures is not None
         self.keying -= time.perf_counter()
-        planned = self._with(
-            planned, "keys", Keys, partial(_keys, self.run, self.job, planned.signatures)
-        )
+        if further_measures(self.job.settings):
+            planned = self._with(
+                planned, "traits", Traits, partial(_traits, self.run, self.job, planned)
+            )
+        planned = self._with(planned, "keys", Keys, partial(_keys, self.run, self.job, planned))
         self.keying += time.perf_counter()
         return planned
 
@@ -163,12 +166,26 @@ def _compared_texts(run: Run, job: IngestJob, planned: PlannedShard) -> Iterator
         yield without_boilerplate(some, read_whole(templates.pieces(rows, None)))
 
 
-def _keys(run: Run, job: IngestJob, signatures: Signatures, fingerprint: str) -> Keys:
-    """Band after band, so that a task for one range of keys can skip the other row groups."""
-    from crawlsift.measures.registry import measure_of
+def _traits(run: Run, job: IngestJob, planned: PlannedShard, fingerprint: str) -> Traits:
+    from crawlsift.stages.ingest.traits import traits_of, traits_schema
 
-    measure = measure_of(job.settings)
-    first_row = 0
+    assert planned.documents is not None
+    shards, texts = [(planned.path, planned.documents)], _compared_texts(run, job, planned)
+    with run.lake.folder.staging() as path:
+        schema = traits_schema(job.settings)
+        with GroupedWriter(path, schema, _TRAIT_ROWS, compression="none") as writer:
+            for batch in traits_of(run, job.settings, shards, texts):
+                writer.write(batch)
+        return Traits(fingerprint=fingerprint, file=run.lake.store(path, "traits"))
+
+
+def _keys(run: Run, job: IngestJob, planned: PlannedShard, fingerprint: str) -> Keys:
+    """Band after band, so that a task for one range of keys can skip the other row groups."""
+    from crawlsift.measures.measures import Measures
+
+    assert planned.documents is not None and planned.signatures is not None
+    measures, signatures, first_row = Measures(job.settings), planned.signatures, 0
+    traits = planned.traits and RowReader(run.lake, [(planned.traits.file, planned.documents.rows)])
     with run.lake.folder.staging() as path:
         with pq.ParquetWriter(
             path,
@@ -181,8 +198,12 @@ def _keys(run: Run, job: IngestJob, signatures: Signatures, fingerprint: str) ->
             columns = ["signature", "shingles"]
             for batch in batches_of(run.lake, signatures.file, columns, _SIGNATURE_BYTES_AT_ONCE):
                 signed = np.flatnonzero(batch["shingles"].to_numpy())
-                keys = measure.keys(as_matrix(batch["signature"]))[:, signed]
+                keys = measures.band_keys(as_matrix(batch["signature"]))[:, signed]
                 arrays = [keys.ravel().view(np.int64), np.tile(signed + first_row, len(keys))]
                 writer.write_table(pa.table(arrays, schema=_KEYS), row_group_size=65_536)
+                for piece in traits.pieces(signed + first_row, None) if traits else ():
+                    keys, rows = measures.further_keys(piece.read())
+                    arrays = [keys.view(np.int64), signed[piece.start + rows] + first_row]
+                    writer.write_table(pa.table(arrays, schema=_KEYS), row_group_size=65_536)
                 first_row += len(batch)
         return Keys(fingerprint=fingerprint, file=run.lake.store(path, "keys"))

@@ -6,23 +6,30 @@ from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Blob, Crawl, Decided, blobs
+from crawlsift.measures.registry import thresholds
 from crawlsift.settings import Settings
 from crawlsift.tools.check.verdicts import of_rows, rows_with, sampling, verdicts
 
 _PAIRS_AT_ONCE = 200_000
 _IS_DROP = "own.status IN ('exact', 'near')"
+_THRESHOLD = "$thresholds[list_position($measures, own.measure)]"
 
 # What no row may be, with `own` a decision and `kept` that of the document that it names.
 _BREACHES = {
     "no witness in the lake": f"{_IS_DROP} AND kept.doc IS NULL",
     "a witness that is not kept": "kept.status <> 'kept'",
-    "a witness that is not earlier": """kept.crawl > own.crawl
+    "a witness that is not earlier": """
+        list_position($ranking, kept.crawl) > list_position($ranking, own.crawl)
         OR kept.crawl = own.crawl AND kept.rank >= own.rank""",
     "a witness that is named wrongly": """kept.doc IS NOT NULL AND
         (own.kept_id, own.kept_url) IS DISTINCT FROM (kept.id, kept.url)""",
     "a witness but no drop": f"NOT {_IS_DROP} AND own.kept_crawl IS NOT NULL",
-    "a similarity under the threshold": "own.verified AND coalesce(own.jaccard, 0) < $threshold",
-    "an unverified drop": f"{_IS_DROP} AND $exact AND own.verified IS NOT true",
+    "a measure that is not on": f"{_IS_DROP} AND {_THRESHOLD} IS NULL",
+    "a similarity under the threshold": f"""own.verified AND (
+        coalesce(own.score, 0) < {_THRESHOLD}
+        OR own.measure = 'jaccard' AND coalesce(own.jaccard, 0) < {_THRESHOLD})""",
+    "an unverified drop": f"""{_IS_DROP} AND ($exact OR own.measure <> 'jaccard')
+        AND own.verified IS NOT true""",
 }
 
 
@@ -98,7 +105,9 @@ class Audit:
                     AND kept.file = own.kept_file AND kept.row = own.kept_row{within}
                 WHERE {_IS_DROP} OR own.kept_crawl IS NOT NULL OR own.verified
                 GROUP BY own.crawl""",
-            threshold=self._settings.threshold,
+            ranking=self._settings.ranking(entry.crawl.name for entry in entries),
+            measures=list(thresholds(self._settings)),
+            thresholds=list(map(float, thresholds(self._settings).values())),
             exact=self._settings.verify == "exact",
         ).fetchall()
         for crawl, *found in by_crawl:
@@ -115,12 +124,12 @@ class Audit:
             sql.run(
                 f"""{"INSERT INTO drops" if at else "CREATE OR REPLACE TEMP TABLE drops AS"} FROM (
                     SELECT crawl, file, row, doc, kept_crawl, kept_file, kept_row, id, status,
-                        jaccard
+                        jaccard, measure, score, {at} AS place
                     FROM {sql.decisions([entry])} AS own WHERE {_IS_DROP} AND verified
                 ) {sampling(self._sample)}"""
             )
         wrong: list[tuple[str, str]] = []
-        for drops in sql.batches("FROM drops ORDER BY crawl, doc", _PAIRS_AT_ONCE):
+        for drops in sql.batches("FROM drops ORDER BY place, doc", _PAIRS_AT_ONCE):
             rows = not_borne_out(self._run, corpus, drops).to_pylist()
             wrong += [(row["crawl"], row["id"]) for row in rows]
             self.recomputed += len(drops)

@@ -1,4 +1,4 @@
-"""Recomputing the similarities of drops from their texts."""
+"""Recomputing the similarities of drops from their texts, and from the columns compared."""
 
 import mmap
 import tempfile
@@ -13,13 +13,24 @@ from crawlsift.engine.run import Run
 from crawlsift.lake.corpus import Corpus, Numbers, without_boilerplate
 from crawlsift.lake.rows import Piece, array_of
 from crawlsift.lake.spans import bytes_of
-from crawlsift.measures.registry import measure_of
+from crawlsift.lake.values import ColumnReader
+from crawlsift.measures.measures import Measures
+from crawlsift.measures.registry import JACCARD, further_measures
 
 
 def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordBatch:
     """Those whose text does not stand to the witness's as recorded. They ascend by place."""
-    measure, docs = measure_of(corpus.settings), corpus.numbers_in(drops)
-    witnesses = corpus.numbers_in(drops, "kept_")
+    measures, docs = Measures(corpus.settings), corpus.numbers_in(drops)
+    witnesses, named = corpus.numbers_in(drops, "kept_"), drops["measure"].to_numpy(False)
+    scores, of_text = np.ones(len(drops)), []
+    for entry in further_measures(corpus.settings):
+        measure, own = measures.further[entry.name], np.flatnonzero(named == entry.name)
+        if len(own) and (columns := entry.columns(corpus.settings)):
+            reader = ColumnReader.of(corpus)
+            values = (reader.values(measure, columns, side[own]) for side in (docs, witnesses))
+            scores[own] = measure.scores(*values)
+        elif len(own):
+            of_text.append(entry.name)
     distinct, which = np.unique(witnesses, return_inverse=True)
     with tempfile.TemporaryFile() as file:
         kept = _set_aside(run, corpus, distinct, file)
@@ -35,12 +46,18 @@ def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordB
         near = np.flatnonzero(~is_copy)
         sides = [ours.take(near), theirs.take(near)]
         if templates and len(near):
-            own = (each.take(piece.start + near) for each in templates)
-            sides = list(map(without_boilerplate, sides, own))
+            ignored = (each.take(piece.start + near) for each in templates)
+            sides = list(map(without_boilerplate, sides, ignored))
         similarity = np.ones(len(some))
-        similarity[near] = measure.scores(*sides)
+        similarity[near] = measures.jaccard.scores(*sides)
+        score, by = scores[piece.start : piece.stop], named[piece.start : piece.stop]
+        score[by == JACCARD] = similarity[by == JACCARD]
+        for name in of_text:
+            own = np.flatnonzero(by[near] == name)
+            score[near[own]] = measures.further[name].scores(*(side.take(own) for side in sides))
         is_exact = pc.equal(some["status"], "exact").to_numpy(zero_copy_only=False)
-        return np.asarray((is_copy == is_exact) & np.isclose(similarity, some["jaccard"], 0, 1e-12))
+        agree = np.isclose([similarity, score], [some["jaccard"], some["score"]], 0, 1e-12)
+        return np.asarray((is_copy == is_exact) & agree.all(axis=0))
 
     return drops.filter(~np.concatenate(run.side_by_side(holds, corpus.texts(docs))))
 

@@ -12,7 +12,9 @@ from crawlsift.lake.boilerplate import templates_at
 from crawlsift.lake.corpus import Corpus, Place
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
+from crawlsift.lake.values import ColumnReader
 from crawlsift.lake.views.catalog import VIEWS
+from crawlsift.measures.registry import further_measures, thresholds
 from crawlsift.sketches.expression import list_crawls
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
@@ -23,13 +25,14 @@ COPIES_LISTED = 20
 _CONTEXT_WORDS = 8
 _DOCUMENTS_AT_ONCE = 64
 _SIDES = ("kept_", "")
-_COPY_COLUMNS = ("crawl", "file", "row", "id", "url", "status", "jaccard")
+_COPY_COLUMNS = ("crawl", "file", "row", "id", "url", "status", "jaccard", "measure", "score")
 
 
 def explain(lake: Location, name: str, id: str | int) -> list[dict[str, Any]]:
     """Each document of the crawl `name` that has this id, with its fate.
 
-    A drop has its witness and a word diff against it; a kept document has its copies and cuts.
+    A drop has its witness, a word diff against it, and the `measure` whose `score` reached the
+    `threshold`; a kept document has its copies and cuts.
     Under boilerplate = ignore the diff is of what was compared, and `ignored` tells of the rest.
     """
     opened = Lake.open(lake)
@@ -41,7 +44,8 @@ def explain(lake: Location, name: str, id: str | int) -> list[dict[str, Any]]:
         decisions = sql.decisions(published.crawls)
         found = sql.run(
             f"""SELECT crawl, id FROM {decisions} WHERE $wanted IN (id, url)
-                ORDER BY crawl <> $name, crawl, doc LIMIT 1""",
+                ORDER BY crawl <> $name, list_position($ranking, crawl), doc LIMIT 1""",
+            ranking=[entry.crawl.name for entry in published.crawls],
             wanted=wanted,
             name=name,
         ).fetchone()
@@ -69,6 +73,8 @@ def explain_where(
         documents = _rows(sql, f"SELECT {columns}, reason, doc FROM found ORDER BY doc")
         for document in documents:
             document.update(
+                threshold=thresholds(published.settings).get(document["measure"]),
+                compared_columns=None,
                 diff=None,
                 ignored=None,
                 kept_ignored=None,
@@ -82,10 +88,11 @@ def explain_where(
             document["cuts"] = cuts.get(number, [])
         if any(document["status"] == "kept" for document in documents):
             compared_with = entries if published.settings.scope == "lake" else entries[:1]
-            _add_copies(sql, sql.decisions(compared_with), by_number)
+            _add_copies(sql, sql.decisions(compared_with), by_number, names)
     add_diffs(
         lake, published, [d for d in documents if d["kept_crawl"] is not None], _CONTEXT_WORDS
     )
+    _add_compared_columns(lake, published, documents)
     if published.settings.ignores_boilerplate:
         _add_ignored(lake, published, [d for d in documents if d["status"] == "kept"])
     _add_cut_texts(lake, published, [document for document in documents if document["cuts"]])
@@ -110,28 +117,33 @@ def _rows(sql: Steps, select: str) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
-def _add_copies(sql: Steps, decisions: str, documents: dict[int, dict[str, Any]]) -> None:
+def _add_copies(
+    sql: Steps, decisions: str, documents: dict[int, dict[str, Any]], ranking: list[str]
+) -> None:
     columns = ", ".join(_COPY_COLUMNS)
     of_member = ", ".join(f"member.{column}" for column in _COPY_COLUMNS)
     sql.table(
         "members",
-        f"""SELECT kept.doc AS kept_doc, member.doc, {of_member}
+        f"""SELECT kept.doc AS kept_doc, member.rank, {of_member},
+                list_position($ranking, member.crawl) AS place
             FROM {decisions} AS member JOIN (FROM found WHERE status = 'kept') AS kept
             ON kept.crawl = coalesce(member.kept_crawl, member.crawl)
                 AND kept.file = coalesce(member.kept_file, member.file)
                 AND kept.row = coalesce(member.kept_row, member.row)""",
+        ranking=ranking,
     )
     counts = ", ".join(
         f"count(*) FILTER (status = '{status}') AS {status}" for status in ("kept", "exact", "near")
     )
-    for row in _rows(sql, f"SELECT kept_doc, crawl, {counts} FROM members GROUP BY ALL ORDER BY 2"):
+    by_crawl = f"SELECT kept_doc, crawl, {counts} FROM members GROUP BY ALL ORDER BY min(place)"
+    for row in _rows(sql, by_crawl):
         document = documents[row.pop("kept_doc")]
         document["copies_by_crawl"].append(row)
         document["copies"] = (document["copies"] or 0) + row["kept"] + row["exact"] + row["near"]
     first = f"""
         SELECT kept_doc, {columns} FROM members WHERE status <> 'kept'
-        QUALIFY row_number() OVER (PARTITION BY kept_doc ORDER BY crawl, doc) <= {COPIES_LISTED}
-        ORDER BY crawl, doc"""
+        QUALIFY row_number() OVER (PARTITION BY kept_doc ORDER BY place, rank) <= {COPIES_LISTED}
+        ORDER BY place, rank"""
     for row in _rows(sql, first):
         documents[row.pop("kept_doc")]["first_copies"].append(row)
 
@@ -153,6 +165,28 @@ def add_diffs(lake: Lake, published: Published, drops: list[dict[str, Any]], con
             drop["diff"] = word_diff(witness, own, context)
             if published.settings.ignores_boilerplate:
                 drop |= {f"{side}ignored": described(*each) for side, each in sides.items()}
+
+
+def _add_compared_columns(lake: Lake, published: Published, found: list[dict[str, Any]]) -> None:
+    """For a drop by a measure of columns: each one's value, in the drop and in its witness."""
+    settings = published.settings
+    for entry in further_measures(settings):
+        drops = [document for document in found if document["measure"] == entry.name]
+        if drops and (names := entry.columns(settings)):
+            corpus = Corpus.of(lake, settings, published.crawls)
+            numbers = corpus.numbers([place_of(drop, side) for drop in drops for side in _SIDES])
+            tables = ColumnReader.of(corpus).tables(np.array(list(numbers.values())), names)
+            rows = dict(zip(numbers, (r for t in tables for r in t.to_pylist()), strict=True))
+            for drop in drops:
+                kept, own = (rows[place_of(drop, side)] for side in _SIDES)
+                drop["compared_columns"] = [
+                    {"column": name, "value": _shown(own[name]), "kept_value": _shown(kept[name])}
+                    for name in names
+                ]
+
+
+def _shown(value: Any) -> str | None:
+    return None if value is None else str(value)
 
 
 def _add_ignored(lake: Lake, published: Published, kept: list[dict[str, Any]]) -> None:

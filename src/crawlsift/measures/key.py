@@ -1,0 +1,114 @@
+"""Equal values of a column: the setting `duplicate_key`, and copies of a text beside it."""
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from crawlsift.measures import measure
+from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Numbers, Take, packed
+from crawlsift.native.hooks import implements
+from crawlsift.settings import Settings
+
+
+class Hashes(NamedTuple):
+    halves: NDArray[np.uint64]
+
+
+class Key(FurtherMeasure):
+    """A document's trait is the 128-bit hash of its value, which also stands for it in a copy."""
+
+    screen_bytes = 16
+
+    def __init__(self, settings: Settings) -> None:
+        """Whichever column it is given, it compares alike."""
+
+    def values(self, columns: pa.Table) -> pa.Array:
+        spelled = _spelled(columns.column(0).combine_chunks())
+        return pc.if_else(pc.greater(pc.binary_length(spelled), 0), spelled, None)
+
+    def traits(self, values: pa.Array) -> pa.Array:
+        present = (value.as_buffer() if value.is_valid else None for value in values)
+        return pa.array([data and xxh3_128_digest(data) for data in present], pa.large_binary())
+
+    def keys(self, traits: pa.Array) -> tuple[NDArray[np.uint64], Numbers]:
+        return packed(traits, np.uint64)[0][::2], np.ones(len(traits), np.int64)
+
+    def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
+        halves = np.zeros((count, 2), np.uint64)
+
+        def take(traits: pa.Array, docs: Numbers) -> None:
+            words, bounds = packed(traits, np.uint64)
+            halves[docs[np.diff(bounds) > 0]] = words.reshape(-1, 2)
+
+        read(take)
+        return Hashes(halves), None
+
+    def load(
+        self,
+        screen: Any,
+        needed: Flags,
+        read: Callable[[Numbers, Take], None],
+        room: Callable[[int], Any],
+    ) -> Any:
+        return screen
+
+    def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
+        return np.asarray(pc.equal(these, those).fill_null(False), np.float64)
+
+
+def _spelled(column: pa.Array) -> pa.Array:
+    """As bytes that do not depend on the type, since one file has 7 where another has "7"."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
+        spell = str if not pa.types.is_nested(column.type) else _as_json
+        column = pa.array([None if v is None else spell(v) for v in column.to_pylist()], "string")
+    elif pa.types.is_floating(column.type):
+        column = _spelled_floats(column.cast(pa.float64()))
+    elif pa.types.is_timestamp(column.type):
+        in_utc = column.cast(pa.timestamp(column.type.unit)).cast(pa.string())
+        column = pc.replace_substring_regex(in_utc, r"\.0*$|(\.\d*[1-9])0*$", r"\1")
+    try:
+        return column.cast(pa.large_binary())
+    except pa.ArrowNotImplementedError:
+        return column.cast(pa.string()).cast(pa.large_binary())
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def _spelled_floats(numbers: pa.Array) -> pa.Array:
+    """A column of whole numbers with a gap is often saved as floats, and the gap as NaN."""
+    numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
+    is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+    whole = pc.if_else(is_whole, numbers, 0).cast(pa.int64(), safe=False)
+    return pc.if_else(is_whole, whole.cast(pa.string()), numbers.cast(pa.string()))
+
+
+@implements(measure.unlikeness, Hashes)
+def _are_equal(hashes: Hashes, doc: int, other: int, is_crowded: bool) -> int:
+    halves = hashes.halves
+    is_same = halves[doc, 0] == halves[other, 0] and halves[doc, 1] == halves[other, 1]
+    return 0 if is_same else NO_MATCH
+
+
+@implements(measure.may_match, Hashes)
+def _always(hashes: Hashes, doc: int, other: int) -> bool:
+    return True
+
+
+@implements(measure.begin, Hashes)
+def _nothing(hashes: Hashes, doc: int) -> None:
+    """The screen has said all."""
+
+
+@implements(measure.score, Hashes)
+def _one(hashes: Hashes, doc: int, other: int) -> float:
+    return 1.0
