@@ -12,7 +12,7 @@ import pytest
 from lakes import similar_texts, words
 
 import crawlsift
-from crawlsift.operations import dedupe
+from crawlsift.operations import dedupe_table
 
 TEXTS = similar_texts(4, 120)
 TABLE = pa.table({"n": range(len(TEXTS)), "text": TEXTS})
@@ -47,7 +47,7 @@ def test_each_kind_comes_back_with_the_rows_that_brute_force_keeps(kind):
 
 
 def test_witnesses_are_positions_in_the_whole_table(monkeypatch):
-    monkeypatch.setattr(dedupe, "_SHARD_BYTES", 6_000)
+    monkeypatch.setattr(dedupe_table, "_SHARD_BYTES", 6_000)
     every = crawlsift.dedupe(TABLE, settings=oracle.SURE_BANDING, annotate=True).to_pylist()
     assert {row["n"]: (row["status"], row["kept_row"]) for row in every} == FATES
 
@@ -116,7 +116,7 @@ def test_wrong_use_is_explained(table, options, cause):
 
 @pytest.mark.parametrize("kind", ["batch", "views", "pandas", "lazy", "duckdb"])
 def test_the_cuts_are_made_in_a_copy(kind, monkeypatch):
-    monkeypatch.setattr(dedupe, "_SHARD_BYTES", TABLE.nbytes // 2)
+    monkeypatch.setattr(dedupe_table, "_SHARD_BYTES", TABLE.nbytes // 2)
     table, trim = KINDS[kind](), {"trim": "passages", "trim_min_tokens": 10}
     left = cutting.trimmed([(n, TEXTS[n]) for n in FATES if FATES[n][0] == "kept"], **trim)
     assert "" in left.values()

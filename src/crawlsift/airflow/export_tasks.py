@@ -43,12 +43,13 @@ def export(config: LakeConfig) -> list[Part]:
     """Plans the export of the kept documents to `export_to`. If there is little to read and to
     write, it does it all, and the other tasks of the export are skipped."""
     from crawlsift.tools.export.job import plan_export
+    from crawlsift.tools.export.options import ExportOptions
     from crawlsift.tools.export.spread import SpreadExport
     from crawlsift.tools.export.stages import Export
 
     assert config.export_to
     with running(config) as run:
-        job = plan_export(run, config.export_to, format=config.export_format)
+        job = plan_export(run, config.export_to, ExportOptions(format=config.export_format))
         get_current_context()["ti"].xcom_push(_EXPORTED, job.published.fingerprint)
         if result := Export(run, job).in_one_go(small_work_bytes(config)):
             _report(result)

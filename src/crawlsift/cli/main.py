@@ -33,7 +33,9 @@ def _program(
 ) -> None:
     """Remove duplicates from web crawls as they arrive, and see how crawls overlap.
 
-    Example: `crawlsift ingest lake --each crawls`, then `crawlsift export lake clean`
+    Once: `crawlsift dedupe crawl -o clean`
+
+    As crawls arrive: `crawlsift ingest lake --each crawls`, then `crawlsift export lake clean`
     """
 
 

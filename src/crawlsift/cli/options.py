@@ -1,12 +1,17 @@
 """Arguments and options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from crawlsift.errors import UsageError
 
-BUILD, ASK, CHOOSE = PANELS = ("Build a lake", "Ask about it", "Choose settings")
+CLEAN, BUILD, ASK, CHOOSE = PANELS = (
+    "Clean files",
+    "Build a lake",
+    "Ask about it",
+    "Choose settings",
+)
 
 LakeArgument = Annotated[
     str, typer.Argument(metavar="LAKE", help="The lake's folder or s3:// URL.", show_default=False)
@@ -38,6 +43,52 @@ Memory = Annotated[
     typer.Option(
         metavar="SIZE", help="For data, such as 4GB. Default: 500MB a thread, 1GB at least."
     ),
+]
+
+
+def _reading(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="How to read")
+
+
+def input_format(name: str) -> Any:
+    help = "Where names give none: jsonl.zst, parquet; text for a document a file."
+    return _reading("FORMAT", help, name)
+
+
+TextColumns = Annotated[
+    list[str] | None, _reading("COLUMN", "The text. Repeat to join several.", "--text-column")
+]
+IdColumn = Annotated[str | None, _reading("COLUMN", "The id.")]
+UrlColumn = Annotated[str | None, _reading("COLUMN", "The URL.")]
+Include = Annotated[str | None, _reading("GLOB", "Read only the shards that match.")]
+MaxDocumentBytes = Annotated[str | None, _reading("SIZE", "Reject longer documents.")]
+OnBadFile = Annotated[str | None, _reading("fail|skip", "If a file cannot be read.")]
+NoHeader = Annotated[
+    bool | None,
+    _reading("", "CSV and TSV have none: columns are column0, column1...", "--no-header/--header"),
+]
+Roles = Annotated[
+    list[str] | None,
+    _reading("ROLES", "The turns of a chat to compare: user,assistant.", "--roles"),
+]
+
+
+def _writing(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="What to write")
+
+
+OutputFormat = _writing("FORMAT", "parquet, jsonl, or the same as each source file.", "--format")
+Compression = Annotated[
+    str | None,
+    _writing("CODEC", "none, zstd, gzip or lz4; bz2 or xz; for Parquet, snappy or brotli."),
+]
+Rows = Annotated[str, _writing("kept|dropped|all", "Which rows.")]
+Annotate = Annotated[
+    bool,
+    _writing("", "Add status, copies, kept_crawl, kept_id, measure and score.", "--annotate"),
+]
+Columns = Annotated[
+    list[str] | None, _writing("COLUMN", "Only this column. Repeatable.", "--column")
 ]
 
 

@@ -93,10 +93,10 @@ def _print_records(names: list[str], rows: list[list[str]]) -> None:
     print("\n\n".join(records))
 
 
-def print_counts(crawls: list[dict[str, Any]], columns: Sequence[str]) -> None:
+def print_counts(crawls: list[dict[str, Any]], columns: Sequence[str], of: str = "crawl") -> None:
     totals = ["all", *(sum(crawl[column] for crawl in crawls) for column in columns)]
     rows = ([crawl["crawl"], *(crawl[column] for column in columns)] for crawl in crawls)
-    print_table(["crawl", *columns], rows, totals if len(crawls) > 1 else None)
+    print_table([of, *columns], rows, totals if len(crawls) > 1 else None)
 
 
 def print_ignored(label: str, ignored: dict[str, Any] | None, width: int = 10) -> None:
@@ -110,6 +110,12 @@ def print_ignored(label: str, ignored: dict[str, Any] | None, width: int = 10) -
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def in_bytes(size: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(size)
 
 
 @contextmanager

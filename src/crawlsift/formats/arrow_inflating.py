@@ -87,6 +87,10 @@ class _Message:
                 (inflated,) = struct.unpack("<q", _read(self._raw, self._body + offset, 8))
                 yield place, self._body + offset + 8, length - 8, inflated
 
+    def codec(self) -> str | None:
+        batch = self._compressed_batch()
+        return _CODECS[batch.table(3).number(0, "B")] if batch else None
+
     def size(self) -> int:
         batch = self._compressed_batch()
         if batch is None:
@@ -104,7 +108,7 @@ class _Message:
         for place, first, length, inflated in list(self._buffers(batch)):
             data, at = self._raw.get_stream(first, length), out.tell()
             if inflated > 0:
-                data = pa.CompressedInputStream(data, _CODECS[batch.table(3).number(0, "B")])
+                data = pa.CompressedInputStream(data, self.codec())
             out.write(_NOT_COMPRESSED)
             if inflated and _copy(data, out) != (length if inflated < 0 else inflated):
                 raise Unreadable("a compressed buffer is damaged")
@@ -145,6 +149,10 @@ def _messages(raw: pa.NativeFile) -> Iterator[_Message]:
         message = _Message(raw, at)
         yield message
         at = message.end
+
+
+def codec_of(raw: pa.NativeFile) -> str | None:
+    return next(filter(None, (message.codec() for message in _messages(raw))), None)
 
 
 def has_batch_over(raw: pa.NativeFile, size: int) -> bool:

@@ -88,6 +88,15 @@ class Records:
                 "close its quote, or raise max_document_bytes"
             ) from None
 
+    def cells_of(self, row: bytes) -> list[bytes] | None:
+        """Of a row that `source` gave, less its line ending. None if its quoting is broken."""
+        data = row + b"\n"
+        found = self._row.match(data)
+        if not found or found.start(1) != len(row):
+            return None
+        cells = islice(self._cell.finditer(data), self._most_cells + 1)
+        return [self._unescaped(cell[1]) if cell.lastindex == 1 else cell[2] for cell in cells]
+
     def _cells(self, row: re.Match[bytes]) -> list[bytes] | None:
         data, start, (stop, ending) = self._scanner.data, row.start(), row.span(1)
         if stop < ending or ending == self._end:

@@ -37,11 +37,10 @@ def _rows(records: Records, layout: Layout, options: ReadOptions) -> Iterator[Ro
     if has_header and next(found) is None:
         raise Unreadable(f"a quote on line {layout.first_line} is not closed properly")
     for cells in found:
+        if not is_row(cells, width):
+            continue
         if cells is None:
             yield Row([], f"line {records.line}: a quote is not closed properly")
-        # In a file of one column, a row of "" is an empty document and not a blank row.
-        elif is_blank(cells) and not len(cells) == width == 1:
-            continue
         elif fits(cells, width):
             reason = None
             for place in texts:
@@ -51,6 +50,11 @@ def _rows(records: Records, layout: Layout, options: ReadOptions) -> Iterator[Ro
         else:
             count = count_of(cells, width)
             yield Row([], f"line {records.line}: {model} {width} fields, this row {count}")
+
+
+def is_row(cells: list[bytes] | None, width: int) -> bool:
+    """In a file of one column, a row of "" is an empty document and not a blank row."""
+    return cells is None or not is_blank(cells) or len(cells) == width == 1
 
 
 def _chunks(rows: Iterator[Row], schema: pa.Schema) -> Iterator[Chunk]:

@@ -3,8 +3,9 @@
 import io
 import json
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -24,6 +25,9 @@ JSON_NAMES = {
     type(None): "null",
 }
 
+Value = TypeVar("Value")
+
+_LINE_FEED, _BRACE = b"\n{"
 _decode = msgspec.json.Decoder(dict).decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 # Other arrays, such as `[1]`, are taken for a bad first line.
@@ -51,15 +55,44 @@ class _Broken(Exception):
         self.cause, self.line, self.column = cause, line, column
 
 
+def layout_of(stream: io.BufferedReader) -> Literal["lines", "array", "objects"]:
+    document = _DOCUMENT.match(stream.peek(BLOCK_BYTES).removeprefix(BOM))
+    return "lines" if not document else "array" if document["array"] else "objects"
+
+
 def records(stream: io.BufferedReader, file: SourceFile) -> Iterator[Record]:
-    top = stream.peek(BLOCK_BYTES).removeprefix(BOM)
-    document = _DOCUMENT.match(top)
-    if not document:
-        yield from _lines(stream, file)
-        return
+    if layout_of(stream) == "lines":
+        return _lines(stream, file)
+    return _values(stream, file, partial(_record, file.options))
+
+
+def spelled_values(stream: io.BufferedReader, file: SourceFile) -> Iterator[bytes]:
+    """For each of the `records` of an array or of indented objects, its bytes."""
+    return _values(stream, file, lambda scanner, stop: scanner.cut(scanner.position, stop))
+
+
+def spelled_lines(stream: io.BufferedReader, file: SourceFile) -> Iterator[bytes]:
+    """For each of the `records` of lines, its bytes; or `{}`, if they are too many to hold."""
+    limit = file.max_record_bytes
+    for line in iter(partial(stream.readline, BLOCK_BYTES), b""):
+        if line[-1] != _LINE_FEED:
+            whole = _whole_line(line, stream, limit)
+            line = b"{}\n" if whole is None else bytes(whole)
+        if line[0] == _BRACE or line.removeprefix(BOM).strip():
+            yield line
+
+
+def _values(
+    stream: io.BufferedReader, file: SourceFile, take: Callable[[LineScanner, int], Value]
+) -> Iterator[Value]:
+    """`take` is given the scanner at a value's start, and where the value stops."""
+    marks = _items if layout_of(stream) == "array" else _objects
     scanner = LineScanner(stream, file.max_record_bytes)
     try:
-        yield from (_items if document["array"] else _objects)(scanner, file.options)
+        for mark in marks(scanner):
+            stop = _end_of_nested(scanner) if mark in b"[{" else scanner.match(_SCALAR).end()
+            yield take(scanner, stop)
+            scanner.position = stop
     except PastLimit:
         raise Unreadable(
             f"the value on line {scanner.line()} runs past {scanner.limit:,} bytes: "
@@ -159,12 +192,13 @@ def _without_surrogates(value: Any) -> Any:
     return json.loads(text) if found else value
 
 
-def _items(scanner: LineScanner, options: ReadOptions) -> Iterator[Record]:
+def _items(scanner: LineScanner) -> Iterator[bytes]:
+    """The first byte of each value, which the caller has to pass."""
     if _next_mark(scanner) != b"[":
         raise Unreadable(f"line {scanner.line()} is not JSON: delete what stands above the array")
     scanner.position += 1
     while (mark := _next_mark(scanner)) not in (b"]", b""):
-        yield _value(scanner, mark, options)
+        yield mark
         if (mark := _next_mark(scanner)) == b",":
             scanner.position += 1
         elif mark not in (b"]", b""):
@@ -179,7 +213,7 @@ def _items(scanner: LineScanner, options: ReadOptions) -> Iterator[Record]:
         )
 
 
-def _objects(scanner: LineScanner, options: ReadOptions) -> Iterator[Record]:
+def _objects(scanner: LineScanner) -> Iterator[bytes]:
     """As `jq` and `mongoexport --pretty` write them."""
     count = 0
     while mark := _next_mark(scanner):
@@ -192,7 +226,7 @@ def _objects(scanner: LineScanner, options: ReadOptions) -> Iterator[Record]:
                 "it holds one indented JSON object, where an array or one object a line is needed "
                 "(`jq -c '.data[]'` takes them from its key data, and `jq -c .` makes it one row)"
             )
-        yield _value(scanner, mark, options)
+        yield mark
 
 
 def _is_last(scanner: LineScanner) -> bool:
@@ -206,15 +240,12 @@ def _next_mark(scanner: LineScanner) -> bytes:
     return bytes(scanner.data[start : start + 1])
 
 
-def _value(scanner: LineScanner, mark: bytes, options: ReadOptions) -> Record:
+def _record(options: ReadOptions, scanner: LineScanner, stop: int) -> Record:
     """Broken JSON ends the file, since there is no telling where the next value starts."""
-    stop = _end_of_nested(scanner) if mark in b"[{" else scanner.match(_SCALAR).end()
     record = None
     if stop - scanner.position > options.max_document_bytes:
         record = _oversized(scanner.data, scanner.position, stop, options)
-    record = record or _parsed(scanner.cut(scanner.position, stop), scanner)
-    scanner.position = stop
-    return record
+    return record or _parsed(scanner.cut(scanner.position, stop), scanner)
 
 
 def _parsed(source: bytes, scanner: LineScanner) -> Record:

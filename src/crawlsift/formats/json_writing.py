@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import msgspec
@@ -11,13 +11,14 @@ import pyarrow as pa
 from crawlsift.formats.json_types import holds_json, omits_nulls, spells_non_finite
 from crawlsift.formats.rows import distinct
 from crawlsift.formats.strings import spelled
+from crawlsift.formats.writing import Style, Write
 
 Convert: TypeAlias = Callable[[Any], Any]
 
 
-def write(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    with path.open("wb") as file:
-        file.writelines(json_lines(schema, batches))
+@contextmanager
+def writing(sink: Any, schema: pa.Schema, style: Style) -> Iterator[Write]:
+    yield lambda batch: sink.write(next(json_lines(schema, [batch])))
 
 
 def json_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

@@ -126,7 +126,11 @@ def strip_extensions(path: str) -> str:
 
 def stem(path: str) -> str:
     """As `strip_extensions`, but a name that gives only a compression loses that too."""
-    return strip_extensions(path) if file_type(path) else _CODEC.sub("", path)
+    return strip_extensions(path) if file_type(path) else strip_codec(path)
+
+
+def strip_codec(path: str) -> str:
+    return _CODEC.sub("", path)
 
 
 def list_shards(folder: Folder, options: ReadOptions) -> Listing:

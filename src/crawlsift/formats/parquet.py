@@ -1,9 +1,8 @@
 """Parquet, streamed in batches of about equal bytes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -72,10 +71,3 @@ def _reads(parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
         if left := left - len(batch):
             parquet.reader.set_batch_size(next_read(batch))
         yield batch
-
-
-def write(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    options = dict(compression="zstd", use_dictionary=False, write_statistics=False)
-    with pq.ParquetWriter(path, schema, **options) as writer:
-        for batch in batches:
-            writer.write_batch(batch)

@@ -1,9 +1,12 @@
 """Record batches of any size as batches of about equal bytes."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from crawlsift.formats.rows import BATCH_BYTES, BATCH_ROWS
 
@@ -22,6 +25,18 @@ def next_read(batch: pa.RecordBatch) -> int:
 
 def evened(reads: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return _gathered(_compacted(half) for batch in reads for half in _halved(batch))
+
+
+def filtered(rows: Any, keep: NDArray[np.bool_]) -> Any:
+    """Of a batch or a table."""
+    try:
+        return rows if keep.all() else rows.filter(keep)
+    except pa.ArrowNotImplementedError:  # string views can be sliced, but not filtered
+        edges = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
+        runs = [rows[:0], *(rows[start:stop] for start, stop in edges.tolist())]
+        if isinstance(rows, pa.RecordBatch):
+            return pa.concat_batches(runs)
+        return pa.concat_tables(runs).combine_chunks()
 
 
 def _size(batch: pa.RecordBatch) -> int:

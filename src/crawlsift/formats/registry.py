@@ -14,20 +14,27 @@ class Format(NamedTuple):
     libraries: tuple[str, ...] = ()
     """The packages of which another version may give other rows."""
     writer: str = ""
-    """The module whose `write` takes a path, a schema and batches."""
+    """The module whose `writing` takes a file, a schema and a `Style`."""
+    copier: str = ""
+    """The module whose `copier` gives a file's rows as it spells them."""
 
 
 FORMATS = {
-    "parquet": Format(("parquet", "parq", "pq"), "parquet", writer="parquet"),
-    "jsonl": Format(("jsonl", "ndjson", "json"), "jsonl", version=2, writer="json_writing"),
-    "arrow": Format(("arrow", "arrows", "feather", "ipc"), "arrow"),
-    "csv": Format(("csv",), "delimited", version=2),
-    "tsv": Format(("tsv",), "delimited", version=2),
+    "parquet": Format(("parquet", "parq", "pq"), "parquet", writer="parquet_writing"),
+    "jsonl": Format(
+        ("jsonl", "ndjson", "json"),
+        "jsonl",
+        version=2,
+        writer="json_writing",
+        copier="json_copying",
+    ),
+    "arrow": Format(("arrow", "arrows", "feather", "ipc"), "arrow", writer="arrow_writing"),
+    "csv": Format(("csv",), "delimited", version=2, writer="csv_writing", copier="csv_writing"),
+    "tsv": Format(("tsv",), "delimited", version=2, writer="csv_writing", copier="csv_writing"),
     "wet": Format(("warc.wet", "wet"), "warc"),
     "warc": Format(("warc",), "warc", version=2, libraries=("resiliparse", "w3lib", "frostwork")),
     "text": Format((), "text"),
 }
-WRITABLE = tuple(name for name, format in FORMATS.items() if format.writer)
 
 
 def reader(format: str) -> Any:
@@ -35,7 +42,11 @@ def reader(format: str) -> Any:
 
 
 def writer(format: str) -> Any:
-    return import_module(f"{__package__}.{FORMATS[format].writer}").write
+    return import_module(f"{__package__}.{FORMATS[format].writer}").writing
+
+
+def copier(format: str) -> Any:
+    return import_module(f"{__package__}.{FORMATS[format].copier}").copier
 
 
 def reader_identity(format: str) -> str | None:

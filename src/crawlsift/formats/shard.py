@@ -51,7 +51,7 @@ class Shard:
 
     def batches(self) -> Iterator[Batch]:
         """The rows in order, once."""
-        with _naming_faults(self._file.folder, self._file.path):
+        with naming_faults(self._file.folder, self._file.path):
             searches = self._key_searches()
             for chunk in self._chunks:
                 batch = self._batch(chunk)
@@ -61,9 +61,14 @@ class Shard:
             for search in searches:
                 search.require_found()
 
+    def source_batches(self) -> Iterator[pa.RecordBatch]:
+        """In place of `batches`, for a shard that is known to have no rejected row."""
+        with naming_faults(self._file.folder, self._file.path):
+            yield from (chunk.source for chunk in self._chunks)
+
     def only_chunk(self, most_rows: int, most_bytes: int) -> Chunk | None:
         """In place of `batches`: all the rows as they were read, unless they are too many."""
-        with _naming_faults(self._file.folder, self._file.path):
+        with naming_faults(self._file.folder, self._file.path):
             chunk = next(self._chunks, None)
             if not chunk or not 0 < len(chunk.source) <= most_rows:
                 return None
@@ -77,7 +82,7 @@ class Shard:
     def batch_of(self, chunks: Sequence[Chunk]) -> Batch:
         """From the `only_chunk` of shards that have the schema and the columns of this one."""
         reasons = [why for chunk in chunks for why in chunk.reasons or [None] * len(chunk.source)]
-        with _naming_faults(self._file.folder, self._file.path):
+        with naming_faults(self._file.folder, self._file.path):
             return self._batch(Chunk(pa.concat_batches(c.source for c in chunks), reasons))
 
     def _key_searches(self) -> list[KeySearch]:
@@ -148,7 +153,7 @@ def _as_strings(data: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def _naming_faults(folder: Folder, path: str) -> Iterator[None]:
+def naming_faults(folder: Folder, path: str) -> Iterator[None]:
     where = f"{folder.url.rstrip('/')}/{path}"
     try:
         yield
@@ -174,7 +179,7 @@ def open_shard(
 ) -> Iterator[Shard]:
     with ExitStack() as stack:
         # The caller's own faults, such as a full disk, must not be blamed on the file.
-        with _naming_faults(folder, path):
+        with naming_faults(folder, path):
             in_table = makeup is not None and bool(makeup.columns)
             kind = FileType("parquet", None) if in_table else file_type(path, options.format)
             if kind is None:

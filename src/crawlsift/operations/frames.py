@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.errors import UsageError
+from crawlsift.formats.rebatching import filtered
 from crawlsift.lake.sql import identifier
 
 
@@ -110,14 +111,7 @@ class _Arrow(Frame):
         )
 
     def filtered(self, keep: NDArray[np.bool_]) -> Any:
-        try:
-            return self.table.filter(keep)
-        except pa.ArrowNotImplementedError:  # string views can be sliced, but not filtered
-            edges = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
-            runs = [self.table[:0], *(self.table[start:stop] for start, stop in edges.tolist())]
-            if isinstance(self.table, pa.RecordBatch):
-                return pa.concat_batches(runs)
-            return pa.concat_tables(runs).combine_chunks()
+        return filtered(self.table, keep)
 
     def joined(self, added: pa.Table) -> Any:
         table = self.table

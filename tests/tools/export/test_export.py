@@ -8,7 +8,7 @@ import pytest
 from lakes import cli, words, write_crawl
 
 import crawlsift
-from crawlsift.formats import parquet
+from crawlsift.formats import parquet_writing
 from crawlsift.storage.local import STAGING_PREFIX
 
 
@@ -115,6 +115,7 @@ def test_an_edited_file_is_neither_overwritten_nor_deleted(lake, out):
         crawlsift.export(lake, out, format="jsonl")
     assert crawlsift.export(lake, out)["left_alone"] == ["c/part-0000.jsonl"]
     assert contents(out).keys() == {
+        ".huggingface.yaml",
         "_manifest.json",
         "b/notes.txt",
         "c/part-0000.jsonl",
@@ -154,14 +155,14 @@ def test_an_interrupted_export_has_no_manifest_until_it_is_finished(
     crawlsift.export(lake, out, format="jsonl")
     calls = []
 
-    def fail_second(path, *rows, write=parquet.write):
+    def fail_second(path, *rows, write=parquet_writing.writing):
         calls.append(path)
         if len(calls) >= 2:
             raise OSError(28, "No space left on device")
-        write(path, *rows)
+        return write(path, *rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(parquet, "write", fail_second)
+        patch.setattr(parquet_writing, "writing", fail_second)
         assert cli("export", lake, out, "--threads", 1).code == 1
     (out / f"{STAGING_PREFIX}0").write_text("what a killed export leaves")
     assert not (out / "_manifest.json").exists()

@@ -4,9 +4,10 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, plural, print_counts, print_json, progress_bars, say
+from crawlsift.cli.output import plural, print_counts, print_json, progress_bars, say
+from crawlsift.cli.summary import warn_of_stale_files
 
-PANEL = options.BUILD
+PANEL = options.CLEAN
 
 
 def export(
@@ -17,10 +18,16 @@ def export(
     crawl: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this crawl. Repeatable.")
     ] = None,
-    format: Annotated[str, typer.Option(metavar="parquet|jsonl", help="Of the files.")] = "parquet",
+    format: Annotated[str, options.OutputFormat] = "parquet",
+    compression: options.Compression = None,
+    rows: options.Rows = "kept",
+    annotate: options.Annotate = False,
+    columns: options.Columns = None,
     exclude: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Documents to leave out, by crawl, file and row."),
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", help="Documents to leave out, by crawl, file and row. Repeatable."
+        ),
     ] = None,
     signatures: Annotated[
         bool, typer.Option("--signatures", help="Write packed signatures instead of documents.")
@@ -40,13 +47,16 @@ def export(
             out,
             crawl=crawl and [*map(options.crawl_name, crawl)],
             format=format,
+            compression=compression,
+            rows=rows,
+            annotate=annotate,
+            columns=columns,
             exclude=exclude,
             signatures=signatures,
             threads=threads,
             progress=progress,
         )
-    for path in result["left_alone"]:
-        complain("Warning", f"{path} is stale, but was changed since its export and is left alone.")
+    warn_of_stale_files(result)
     if as_json:
         print_json(result)
         return

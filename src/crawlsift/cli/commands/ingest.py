@@ -1,5 +1,5 @@
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,11 +8,6 @@ from crawlsift.cli import options
 from crawlsift.cli.summary import run_and_summarize
 
 PANEL = options.BUILD
-
-
-def _reading(metavar: str, help: str, *names: str) -> Any:
-    panel = "How to read these crawls (remembered with them)"
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
 
 
 def ingest(
@@ -28,31 +23,15 @@ def ingest(
     replace: Annotated[
         bool, typer.Option("--replace", help="Accept a known name from another path.")
     ] = False,
-    text_columns: Annotated[
-        list[str] | None, _reading("COLUMN", "The text. Repeat to join several.", "--text-column")
-    ] = None,
-    id_column: Annotated[str | None, _reading("COLUMN", "The id.")] = None,
-    url_column: Annotated[str | None, _reading("COLUMN", "The URL.")] = None,
-    include: Annotated[str | None, _reading("GLOB", "Read only the shards that match.")] = None,
-    max_document_bytes: Annotated[str | None, _reading("SIZE", "Reject longer documents.")] = None,
-    on_bad_file: Annotated[str | None, _reading("fail|skip", "If a file cannot be read.")] = None,
-    format: Annotated[
-        str | None,
-        _reading(
-            "FORMAT",
-            "Where names give none: jsonl.zst, parquet; text for a document a file.",
-            "--format",
-        ),
-    ] = None,
-    no_header: Annotated[
-        bool | None,
-        _reading(
-            "", "CSV and TSV have none: columns are column0, column1...", "--no-header/--header"
-        ),
-    ] = None,
-    roles: Annotated[
-        str | None, _reading("ROLES", "The turns of a chat to compare: user,assistant.", "--roles")
-    ] = None,
+    text_columns: options.TextColumns = None,
+    id_column: options.IdColumn = None,
+    url_column: options.UrlColumn = None,
+    include: options.Include = None,
+    max_document_bytes: options.MaxDocumentBytes = None,
+    on_bad_file: options.OnBadFile = None,
+    format: Annotated[str | None, options.input_format("--format")] = None,
+    no_header: options.NoHeader = None,
+    roles: options.Roles = None,
     preset: options.Preset = None,
     assignments: options.Assignments = None,
     dry_run: options.DryRun = False,
@@ -63,7 +42,8 @@ def ingest(
     """Add or refresh crawls, and bring the lake up to date.
 
     Crawls rank by name, and a document is dropped only for an earlier one that is kept. With no
-    CRAWL, it redoes what an edit of the settings has made stale.
+    CRAWL, it redoes what an edit of the settings has made stale. The options of how to read are
+    remembered with the crawls.
 
     Example: `crawlsift ingest lake crawls/2026-01-01 crawls/2026-02-01`
     """
@@ -82,7 +62,7 @@ def ingest(
         on_bad_file=on_bad_file,
         format=format,
         no_header=no_header,
-        roles=roles,
+        roles=",".join(roles) if roles else None,
         preset=preset,
         settings=options.parse_assignments(assignments),
         dry_run=dry_run,

@@ -15,8 +15,8 @@ from crawlsift.engine.run import Progress, Run
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.formats.items import as_list, find_files
 from crawlsift.formats.listing import file_type
-from crawlsift.formats.registry import WRITABLE, writer
 from crawlsift.formats.spreadsheet import as_text
+from crawlsift.formats.writing import Style, writing
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
@@ -110,7 +110,12 @@ def decontaminate(
 
 def _format_of(target: Folder, taken: list[Folder]) -> str:
     kind = file_type(target.name)
-    if target.exists() or not kind or kind.codec or kind.format not in (*WRITABLE, *_SEPARATORS):
+    if (
+        target.exists()
+        or not kind
+        or kind.codec
+        or kind.format not in ("parquet", "jsonl", *_SEPARATORS)
+    ):
         raise UsageError(f"{target.url} must be a file ending in .parquet, .jsonl, .csv or .tsv.")
     for place in taken:
         if place.holds(target):
@@ -155,10 +160,10 @@ def _matches(
 
 
 def _write(path: Path, format: str, rows: Iterator[dict[str, Any]]) -> None:
-    if format in WRITABLE:
-        lists = iter(lambda: list(islice(rows, _DOCUMENTS_AT_ONCE)), [])
-        batches = (pa.RecordBatch.from_pylist(some, _SCHEMA) for some in lists)
-        writer(format)(path, _SCHEMA, batches)
+    if format not in _SEPARATORS:
+        with path.open("wb") as sink, writing(sink, _SCHEMA, Style(format)) as write:
+            for some in iter(lambda: list(islice(rows, _DOCUMENTS_AT_ONCE)), []):
+                write(pa.RecordBatch.from_pylist(some, _SCHEMA))
         return
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, delimiter=_SEPARATORS[format])

@@ -1,6 +1,6 @@
 """The list of documents that an export leaves out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from crawlsift.errors import CrawlError, CrawlsiftError
 from crawlsift.formats.options import ReadOptions
@@ -11,8 +11,20 @@ from crawlsift.storage.opening import open_folder
 
 
 def read_exclusions(
-    location: Location, lake: Lake, published: Mapping[str, Decided]
+    locations: Sequence[Location], lake: Lake, published: Mapping[str, Decided]
 ) -> dict[str, dict[str, list[int]]]:
+    excluded: dict[str, dict[str, list[int]]] = {}
+    for location in locations:
+        _read(location, lake, published, excluded)
+    return excluded
+
+
+def _read(
+    location: Location,
+    lake: Lake,
+    published: Mapping[str, Decided],
+    excluded: dict[str, dict[str, list[int]]],
+) -> None:
     """The rows of each crawl and file, from a table in any format that a shard can have."""
     from crawlsift.formats.shard import open_shard
 
@@ -26,7 +38,6 @@ def read_exclusions(
     }
     # The readers give any three columns as text, under these three roles.
     options = ReadOptions(text_columns=("crawl",), id_column="row", url_column="file")
-    excluded: dict[str, dict[str, list[int]]] = {}
     try:
         with open_shard(source.parent, source.name, options) as table:
             for batch in table.batches():
@@ -46,4 +57,3 @@ def read_exclusions(
         raise CrawlsiftError(
             f"--exclude takes a table with the columns crawl, file and row. {error}"
         ) from error
-    return excluded

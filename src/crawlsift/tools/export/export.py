@@ -1,12 +1,14 @@
 """Export: for each source shard, one file of its kept rows."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from crawlsift.engine.run import Progress, Run
 from crawlsift.lake.lake import Lake
 from crawlsift.storage.folder import Location
-from crawlsift.tools.export.job import plan_export, writable
+from crawlsift.tools.export.job import plan_export
+from crawlsift.tools.export.options import ExportOptions
 from crawlsift.tools.export.stages import Export
 
 
@@ -16,7 +18,11 @@ def export(
     *,
     crawl: str | Sequence[str] | None = None,
     format: str = "parquet",
-    exclude: Location | None = None,
+    compression: str | None = None,
+    rows: str = "kept",
+    annotate: bool = False,
+    columns: str | Sequence[str] | None = None,
+    exclude: Location | Sequence[Location] | None = None,
     signatures: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -26,9 +32,12 @@ def export(
     `exclude` lists documents to leave out, by crawl, file and row. With `signatures`, the files
     hold each kept document's packed signature instead of its source's columns.
     """
-    format = writable(format)
+    options = ExportOptions.checked(
+        format, compression, rows, columns, annotate=annotate, signatures=signatures
+    )
     run = Run(Lake.open(lake), threads=threads, progress=progress)
-    names = [crawl] if isinstance(crawl, str) else list(crawl or ())
-    result = Export(run, plan_export(run, out, names, format, exclude, signatures)).in_one_go()
+    names = [crawl] if isinstance(crawl, str) else list(dict.fromkeys(crawl or ()))
+    lists = [exclude] if isinstance(exclude, str | os.PathLike) else list(exclude or ())
+    result = Export(run, plan_export(run, out, options, names, lists)).in_one_go()
     assert result
     return result

@@ -1,6 +1,6 @@
 """The rows of an exported file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
+from crawlsift.errors import UsageError
+from crawlsift.formats.copying import chosen
 from crawlsift.lake.columns import StoredColumns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Shard
@@ -36,8 +38,20 @@ def columns_of(lake: Lake, shard: Shard) -> StoredColumns:
         return StoredColumns.of_stored(stored.schema_arrow)
 
 
+def require_columns(wanted: Sequence[str], schemas: Iterable[pa.Schema]) -> None:
+    """Some shard has to have each. No more schemas are looked at than that takes."""
+    missing, seen = list(wanted), dict[str, None]()
+    for schema in schemas:
+        seen |= dict.fromkeys(schema.names)
+        if not (missing := [name for name in missing if not chosen(schema.names, [name])]):
+            return
+    if seen:
+        names = ", ".join(map(repr, list(seen)[:60]))
+        raise UsageError(f"No shard has a column {missing[0]!r}. There are: {names}.")
+
+
 def documents_of(
-    run: Run, crawl: str, shard: Shard, keep: Mask, cuts: CrawlCuts | None = None
+    run: Run, shard: Shard, keep: Mask, cuts: CrawlCuts | None = None
 ) -> tuple[pa.Schema, Batches]:
     """The source's own columns, names and types."""
     columns = columns_of(run.lake, shard)

@@ -6,13 +6,15 @@ from typing import NamedTuple, TypeAlias
 
 from crawlsift.engine.run import Run
 from crawlsift.errors import UsageError
-from crawlsift.formats.registry import WRITABLE
 from crawlsift.lake.columns import encode_schema
 from crawlsift.lake.records import Decided, Published, Record, require_crawl
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
+from crawlsift.tools.export.annotations import added_names
 from crawlsift.tools.export.exclusions import read_exclusions
+from crawlsift.tools.export.files import columns_of, require_columns
 from crawlsift.tools.export.json_schema import wider_schemas
+from crawlsift.tools.export.options import ExportOptions
 
 Share: TypeAlias = dict[str, list[int]]
 """For some crawls, the numbers of some of their shards, in ascending order."""
@@ -22,8 +24,7 @@ _MOST_SHARES = 1000  # Airflow maps over at most 1,024
 
 class ExportJob(Record):
     out: str
-    format: str
-    signatures: bool
+    options: ExportOptions
     published: Published
     only: list[str] | None
     """The crawls that were asked for, if not all were."""
@@ -34,6 +35,8 @@ class ExportJob(Record):
     schemas: list[str]
     wider: dict[str, int]
     """By the path of a shard's copy, which of the `schemas` it is to have, unless its own."""
+    added: list[str]
+    """The names of the annotations, if they are wanted."""
 
     @property
     def crawls(self) -> dict[str, Decided]:
@@ -44,45 +47,40 @@ class ExportJob(Record):
 def plan_export(
     run: Run,
     out: Location,
+    options: ExportOptions | None = None,
     crawls: Sequence[str] = (),
-    format: str = "parquet",
-    exclude: Location | None = None,
-    signatures: bool = False,
+    exclude: Sequence[Location] = (),
 ) -> ExportJob:
     """For the state that is published now. It reads no decision and no cut."""
-    state = run.lake.state()
+    state, options = run.lake.state(), options or ExportOptions()
     published = {entry.crawl.name: entry for entry in state.published.crawls}
     for name in crawls:
         require_crawl(name, published)
     folder = open_folder(out)
-    places = [folder, *map(folder.child, crawls or published)]
+    places = [folder, *(folder.child(name) for name in crawls or published if not options.is_flat)]
     for taken in [run.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
         if any(map(taken.holds, places)):
             raise UsageError(f"The export would write into {taken.url}. Choose another folder.")
-    excluded = {} if exclude is None else read_exclusions(exclude, run.lake, published)
-    wider = wider_schemas(run, state.published) if format == "parquet" and not signatures else {}
+    shards = [shard for entry in published.values() for shard in run.lake.shards(entry.crawl)]
+    if options.columns and not options.mirrors:
+        require_columns(options.columns, (columns_of(run.lake, shard).source for shard in shards))
+    is_widened = options.format == "parquet" and not options.signatures
     schemas: dict[str, int] = {}
     numbers = {
         path: schemas.setdefault(encode_schema(schema), len(schemas))
-        for path, schema in wider.items()
+        for path, schema in (wider_schemas(run, state.published) if is_widened else {}).items()
     }
     return ExportJob(
         out=folder.url,
-        format=format,
-        signatures=signatures,
+        options=options,
         published=state.published,
         only=list(crawls) or None,
         ours=sorted({*state.crawls, *published, *state.removed}),
-        excluded=excluded,
+        excluded=read_exclusions(exclude, run.lake, published),
         schemas=list(schemas),
         wider=numbers,
+        added=added_names(state.published, shards) if options.annotate else [],
     )
-
-
-def writable(format: str) -> str:
-    if (format := format.lower()) not in WRITABLE:
-        raise UsageError(f"The format is {format!r}, but must be {' or '.join(WRITABLE)}.")
-    return format
 
 
 class Sized(NamedTuple):

@@ -1,15 +1,15 @@
 """Which files of an export folder are ours, so that no other is overwritten or deleted."""
 
-from collections.abc import Collection, Sequence
-from pathlib import Path
-from typing import Any, Literal, Self
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from crawlsift.errors import CrawlsiftError
 from crawlsift.lake.records import Published, Record
 from crawlsift.storage.folder import STAGING_PREFIX, Folder
 from crawlsift.storage.local import checksum
+from crawlsift.tools.export.card import write_card
 
 MANIFEST = "_manifest.json"
 # Stands in for the manifest while files are being written, and names those too.
@@ -20,11 +20,6 @@ _MADE_WITH = {"settings", "analyzer_version"}
 class Written(Record):
     size: int
     checksum: str
-
-    @classmethod
-    def of(cls, path: Path) -> Self:
-        with path.open("rb") as file:
-            return cls(size=path.stat().st_size, checksum=checksum(file))
 
 
 class ExportedFile(Record):
@@ -40,6 +35,7 @@ class _Manifest(Record):
     settings: dict[str, Any] = {}
     analyzer_version: str = ""
     crawls: list[dict[str, Any]] = []
+    mirrors: list[str] = Field(default=[], exclude_if=lambda mirrors: not mirrors)
     files: dict[str, ExportedFile] = {}
 
 
@@ -48,8 +44,13 @@ def _crawl_of(path: str) -> str:
 
 
 class ExportFolder:
-    def __init__(self, folder: Folder, ours: Collection[str], only: Sequence[str] | None) -> None:
-        """`ours` are the crawls that the lake has or had, and `only` limits the export."""
+    def __init__(
+        self, folder: Folder, ours: Collection[str], only: Sequence[str] | None, mirrors: list[str]
+    ) -> None:
+        """`ours` are the crawls that the lake has or had, and `only` limits the export.
+
+        `dedupe` has no lake that lasts, and knows its own folder by the sources that it `mirrors`.
+        """
         if folder.as_file():
             raise CrawlsiftError(f"{folder.url} is a file. Export to a folder.")
         self._folder = folder
@@ -57,7 +58,14 @@ class ExportFolder:
         self._finished, self._unfinished = self._read(MANIFEST), self._read(_UNFINISHED)
         self._before = self._unfinished or self._finished or _Manifest(crawlsift_export=1)
         self._files = dict(self._before.files)
-        self._only = only
+        self._only, self._mirrors = only, mirrors
+        earlier = self._before.mirrors
+        if self._files and (not {*earlier} <= {*mirrors} or (mirrors and not earlier)):
+            made = "what dedupe made of other sources" if earlier else "the export of a lake"
+            raise CrawlsiftError(
+                f"{folder.url} holds {made if mirrors else 'the output of dedupe'}. "
+                "Write to another folder, or delete this one first."
+            )
 
     def _read(self, name: str) -> _Manifest | None:
         try:
@@ -89,14 +97,23 @@ class ExportFolder:
         there = ours and ours.fingerprint == file.fingerprint and self._folder.info(path)
         return bool(ours and there and there.size == ours.size)
 
-    def require_ours(self, path: str) -> None:
-        """Of a file that is to be written."""
-        if self._folder.info(path) and not self._is_as_written(path):
-            raise self._not_ours(path)
+    def require_ours(self, paths: Iterable[str]) -> None:
+        """Of files that are to be written."""
+        for path in paths:
+            if self._folder.info(path) and not self._is_as_written(path):
+                raise self._not_ours(path)
+
+    def require_known(self, paths: Iterable[str]) -> None:
+        """Part of `require_ours`, which reads no file."""
+        self.require_ours(path for path in paths if path not in self._files)
+
+    def size_of(self, paths: Iterable[str]) -> int:
+        return sum(self._files[path].size or 0 for path in paths)
 
     def _stale(self, wanted: Collection[str]) -> list[str]:
         stale = [p for p in self._files if p not in wanted and self._covers(_crawl_of(p))]
-        if foreign := sorted({*map(_crawl_of, stale)}.difference(self._ours)):
+        foreign = sorted({*map(_crawl_of, stale)}.difference(self._ours))
+        if foreign and not self._mirrors:
             raise CrawlsiftError(
                 f"{self._folder.url} holds the export of another lake, with the crawl "
                 f"{foreign[0]!r}. Export to another folder, or delete this one first."
@@ -106,14 +123,17 @@ class ExportFolder:
     def begin(self, wanted: Collection[str], to_write: dict[str, ExportedFile]) -> None:
         """Claim the files that have to be written."""
         stale = self._stale(wanted)
-        for crawl in {*map(_crawl_of, wanted)}:
-            if crawl in (MANIFEST, _UNFINISHED):
-                raise CrawlsiftError(f"An export needs the name {crawl}. Rename that crawl.")
-            if self._folder.info(crawl):
-                raise self._not_ours(crawl)
+        for top in {*map(_crawl_of, wanted)}:
+            if top in (MANIFEST, _UNFINISHED):
+                what = "file" if top in wanted else "crawl"
+                raise CrawlsiftError(f"An export needs the name {top}. Rename that {what}.")
+            if top not in wanted and self._folder.info(top):
+                raise self._not_ours(top)
         self._files |= to_write
         if to_write or stale:
-            self._write(_UNFINISHED, self._before.model_copy(update={"files": self._files}))
+            claims = {"files": self._files, "mirrors": self._mirrors}
+            self._write(_UNFINISHED, self._before.model_copy(update=claims))
+            self._write_card(is_finished=False)
             self._folder.delete(MANIFEST)
             self._finished = None
         self._drop_litter()
@@ -167,15 +187,21 @@ class ExportFolder:
             crawlsift_export=1,
             **made_with,
             crawls=sorted([*others, *counts.values()], key=lambda crawl: crawl["crawl"]),
+            mirrors=self._mirrors,
             files=dict(sorted(self._files.items())),
         )
         if any(file.size is None for file in self._files.values()):
             self._write(_UNFINISHED, manifest)  # another crawl's export is still to be finished
         else:
+            self._write_card(is_finished=True)
             if manifest != self._finished:
                 self._write(MANIFEST, manifest)
             self._folder.delete(_UNFINISHED)
         return len(present) - len(left), left
+
+    def _write_card(self, is_finished: bool) -> None:
+        rows = {path: file.rows for path, file in self._files.items()}
+        write_card(self._folder, rows, is_finished)
 
     def _write(self, name: str, manifest: _Manifest) -> None:
         self._folder.write(name, manifest.model_dump_json(indent=1).encode())

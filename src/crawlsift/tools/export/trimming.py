@@ -12,6 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from crawlsift.errors import CrawlsiftError
+from crawlsift.formats.columns import locate, resolve
 from crawlsift.lake.columns import StoredColumns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Trim
@@ -74,12 +75,17 @@ class CrawlCuts:
         rows, gone, is_blank = (table[name].to_numpy() for name in ("row", "bytes", "blank"))
         return Spans(rows, array_of(table, "stays"), gone, is_blank)
 
-    def leave_out_blank(self, file: str, keep: NDArray[np.bool_]) -> tuple[Counter[str], str]:
-        """Change `keep`. Gives the counts of what goes, and a checksum of the cuts, if any."""
+    def count(
+        self, file: str, keep: NDArray[np.bool_], with_blank: bool
+    ) -> tuple[Counter[str], str]:
+        """The counts of what goes, and a checksum of the cuts, if any.
+
+        Unless `with_blank`, the rows that are left blank are taken out of `keep`.
+        """
         if (spans := self.of(file)) is None:
             return Counter(trimmed=0, trimmed_bytes=0, left_blank=0), ""
         spans = spans.among(keep)
-        keep[spans.rows[spans.is_blank]] = False
+        keep[spans.rows[spans.is_blank]] = with_blank
         gone, blank = int(spans.bytes.sum()), int(spans.is_blank.sum())
         counts = Counter(trimmed=len(spans.rows), trimmed_bytes=gone, left_blank=blank)
         return counts, spans.checksum()
@@ -109,6 +115,11 @@ class CrawlCuts:
             else:
                 texts = batch["text"].take(rows)
                 yield self._cut_in_columns(file, columns.to_source(batch), texts, rows, stays)
+
+    def text_columns(self, schema: pa.Schema) -> list[int]:
+        """The places of the top-level columns in which cuts are made."""
+        places = (locate(schema, name) for name in resolve(schema, self.options).text)
+        return sorted({schema.get_field_index(place.fields[0].name) for place in places if place})
 
     def _cut_in_columns(
         self,

@@ -1,0 +1,131 @@
+import shlex
+from typing import Annotated, Any
+
+import typer
+
+import crawlsift
+from crawlsift.cli import options
+from crawlsift.cli.output import (
+    complain,
+    in_bytes,
+    plural,
+    print_counts,
+    print_json,
+    progress_bars,
+    say,
+)
+from crawlsift.cli.summary import COUNTS, print_trimmed, warn_of_stale_files
+from crawlsift.errors import UsageError
+
+PANEL = options.CLEAN
+
+
+def dedupe(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE", help="A folder of shards, or one file. Of several, the first wins."
+        ),
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="OUT", help="A folder or s3:// URL.")
+    ],
+    dropped: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Write the removed rows there, with their witnesses."),
+    ] = None,
+    lake: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Keep a lake, for explain and report.")
+    ] = None,
+    preset: options.Preset = None,
+    assignments: options.Assignments = None,
+    format: Annotated[str, options.OutputFormat] = "same",
+    compression: options.Compression = None,
+    rows: options.Rows = "kept",
+    annotate: options.Annotate = False,
+    columns: options.Columns = None,
+    text_columns: options.TextColumns = None,
+    id_column: options.IdColumn = None,
+    url_column: options.UrlColumn = None,
+    include: options.Include = None,
+    max_document_bytes: options.MaxDocumentBytes = None,
+    on_bad_file: options.OnBadFile = None,
+    input_format: Annotated[str | None, options.input_format("--input-format")] = None,
+    no_header: options.NoHeader = None,
+    roles: options.Roles = None,
+    threads: options.Threads = None,
+    memory: options.Memory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a folder again without its duplicates: the same paths, formats and columns.
+
+    Example: `crawlsift dedupe crawl -o clean --preset web`
+    """
+    if format.strip().lower() in ("text", "txt"):  # which only text files can be written as
+        input_format, format = input_format or format, "same"
+    reading = {
+        "text_columns": text_columns or None,
+        "id_column": id_column,
+        "url_column": url_column,
+        "include": include,
+        "max_document_bytes": max_document_bytes,
+        "on_bad_file": on_bad_file,
+        "format": input_format,
+        "no_header": no_header,
+        "roles": ",".join(roles) if roles else None,
+    }
+    reading = {name: value for name, value in reading.items() if value is not None}
+    settings = options.parse_assignments(assignments)
+    if twice := reading.keys() & settings.keys():
+        raise UsageError(f"The setting {min(twice)} is given twice: by its option and by --set.")
+    with progress_bars() as progress:
+        result = crawlsift.dedupe(
+            sources,
+            output=output,
+            dropped=dropped,
+            lake=lake,
+            format=format,
+            compression=compression,
+            rows=rows,
+            annotate=annotate,
+            columns=columns,
+            preset=preset,
+            settings=settings | reading,
+            threads=threads,
+            memory=memory,
+            progress=progress,
+        )
+    for warning in result["warnings"]:
+        complain("Warning", warning)
+    for each in filter(None, [result, result["dropped"]]):
+        warn_of_stale_files(each)
+    if as_json:
+        print_json(result)
+    else:
+        _print_summary(result)
+
+
+def _print_summary(result: dict[str, Any]) -> None:
+    crawls = result["crawls"]
+    print_counts(crawls, COUNTS, "source")
+    print_trimmed(crawls)
+    files = sum(crawl["files"] for crawl in crawls)
+    say(f"In:      {_amount(crawls, 'documents', files, result['source_size'])}")
+    for label, each in (("Out:", result), ("Dropped:", result["dropped"])):
+        if each:
+            files = each["written"] + each["unchanged"]
+            amount = _amount(each["crawls"], "exported", files, each["size"])
+            say(f"{label:<9}{amount}, in {each['out']}")
+    say(f"Done in {result['elapsed']:.1f} s.")
+    for advice in result["advice"]:
+        say(advice)
+    if rejected := sum(crawl["rejected"] for crawl in crawls):
+        more = "" if result["dropped"] else " --dropped DIR keeps them."
+        if result["lake"]:
+            more = f' See why: crawlsift sql {shlex.quote(result["lake"])} "FROM rejected"'
+        say(f"{plural(rejected, 'row')} rejected, such as {result['rejected_for']}.{more}")
+
+
+def _amount(crawls: list[dict[str, Any]], counted: str, files: int, size: int) -> str:
+    documents = plural(sum(crawl[counted] for crawl in crawls), "document")
+    return f"{documents} in {plural(files, 'file')} of {in_bytes(size)}"

@@ -1,0 +1,212 @@
+"""Deduplicate folders or files into another folder: an ingest, and an export that mirrors them."""
+
+import glob
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from crawlsift.engine.run import Run
+from crawlsift.errors import BadFileError, CrawlError, CrawlsiftError, UsageError
+from crawlsift.formats.crawl import check_name, list_crawl, name_of
+from crawlsift.formats.listing import Listing, file_type, given_type
+from crawlsift.formats.options import ReadOptions
+from crawlsift.formats.shard import open_shard
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import fingerprint
+from crawlsift.lake.results import Recipes
+from crawlsift.lake.rows import batches_of
+from crawlsift.operations.passing_lake import passing_lake
+from crawlsift.operations.summary import summary
+from crawlsift.settings import Settings
+from crawlsift.stages.ingest.plan import Request
+from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.storage.folder import Folder, Location
+from crawlsift.storage.opening import open_folder
+from crawlsift.tools.export.files import require_columns
+from crawlsift.tools.export.job import plan_export
+from crawlsift.tools.export.manifest import ExportFolder
+from crawlsift.tools.export.naming import paths_of, style_of, type_of
+from crawlsift.tools.export.options import ExportOptions
+from crawlsift.tools.export.stages import Export
+
+
+class _Source(NamedTuple):
+    name: str
+    place: Folder
+    root: Folder
+    listing: Listing
+
+    @property
+    def paths(self) -> list[str]:
+        return [shard.path for shard in self.listing.shards]
+
+
+def dedupe_files(
+    locations: Sequence[Location],
+    output: Location,
+    dropped: Location | None,
+    lake: Location | None,
+    options: ExportOptions,
+    changes: dict[str, Any],
+    running: Mapping[str, Any],
+) -> dict[str, Any]:
+    """What can be refused is refused before any document is read."""
+    started = time.perf_counter()
+    places = list(map(open_folder, locations))
+    given = {"OUT": output, "--dropped": dropped, "--lake": lake}
+    folders = {role: open_folder(where) for role, where in given.items() if where is not None}
+    _require_apart(places, folders)
+    names = _names(places)
+    if len(names) > 1 and not changes.keys() & {"priority", "order"}:
+        changes = changes | {"priority": list(map(glob.escape, names))}
+    kept = Lake(folders["--lake"]) if "--lake" in folders else None
+    settings = kept.settings_with(changes) if kept else Settings().changed(changes)
+    reading = Recipes(settings).options
+    given_type(reading.format)
+    sources = [
+        _Source(name, place, *_listed(place, reading))
+        for name, place in zip(names, places, strict=True)
+    ]
+    outputs = _outputs(folders, options, places)
+    for folder, own in outputs:
+        _require_room(folder, own, sources, reading)
+    if options.columns:
+        require_columns(options.columns, _schemas(sources, reading))
+    converts = any(
+        style_of(path, reading, own).format != type_of(path, reading).format
+        for _, own in outputs
+        for source in sources
+        for path in source.paths
+    )
+    opening: AbstractContextManager[Lake] = (
+        nullcontext(_set_up(kept, changes, names))
+        if kept
+        else passing_lake(changes, needs_copy=converts or settings.trim != "none")
+    )
+    with opening as opened:
+        run = Run(opened, **running)
+        work = bring_up_to_date(run, [Request(s.name, s.place.url) for s in sources])
+        if work.failed:
+            faults = (f"{name} failed: {why}" for name, why in work.failed.items())
+            raise CrawlsiftError(_in_our_words("\n".join(faults)))
+        exports = [Export(run, plan_export(run, folder.url, own)) for folder, own in outputs]
+        with run.timed("export"):
+            result, *others = Export.together(exports)
+        ingested = summary(run, work, started)
+        for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
+            crawl |= counts | crawl
+        return result | {
+            "source_size": sum(file.size for source in sources for file in source.listing.shards),
+            "dropped": others[0] if others else None,
+            "lake": opened.folder.url if kept else None,
+            "rejected_for": _first_rejection(opened),
+            **{key: ingested[key] for key in ("advice", "warnings", "seconds", "elapsed")},
+        }
+
+
+def _require_apart(sources: list[Folder], folders: dict[str, Folder]) -> None:
+    places = [*(("the source", source) for source in sources), *folders.items()]
+    real = sorted((f"{place.canonical().rstrip('/')}/", role, place.url) for role, place in places)
+    for (outer, role, url), (inner, other_role, other_url) in pairwise(real):
+        if inner.startswith(outer):
+            how = "is also" if inner == outer else "lies inside"
+            raise UsageError(f"{other_url} ({other_role}) {how} {url} ({role}). Keep them apart.")
+
+
+def _names(sources: list[Folder]) -> list[str]:
+    """Each one's own. Those that share one are told apart by their parents', or else by number."""
+    names = list(map(name_of, sources))
+    for longer in ("{parent}-{name}", "{name}-{number}"):
+        times = Counter(map(str.casefold, names))  # as some disks compare them
+        if len(times) == len(names):
+            break
+        names = [
+            longer.format(parent=source.parent.name, name=name_of(source), number=number)
+            if times[name.casefold()] > 1
+            else name
+            for number, (name, source) in enumerate(zip(names, sources, strict=True), 1)
+        ]
+    try:
+        for name in names:
+            check_name(name)
+    except CrawlError:
+        return [f"source-{number}" for number in range(1, len(names) + 1)]
+    return names if len({*names}) == len(names) else [f"{n}-{s}" for n, s in enumerate(names, 1)]
+
+
+def _listed(source: Folder, reading: ReadOptions) -> tuple[Folder, Listing]:
+    try:
+        return list_crawl(source, reading)
+    except CrawlError as error:
+        raise CrawlsiftError(_in_our_words(str(error))) from None
+
+
+def _in_our_words(message: str) -> str:
+    """To `dedupe`, --format is that of the output."""
+    message = message.replace("every subfolder with --each", "the files that a shell finds")
+    return message.replace(" --format", " --input-format (the setting format)")
+
+
+def _outputs(
+    folders: dict[str, Folder], options: ExportOptions, sources: list[Folder]
+) -> list[tuple[Folder, ExportOptions]]:
+    mirrors = [fingerprint(source.canonical()) for source in sources]
+    outputs = [(folders["OUT"], options.model_copy(update={"mirrors": mirrors}))]
+    if "--dropped" in folders:
+        if options.rows != "kept":
+            raise UsageError("--dropped takes the rows that OUT lacks: leave out --rows.")
+        own = {"mirrors": mirrors, "rows": "dropped", "annotate": True}
+        outputs.append((folders["--dropped"], options.model_copy(update=own)))
+    for folder, _ in outputs:
+        if file_type(folder.name) and not folder.exists() and all(map(Folder.as_file, sources)):
+            raise UsageError(
+                f"{folder.url} would be a folder, in which the file keeps its name. Give a "
+                "folder's name, and choose another format with --format."
+            )
+    return outputs
+
+
+def _require_room(
+    folder: Folder, options: ExportOptions, sources: list[_Source], reading: ReadOptions
+) -> None:
+    """The export asks again, but only once all the work is done."""
+    output = ExportFolder(folder, (), None, options.mirrors)
+    for source in sources:
+        paths = paths_of(source.paths, reading, options)
+        if folder.exists():
+            output.require_known(p if options.is_flat else f"{source.name}/{p}" for p in paths)
+
+
+def _schemas(sources: list[_Source], reading: ReadOptions) -> Iterator[pa.Schema]:
+    for source in sources:
+        for path in source.paths:
+            makeup = source.listing.makeups.get(path)
+            with (
+                suppress(BadFileError),  # which reading it reports, or passes over
+                open_shard(source.root, path, reading, makeup=makeup) as shard,
+            ):
+                yield shard.schema
+
+
+def _set_up(lake: Lake, changes: dict[str, Any], names: list[str]) -> Lake:
+    if lake.exists() and (others := sorted(lake.state().crawls.keys() - {*names})):
+        raise UsageError(
+            f"The lake {lake.folder.url} has other crawls, such as {others[0]}. Give a new folder "
+            "to --lake, or add to that lake with `crawlsift ingest` and then export it."
+        )
+    lake.set_up(changes)
+    return lake
+
+
+def _first_rejection(lake: Lake) -> str | None:
+    for entry in lake.state().published.crawls:
+        for shard in (shard for shard in lake.shards(entry.crawl) if shard.documents.rejected):
+            for batch in batches_of(lake, shard.documents.index, ["reason"]):
+                for reason in batch["reason"].drop_null():
+                    return f"{entry.crawl.name}/{shard.path}: {reason}"
+    return None

@@ -1,0 +1,132 @@
+"""Deduplicate one table in memory, through the same stages on a temporary lake."""
+
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from crawlsift.engine.run import Run
+from crawlsift.errors import CrawlError, UsageError
+from crawlsift.formats.chats import USUAL_CHAT
+from crawlsift.formats.columns import USUAL_TEXT, resolve
+from crawlsift.lake.corpus import Corpus, place_columns
+from crawlsift.lake.results import Recipes
+from crawlsift.lake.rows import read_whole
+from crawlsift.operations.frames import Frame, frame_of
+from crawlsift.operations.passing_lake import passing_lake
+from crawlsift.settings import Settings, sort_terms
+from crawlsift.stages.ingest.plan import Request
+from crawlsift.stages.ingest.shares import unread_warnings
+from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.tools.export.files import documents_of
+from crawlsift.tools.export.trimming import CrawlCuts
+
+_ADDED = pa.schema({"status": pa.string(), "kept_row": pa.int64(), "jaccard": pa.float64()})
+_NAME = "table"
+_SHARD_BYTES = 32_000_000
+
+
+def dedupe_table(
+    table: Any, changes: dict[str, Any], annotate: bool, running: Mapping[str, Any]
+) -> Any:
+    chosen = Settings().changed(changes)
+    frame = frame_of(table)
+    if annotate and (taken := [name for name in frame.names if name.lower() in _ADDED.names]):
+        raise UsageError(
+            f"annotate adds {', '.join(_ADDED.names)}. Rename the column {taken[0]!r}."
+        )
+    needed = _needed_columns(frame, chosen)
+    with (
+        tempfile.TemporaryDirectory(prefix="crawlsift-") as folder,
+        passing_lake(changes, needs_copy=chosen.trim != "none") as lake,
+    ):
+        _write_shards(needed, source := Path(folder, _NAME))
+        run = Run(lake, **running)
+        work = bring_up_to_date(run, [Request(_NAME, str(source))])
+        if work.failed:
+            raise UsageError(work.failed[_NAME])
+        published = lake.state().published
+        fates, reasons = _fates(Corpus.of(lake, published.settings, published.crawls))
+        kept = pc.equal(fates["status"], "kept").to_numpy()
+        if chosen.trim != "none":
+            kept &= ~_make_cuts(run, frame, needed.schema)
+    notes = [*work.warnings, *unread_warnings(entry.crawl for entry in published.crawls)]
+    if len(reasons):
+        notes.append(f"Rejected rows: {len(reasons):,}, such as: {pc.min(reasons)}.")
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return frame.joined(fates) if annotate else frame.filtered(kept)
+
+
+def _fates(corpus: Corpus) -> tuple[pa.Table, pa.ChunkedArray]:
+    """The columns that `annotate` adds, and the reasons for rejections."""
+    if not len(corpus):
+        return _ADDED.empty_table(), pa.chunked_array([], pa.string())
+    columns = ["status", "jaccard", "reason", *place_columns("kept_")]
+    stored = read_whole(corpus.decisions(np.arange(len(corpus)), columns))
+    witnesses = corpus.numbers_in(stored, "kept_")
+    fates = [stored["status"], pa.array(witnesses, mask=witnesses < 0), stored["jaccard"]]
+    return pa.table(fates, schema=_ADDED), stored["reason"].drop_null()
+
+
+def _make_cuts(run: Run, frame: Frame, schema: pa.Schema) -> NDArray[np.bool_]:
+    """Trim the frame's text columns, and say which rows that leaves blank."""
+    published = run.lake.state().published
+    (entry,) = published.crawls
+    assert entry.trim
+    cuts = CrawlCuts(run.lake, published.settings, entry.crawl, entry.trim)
+    batches: list[pa.RecordBatch] = []
+    is_cut, is_blank, first = np.zeros(len(frame), np.bool_), np.zeros(len(frame), np.bool_), 0
+    for shard in run.lake.shards(entry.crawl):
+        every = np.ones(shard.documents.rows, np.bool_)
+        batches += documents_of(run, shard, every, cuts)[1]
+        if spans := cuts.of(shard.path):
+            is_cut[first + spans.rows], is_blank[first + spans.rows] = True, spans.is_blank
+        first += len(every)
+    if is_cut.any():
+        trimmed = pa.Table.from_batches(batches)
+        for at in cuts.text_columns(schema):
+            frame.replace(at, trimmed.column(at), np.flatnonzero(is_cut))
+    return is_blank
+
+
+def _needed_columns(frame: Frame, settings: Settings) -> pa.Table:
+    """The columns that the settings name, and the others' names only, for messages to list."""
+    has_text = any(name.strip().casefold() in USUAL_TEXT for name in frame.names)
+    usual = USUAL_TEXT if has_text else USUAL_CHAT
+    paths = [*(settings.text_columns or usual), *(n for n, _ in sort_terms(settings.keep))]
+    heads = [f"{path.strip().casefold()}." for path in paths]
+    columns = [
+        frame.column(at)
+        if any(head.startswith(f"{name.strip().casefold()}.") for head in heads)
+        else pa.nulls(len(frame))
+        for at, name in enumerate(frame.names)
+    ]
+    table = pa.table(columns, names=frame.names)
+    try:
+        resolve(table.schema, Recipes(settings).options)
+    except CrawlError as error:
+        cause = str(error).replace("--text-column (the setting text_columns)", "text_columns=")
+        raise UsageError(f"In the table, {cause}") from None
+    return table
+
+
+def _write_shards(table: pa.Table, folder: Path) -> None:
+    """Several, since threads take a shard each."""
+    folder.mkdir()
+    rows = max(len(table) * _SHARD_BYTES // max(table.nbytes, 1), 1)
+    for first in range(0, max(len(table), 1), rows):
+        pq.write_table(
+            table.slice(first, rows),
+            folder / f"{first:012d}.parquet",
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+        )

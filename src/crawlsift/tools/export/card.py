@@ -1,0 +1,70 @@
+"""The dataset card, by which Hugging Face's `datasets.load_dataset` knows the data files."""
+
+import glob
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+import xxhash
+
+from crawlsift.formats.listing import file_type, strip_codec
+from crawlsift.storage.folder import Folder
+
+_README = "README.md"
+# Arrow, pandas and Spark take every file of a folder for data, unless its name starts with . or _.
+_HIDDEN = ".huggingface.yaml"
+_SEAL = "# Written by crawlsift, which leaves it alone once it is edited: {}\n"
+_SEALED = re.compile(_SEAL.format("(?P<checksum>[0-9a-f]{16})").encode())
+_LONGEST_CARD = 256_000_000
+_UNFINISHED = "This export is not finished. Run it again."
+
+
+def write_card(folder: Folder, files: Mapping[str, int], is_finished: bool) -> None:
+    """`files` has the rows of each. Until `is_finished`, the card makes loading fail."""
+    cards = {name: _card_at(folder, name) for name in (_README, _HIDDEN)}
+    formats = {path: _format_of(path) for path in files}
+    # One builder reads all the files of a data set.
+    usual = next(iter(Counter(filter(None, formats.values())).most_common()), ("", 0))[0]
+    name = _HIDDEN if {"parquet", "arrow"} & {*formats.values()} else _README
+    if not usual or b"" in cards.values() or not files.keys().isdisjoint(cards):
+        name = ""
+    for other, card in cards.items():
+        if card and other != name:
+            folder.delete(other)
+    if name:
+        listed = [path for path in files if formats[path] == usual]
+        listed = [path for path in listed if files[path]] or listed  # an empty one is refused
+        card = _card(name, listed if is_finished else [_UNFINISHED], usual)
+        if card != cards[name]:
+            folder.write(name, card)
+
+
+def _format_of(path: str) -> str | None:
+    kind = file_type(path)
+    return kind.format if kind else "text" if strip_codec(path).endswith(".txt") else None
+
+
+def _card_at(folder: Folder, name: str) -> bytes | None:
+    """None if there is none, and empty if it is the user's."""
+    if not (info := folder.info(name)):
+        return None
+    card = folder.read(name) if info.size < _LONGEST_CARD else b""
+    seal = _SEALED.search(card)
+    is_ours = seal and seal["checksum"].decode() == xxhash.xxh3_64_hexdigest(_SEALED.sub(b"", card))
+    return card if is_ours else b""
+
+
+def _card(name: str, paths: Collection[str], format: str) -> bytes:
+    lines = ["configs:", "- config_name: default"]
+    lines += ["  sample_by: document"] * (format == "text")
+    lines += ["  data_files:", "  - split: train", "    path:"]
+    lines += [
+        f"    - {json.dumps(glob.escape(path), ensure_ascii=False)}" for path in sorted(paths)
+    ]
+    head, tail = "".join(f"{line}\n" for line in lines), ""
+    if name == _README:
+        head = f"---\n{head}"
+        tail = "---\n\nExported by crawlsift. `_manifest.json` has the settings and the counts.\n"
+    seal = _SEAL.format(xxhash.xxh3_64_hexdigest(f"{head}{tail}".encode()))
+    return f"{head}{seal}{tail}".encode()
