@@ -21,6 +21,8 @@ from crawlsift.lake.manifests import ManifestError
 from crawlsift.lake.records import State
 from crawlsift.lake.results import held_by
 from crawlsift.lake.superseded import Superseded, note, superseded
+from crawlsift.lake.sweeping import COPIES, LINES, Sweep
+from crawlsift.lake.takedown import SWEPT
 from crawlsift.storage.folder import FileInfo
 
 _BLOB = re.compile(rf"{layout.DATA}/[a-z_]+/{HEX}(?:\.[0-9]+)?\.[a-z]+")
@@ -35,6 +37,7 @@ class _Garbage:
     stored: set[str] = field(default_factory=set)
     spared: Superseded | None = None
     """What stays for readers, if anything does."""
+    sweep: Sweep | None = None
 
 
 def clean_up(lake: Lake, state: State, grace_hours: float, *, is_pending: bool) -> None:
@@ -57,6 +60,8 @@ def clean_up(lake: Lake, state: State, grace_hours: float, *, is_pending: bool) 
                         under_way.remove(path)
         if garbage.spared:
             note(lake, garbage.spared)
+        if garbage.sweep:
+            garbage.sweep.finish()
 
 
 class _Survey:
@@ -77,19 +82,27 @@ class _Survey:
         files = {file.path: file.modified for file in listed}
         claimed = claims(lake.folder)
         state = lake.state()  # after the claims, since each is lifted after its commit
-        jobs = jobs_in(listed)
+        sweep = Sweep(lake, state) if state.takedown else None
+        jobs = sweep.end_outdated(jobs_in(listed)) if sweep else jobs_in(listed)
         # What was made since a job began may be that job's, though nothing names it yet.
         horizon = min((job.began for job in jobs if not job.is_silent), default=math.inf)
 
         numbers = {path: n for path in files if (n := layout.manifest_number(path))}
         # Readers could open earlier states until this one was settled.
         spares = (n for path, n in numbers.items() if path == layout.spare(n))
-        settled = (n for n in spares if files[layout.spare(n)] <= self._expiry)
+        expiry = math.inf if sweep and sweep.is_unfinished else self._expiry
+        settled = (n for n in spares if files[layout.spare(n)] <= expiry)
         oldest_open = min(max(settled, default=0), state.number)
         garbage = _Garbage(sorted(path for path, n in numbers.items() if n < oldest_open))
+        if sweep:
+            sweep.opened_from(oldest_open)
+            garbage.sweep = sweep
+        elif SWEPT in files:
+            garbage.notes.append(SWEPT)
 
         stored = set(filter(_BLOB.fullmatch, files))
-        unused = stored - lake.files_of(state)
+        unnamed = stored - lake.files_of(state)
+        unused = set(unnamed)
         for path, number, paths in claimed:
             if number <= state.number:
                 garbage.notes.append(path)
@@ -102,7 +115,11 @@ class _Survey:
                 if results is not None and (receipt[1] in results or is_old):
                     garbage.notes.append(path)
                 elif unused:
-                    unused -= self._named_in(path)
+                    named = self._named_in(path)
+                    if sweep and sweep.is_outdated(named, unnamed):
+                        garbage.notes.append(path)
+                    else:
+                        unused -= named
         if unused:
             there = lake.manifests.numbers()
             earlier = superseded(lake, state, there, oldest_open)
@@ -110,6 +127,8 @@ class _Survey:
             is_open = {path for path, n in earlier.last_named.items() if n >= oldest_open}
             garbage.spared = earlier if is_open else None
             young = {path for path in unused if files[path] >= horizon}
+            if sweep and sweep.is_last:  # a job that has been ended may have made them
+                young = {path for path in young if not path.startswith((COPIES, LINES))}
             garbage.stored = unused - is_open - (young - self._committed)
             for number in (n for n in there if n > state.number and garbage.stored):
                 if later := lake.manifests.at(number):

@@ -87,6 +87,7 @@ def standing(lake: Lake, state: State | None = None, settings: Settings | None =
         crawl.name
         for crawl in crawls
         if recipes.as_read_in(crawl.made) != crawl.made
+        or crawl.rules != state.rules
         # Stamps take a while to work out, so a crawl with no settings of its own shares them.
         or (
             (crawl.overrides or not recipes.is_read(crawl.made))

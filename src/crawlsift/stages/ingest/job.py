@@ -14,6 +14,7 @@ from crawlsift.lake.records import (
     Record,
     Signatures,
     StoredSettings,
+    Takedown,
     Templates,
     Traits,
 )
@@ -33,6 +34,8 @@ class PlannedShard(Record):
     stamp: str
     must_read: bool
     """Whether the source may differ from `documents`."""
+    must_erase: bool = False
+    """Whether the files of `documents` hold rows that are to be forgotten."""
     makeup: Makeup | None = None
     documents: Documents | None = None
     templates: Templates | None = None
@@ -44,11 +47,12 @@ class PlannedShard(Record):
     """Whether it has every result that the settings call for, so that no task need see it."""
 
     def with_copy(self, documents: Documents) -> "PlannedShard":
-        return self.model_copy(update={"documents": documents, "must_read": False, "makeup": None})
+        done = {"must_read": False, "must_erase": False, "makeup": None}
+        return self.model_copy(update={"documents": documents} | done)
 
     def lacks(self, result: Result, recipes: Recipes, content: str | None) -> bool:
         held = getattr(self, result.name)
-        if self.must_read or not (self.documents and held):
+        if self.must_read or self.must_erase or not (self.documents and held):
             return True
         return bool(held.fingerprint != recipes.of_shard(result, self.documents, content))
 
@@ -90,6 +94,8 @@ class IngestJob(CrawlJob):
     keep_missing: bool = False
     revive: bool = True
     redo: bool = False
+    takedown: Takedown | None = None
+    unrestored: list[str] = []
 
     @cached_property
     def recipes(self) -> Recipes:

@@ -21,7 +21,9 @@ from crawlsift.lake.layout import checksum_of
 from crawlsift.lake.records import Documents, fingerprint
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.ingest.index import INDEX, Contents, index_of
+from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
+from crawlsift.stages.ingest.erase import erase_copy, honours_rules, without_forgotten
+from crawlsift.stages.ingest.index import Contents, index_of
 from crawlsift.stages.ingest.job import BatchResult, IngestJob, PlannedShard, Skipped
 from crawlsift.stages.ingest.packed_copies import copy_tiny_shards
 from crawlsift.storage.folder import Folder
@@ -116,6 +118,8 @@ def normalize_shard(
     consume: Consumer = _drain,
 ) -> PlannedShard:
     """If the shard has to be copied, `consume` is called, and must read its texts to the end."""
+    if planned.must_erase:
+        planned = erase_copy(run, job, planned)
     if not planned.must_read:
         return planned
     root = open_folder(job.root)
@@ -161,7 +165,7 @@ def _documents(
     if before and before.fingerprint == recipe:
         return before
     documents = None if job.redo else run.lake.recall(recipe, Documents)
-    if documents is None:
+    if documents is None or not honours_rules(run, job, documents):
         with _opened(run, job, root, planned) as shard:
             documents = _copy(run, job, planned, shard, recipe, consume)
         _require_unchanged(root, planned)
@@ -177,38 +181,29 @@ def _copy(
 ) -> Documents:
     columns = StoredColumns.choose(shard.schema, shard.read_from)
     schema, path = columns.schema, planned.path
-    rows = rejected = 0
+    rows = rejected = forgotten = 0
     contents = Contents()
 
     def copied(copy: pq.ParquetWriter, index: GroupedWriter) -> Iterator[pa.Array]:
-        nonlocal rows, rejected
+        nonlocal rows, rejected, forgotten
         for batch in shard.batches():
             run.checkpoint()
             if not len(batch.text):
                 continue
             arrays = columns.to_stored(batch.source, [batch.id, batch.url, batch.text])
             stored = pa.RecordBatch.from_arrays(arrays, schema=schema)
+            stored, indexed, gone = without_forgotten(run, job, stored, index_of(batch))
             groups = math.ceil(stored.nbytes / row_group_bytes(planned.size)) or 1
             copy.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
-            index.write(contents.including(index_of(batch)))
+            index.write(contents.including(indexed))
             rows += len(stored)
-            rejected += len(stored) - batch.reason.null_count
-            yield batch.text
+            rejected += len(stored) - indexed["reason"].null_count
+            forgotten += int(gone.sum())
+            yield stored["text"]
 
     folder = run.lake.folder
     with folder.staging() as copy_path, folder.staging() as index_path:
-        with (
-            pq.ParquetWriter(
-                copy_path,
-                schema,
-                compression="zstd",
-                compression_level=1,
-                use_dictionary=False,
-                write_statistics=False,
-                write_page_checksum=True,
-            ) as copy,
-            GroupedWriter(index_path, INDEX, rows=4096) as index,
-        ):
+        with copy_writer(copy_path, schema) as copy, index_writer(index_path) as index:
             consume(copied(copy, index))
         return Documents(
             fingerprint=recipe,
@@ -218,5 +213,6 @@ def _copy(
             index=run.lake.store(index_path, "index"),
             rows=rows,
             rejected=rejected,
+            forgotten=forgotten,
             columns=encode_schema(columns.others),
         )

@@ -22,6 +22,7 @@ from crawlsift.formats.shard import Batch, Shard, open_shard
 from crawlsift.lake.columns import StoredColumns, encode_schema
 from crawlsift.lake.packs import store_pack
 from crawlsift.lake.records import Documents, fingerprint
+from crawlsift.stages.ingest.erase import erase_packs, without_forgotten
 from crawlsift.stages.ingest.index import digests_of_each, index_of
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 from crawlsift.storage.opening import open_folder
@@ -51,7 +52,11 @@ class _Pack:
 
 
 def copy_tiny_shards(run: Run, job: IngestJob, numbers: list[int]) -> dict[int, PlannedShard]:
-    """Those of the shards that it has copied."""
+    """Those of the shards that it has copied: from their sources, or to erase rows of a pack."""
+    return erase_packs(run, job, numbers) | _read_into_packs(run, job, numbers)
+
+
+def _read_into_packs(run: Run, job: IngestJob, numbers: list[int]) -> dict[int, PlannedShard]:
     tiny = [number for number in numbers if _is_to_be_packed(job.shards[number])]
     # By the whole crawl, so that the size of a batch makes no difference.
     if not tiny or sum(shard.size <= _TINY_SOURCE_BYTES for shard in job.shards) < MANY_SHARDS:
@@ -113,7 +118,10 @@ class _Packer:
         columns = StoredColumns.choose(pack.first.schema, pack.first.read_from)
         schema, others = columns.schema, encode_schema(columns.others)
         sizes = [len(member.chunk.source) for member in members]
-        index, paths = index_of(batch), [member.planned.path for member in members]
+        arrays = columns.to_stored(batch.source, [batch.id, batch.url, batch.text])
+        stored = pa.RecordBatch.from_arrays(arrays, schema=schema)
+        stored, index, gone = without_forgotten(self._run, self._job, stored, index_of(batch))
+        paths = [member.planned.path for member in members]
         digests = digests_of_each(index, sizes)
         contents = [fingerprint("rows", *each) for each in zip(paths, digests, strict=True)]
         kind = encode_schema(schema)
@@ -121,11 +129,13 @@ class _Packer:
             xxhash.xxh3_128_hexdigest(f"{kind}{own}".encode() + member.chunk.source.serialize())
             for member, own in zip(members, contents, strict=True)
         ]
-        arrays = columns.to_stored(batch.source, [batch.id, batch.url, batch.text])
-        files = store_pack(lake, "documents", pa.table(arrays, schema=schema), sizes, checksums)
+        files = store_pack(lake, "documents", pa.table(stored), sizes, checksums)
         indexes = store_pack(lake, "index", pa.table(index), sizes)
-        is_rejected = batch.reason.is_valid().to_numpy(zero_copy_only=False)
-        rejected = np.add.reduceat(is_rejected, np.cumsum(sizes) - sizes, dtype=int).tolist()
+        is_rejected = index["reason"].is_valid().to_numpy(zero_copy_only=False)
+        rejected, forgotten = (
+            np.add.reduceat(flags, np.cumsum(sizes) - sizes, dtype=int).tolist()
+            for flags in (is_rejected, gone)
+        )
         for at, member in enumerate(members):
             documents = Documents(
                 fingerprint=member.recipe,
@@ -135,6 +145,7 @@ class _Packer:
                 index=indexes[at],
                 rows=sizes[at],
                 rejected=rejected[at],
+                forgotten=forgotten[at],
                 columns=others,
             )
             self.copied[member.number] = member.planned.with_copy(documents)

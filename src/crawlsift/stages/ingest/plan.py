@@ -1,11 +1,13 @@
 """Plan: compare sources and settings with the lake, and say which shards need what."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from crawlsift.errors import CrawlError, DamageError, StorageError, UsageError
+from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl
 from crawlsift.formats.listing import is_shard, reader_of
 from crawlsift.formats.options import ReadOptions
@@ -18,6 +20,8 @@ from crawlsift.stages.ingest.batching import Batching as Batching
 from crawlsift.stages.ingest.batching import in_batches
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard, Skipped, skipped_in
 from crawlsift.stages.ingest.missing import gone_shards, require_text_files
+from crawlsift.stages.ingest.names import Sources, misordered
+from crawlsift.stages.ingest.takedown import Due, due_in
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 
@@ -67,6 +71,8 @@ def plan(
         if request.revive or request.name not in planner.state.removed:
             planner.take(request)
     taken = {job.name for job in planner.result.jobs}
+    known = planner.state.crawls.keys()
+    planner.result.warnings += misordered(settings, known, taken - known)
     for crawl in planner.state.by_name():
         if crawl.name not in taken:
             planner.read_again_if_stale(crawl)
@@ -107,6 +113,17 @@ class _Planner:
         self.result = Plan(warnings=settings.warnings())
         self._settled: set[str] = set()
         self._recipes: dict[str, Recipes] = {}
+        self._due: dict[str, Due] = {}
+
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.state.by_name())
+
+    def _due_in(self, crawl: Crawl) -> Due:
+        if crawl.name not in self._due:
+            sound = (shard for shard in self._shards(crawl) if self.is_sound(shard.documents))
+            self._due[crawl.name] = due_in(self.lake, self.state, crawl, sound)
+        return self._due[crawl.name]
 
     def _recipes_of(self, crawl: Crawl) -> Recipes:
         """Stamps take a while to work out, and most crawls have the same."""
@@ -132,17 +149,18 @@ class _Planner:
                     self.result.errors.setdefault(crawl.name, str(error))
         elif self._may_read_better(crawl):
             self.take(_again(crawl))
+        elif _is_any_there(crawl, self._due_in(crawl).restore):
+            try:
+                self._take(_again(crawl))
+            except CrawlError as error:
+                self.result.warnings.append(f"Rows of {crawl.name} stay forgotten for now. {error}")
 
     def _may_read_better(self, crawl: Crawl) -> bool:
         """Whether a file is still there that another reader read, or a passing fault withheld."""
         options = self._recipes_of(crawl).options
         paths = {s.path for s in self._shards(crawl) if _has_new_reader(s, options)}
         paths |= {p for p, why in skipped_in(crawl).items() if not _stands(why, p, options)}
-        with suppress(OSError, StorageError, UsageError):  # a source out of reach is not there
-            if paths:
-                source = open_folder(crawl.source)
-                return bool(source.as_file()) or any(file.path in paths for file in source.walk())
-        return False
+        return _is_any_there(crawl, {path for path in paths if not is_bundle(path)})
 
     def _take(self, request: Request) -> None:
         check_name(request.name)
@@ -158,7 +176,10 @@ class _Planner:
         root, listing = list_crawl(source, options)
         if listing.unknown:
             self.result.warnings.append(f"{request.name}: not shards: {_some(listing.unknown)}")
+        if not known:
+            self.result.warnings += self._sources.twice(request.name, source.url, overrides)
 
+        due = self._due_in(known) if known else Due()
         before = {shard.path: shard for shard in self._shards(known)} if known else {}
         if known and request.keep_missing and not before and len(listing.shards) < known.files:
             raise CrawlError(
@@ -176,8 +197,8 @@ class _Planner:
                 skipped[file.path] = why
                 continue
             planned = PlannedShard(path=file.path, size=file.size, stamp=file.stamp, must_read=True)
-            if old and not request.redo:
-                reused = self._reuse(old, recipes)
+            if old and not request.redo and file.path not in due.restore:
+                reused = self._reuse(old, recipes, due)
                 must_read = reused.must_read or not trusted or old.stamp != file.stamp
                 must_read |= _has_new_reader(old, options)
                 planned = reused.model_copy(
@@ -186,11 +207,11 @@ class _Planner:
             if planned.must_read and (makeup := listing.makeups.get(file.path)):
                 planned = planned.model_copy(update={"makeup": makeup})
             shards.append(planned)
-        if request.keep_missing and (gone := gone_shards(root, listing, before)):
+        if gone := gone_shards(root, listing, before) if request.keep_missing else []:
             self.result.warnings.append(
                 f"{request.name}: gone from the source, but kept in the lake: {_some(gone)}"
             )
-            shards += [self._reuse(before.pop(path), recipes) for path in gone]
+            shards += [self._reuse(before.pop(path), recipes, due) for path in gone]
 
         job = IngestJob(
             name=request.name,
@@ -206,6 +227,8 @@ class _Planner:
             keep_missing=request.keep_missing,
             revive=request.revive,
             redo=request.redo,
+            takedown=self.state.takedown,
+            unrestored=[path for path in gone if path in due.restore],
         )
         reads = any(shard.must_read for shard in shards)
         same_files = known and not before and skipped == passed_over
@@ -216,14 +239,15 @@ class _Planner:
                 self._settled.add(request.name)
 
     def refresh(self, crawl: Crawl) -> None:
-        """Sign the lake's copy again if the settings have changed, and rebuild what is damaged."""
+        """Sign the lake's copy again if settings or rules changed, and rebuild what is damaged."""
         recipes = self._recipes_of(crawl)
         made = recipes.as_read_in(crawl.made)
         damaged = self._is_damaged(crawl)
         fine = crawl.made == made and not damaged and crawl.name not in self.state.failures
-        if fine or crawl.name in self._settled:
+        if (fine and crawl.rules == self.state.rules) or crawl.name in self._settled:
             return
-        shards = [self._reuse(shard, recipes) for shard in self._shards(crawl)]
+        due = self._due_in(crawl)
+        shards = [self._reuse(shard, recipes, due) for shard in self._shards(crawl)]
         if not shards or any(shard.must_read for shard in shards):
             try:
                 self._take(_again(crawl))
@@ -245,6 +269,8 @@ class _Planner:
                 batches=[],
                 skipped=skipped_in(crawl),
                 refreshes=of_version(crawl),
+                takedown=self.state.takedown,
+                unrestored=sorted(due.restore),
             )
         )
 
@@ -258,7 +284,7 @@ class _Planner:
         shards = self._shards(crawl)
         return not shards or not all(map(self.is_sound, [crawl, *shards]))
 
-    def _reuse(self, shard: Shard, recipes: Recipes) -> PlannedShard:
+    def _reuse(self, shard: Shard, recipes: Recipes, due: Due) -> PlannedShard:
         """The shard with its sound results, up to date or not."""
         held = {
             name: getattr(shard, name) for name in (r.name for r in recipes.on if r.per == "shard")
@@ -266,12 +292,27 @@ class _Planner:
         sound = {name: each for name, each in held.items() if each and self.is_sound(each)}
         must_read = "documents" not in sound
         return PlannedShard(
-            path=shard.path, size=shard.size, stamp=shard.stamp, must_read=must_read, **sound
+            path=shard.path,
+            size=shard.size,
+            stamp=shard.stamp,
+            must_read=must_read,
+            must_erase=shard.path in due.erase,
+            **sound,
         )
 
 
 def _again(crawl: Crawl) -> Request:
     return Request(crawl.name, crawl.source, keep_missing=True, revive=False)
+
+
+def _is_any_there(crawl: Crawl, paths: Collection[str]) -> bool:
+    """A bundle has no file of its own, and any of the source's may be in it."""
+    with suppress(OSError, StorageError, UsageError):  # a source out of reach is not there
+        if paths:
+            source, is_bundled = open_folder(crawl.source), any(map(is_bundle, paths))
+            there = (is_bundled or file.path in paths for file in source.walk())
+            return bool(source.as_file()) or any(there)
+    return False
 
 
 def _has_new_reader(shard: Shard, options: ReadOptions) -> bool:
@@ -286,7 +327,7 @@ def _stands(skipped: Skipped, path: str, options: ReadOptions) -> bool:
 def _judged(job: IngestJob) -> IngestJob:
     """The job with a note of which shards need work, and whether lines are to be counted."""
     recipes = job.recipes
-    copies = [shard.documents for shard in job.shards if shard.documents and not shard.must_read]
+    copies = [s.documents for s in job.shards if s.documents and not (s.must_read or s.must_erase)]
     content = of_content(copies) if len(copies) == len(job.shards) else None
     lacking = [
         {r.name for r in recipes.of_a_shard if s.lacks(r, recipes, content)} for s in job.shards

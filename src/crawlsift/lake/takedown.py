@@ -1,0 +1,102 @@
+"""The rules of `forget` in a lake, and how far they have been carried out.
+
+A takedown has three steps, and any run that writes finishes what a stopped one has left:
+
+    commit   the manifest names the new rules, with a new stamp; no job of another is admitted
+    erase    each crawl of another stamp is held against the rules, and is unsigned until then
+    sweep    cleaning deletes all that may still hold the text (`sweeping.py`), and notes the stamp
+"""
+
+import io
+from collections.abc import Iterable
+from contextlib import suppress
+from operator import attrgetter
+
+from crawlsift.errors import CrawlsiftError, DamageError
+from crawlsift.lake import layout
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import Record, State, Takedown, fingerprint
+from crawlsift.lake.rules import Rule
+from crawlsift.storage.local import checksum
+
+SWEPT = f"{layout.CLEANING}/swept.txt"
+_KINDS = ("rules", "rules_spare")
+
+
+class _Rules(Record):
+    rules: list[Rule]
+
+
+def rules_of(lake: Lake, takedown: Takedown | None) -> list[Rule]:
+    return _Rules.model_validate_json(_read(lake, takedown)).rules if takedown else []
+
+
+def _read(lake: Lake, takedown: Takedown) -> bytes:
+    for copy in takedown.copies:
+        with suppress(FileNotFoundError):
+            data = lake.folder.read(copy.path)
+            if checksum(io.BytesIO(data)) == layout.checksum_of(copy.path):
+                return data
+    require_rules(lake.state(), takedown)  # or else they were merely superseded
+    paths = " and ".join(f"{lake.folder.url}/{copy.path}" for copy in takedown.copies)
+    raise CrawlsiftError(
+        f"The rules of `forget` are lost: {paths} are missing or damaged. Restore either. Until "
+        "then no source is read, since it could bring forgotten text back."
+    )
+
+
+def with_rules(lake: Lake, state: State, rules: Iterable[Rule]) -> State:
+    """For a commit. It is `state` itself if that has these rules."""
+    listed, takedown = _Rules(rules=sorted(rules, key=attrgetter("key"))), None
+    if listed.rules == rules_of(lake, state.takedown):
+        return state
+    if listed.rules:
+        copies, data = [], listed.model_dump_json(exclude_defaults=True).encode()
+        for kind in _KINDS:
+            with lake.folder.staging() as staged:
+                staged.write_bytes(data)
+                copies.append(lake.store(staged, kind, "json"))
+        takedown = Takedown(stamp=fingerprint(state.number, copies[0].identity), copies=copies)
+    return state.model_copy(update={"takedown": takedown})
+
+
+def require_rules(state: State, takedown: Takedown | None) -> None:
+    if state.takedown != takedown:
+        raise DamageError("The rules of `forget` changed during the run. Run again.")
+
+
+def mend_rules(lake: Lake, takedown: Takedown) -> None:
+    """One copy from the other."""
+    for copy in takedown.copies:
+        if not lake.is_sound(copy):
+            with suppress(CrawlsiftError):  # which whatever needs the rules reports
+                lake.folder.write(copy.path, _read(lake, takedown))
+
+
+def unheld(state: State, rules: str) -> list[str]:
+    """The crawls with a version, new or published, that has not been held against these rules."""
+    versions = [*state.crawls.values(), *(entry.crawl for entry in state.published.crawls)]
+    return sorted({crawl.name for crawl in versions if crawl.rules != rules})
+
+
+def is_unfinished(lake: Lake, state: State) -> bool:
+    """Whether some file may still hold text that the rules cover."""
+    try:
+        return bool(state.rules) and lake.folder.read(SWEPT) != state.rules.encode()
+    except FileNotFoundError:
+        return True
+
+
+def pending_crawls(lake: Lake, state: State) -> list[str]:
+    """Those that a change of the rules has yet to reach. What is left to sweep may be any one's."""
+    return unheld(state, state.rules) or sorted(state.crawls) * is_unfinished(lake, state)
+
+
+def takedown_warnings(lake: Lake, state: State) -> list[str]:
+    if not is_unfinished(lake, state):
+        return []
+    if left_out := [name for name in unheld(state, state.rules) if name in state.failures]:
+        way = f"Mend or remove what is left out: {', '.join(left_out)}."
+    else:
+        way = "`crawlsift ingest LAKE` finishes it, once any suspended run has gone on or ended."
+    return [f"A takedown is unfinished, so files of the lake may still hold forgotten text. {way}"]

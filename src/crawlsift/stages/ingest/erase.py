@@ -1,0 +1,156 @@
+"""Erase the rows that the rules of `forget` cover: as a source is read, or from the lake's copy.
+
+Both give the same rows. A forgotten one keeps its id, its URL and its content hash, by which a
+later change of the rules can tell whether it is still covered.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from crawlsift.engine.run import Run
+from crawlsift.lake.coverage import Coverage, coverage_of, is_forgotten
+from crawlsift.lake.packs import store_pack
+from crawlsift.lake.records import Blob, Documents, fingerprint
+from crawlsift.lake.rules import FORGOTTEN
+from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
+from crawlsift.stages.ingest.index import INDEX, Contents, digests_of_each
+from crawlsift.stages.ingest.job import IngestJob, PlannedShard
+
+_STAYING = {"id", "url", "_id_as_given", "_url_as_given"}
+_Mask = NDArray[np.bool_]
+
+
+def without_forgotten(
+    run: Run, job: IngestJob, stored: pa.RecordBatch, index: pa.RecordBatch
+) -> tuple[pa.RecordBatch, pa.RecordBatch, _Mask]:
+    """Rows of a copy and of its index, and which of them are forgotten."""
+    if not job.takedown:
+        return stored, index, np.zeros(len(index), np.bool_)
+    gone = coverage_of(run.lake, job.takedown).covers(index)
+    return blanked(stored, gone), _rejected(index, gone), gone
+
+
+def honours_rules(run: Run, job: IngestJob, documents: Documents) -> bool:
+    """Of a copy that another job made, perhaps under other rules."""
+    if not job.takedown:
+        return not documents.forgotten
+    amiss = coverage_of(run.lake, job.takedown).amiss(run.lake, documents.index)
+    return not (len(amiss.to_erase) or len(amiss.to_restore))
+
+
+def _rejected(index: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:
+    reasons = pc.if_else(gone, FORGOTTEN, index["reason"])
+    columns = [reasons if name == "reason" else index[name] for name in INDEX.names]
+    return pa.RecordBatch.from_arrays(columns, schema=INDEX)
+
+
+def blanked(stored: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:
+    if not gone.any():
+        return stored
+    pairs = zip(stored.schema.names, stored.columns, strict=True)
+    columns = [values if name in _STAYING else _blank(values, gone) for name, values in pairs]
+    return pa.RecordBatch.from_arrays(columns, schema=stored.schema)
+
+
+def _blank(values: pa.Array, gone: _Mask) -> pa.Array:
+    """Null, in the ways that Arrow can write to Parquet and read back; a vector gets zeros."""
+    kind, rows = values.type, np.arange(len(values))
+    if isinstance(values, pa.ExtensionArray):
+        return pa.ExtensionArray.from_storage(kind, _blank(values.storage, gone))
+    if _holds_vector(kind):
+        zeros = pa.array([None], pa.struct([("inner", kind)])).field(0)
+        return pa.concat_arrays([values, zeros]).take(np.where(gone, len(values), rows))
+    if pa.types.is_struct(kind):  # nothing is written of the fields of a null
+        fields = [values.field(at) for at in range(kind.num_fields)]
+        return pa.StructArray.from_arrays(fields, fields=kind, mask=pc.or_(values.is_null(), gone))
+    return values.take(pa.array(rows, mask=gone))
+
+
+def _holds_vector(kind: pa.DataType) -> bool:
+    fields = kind if pa.types.is_struct(kind) else ()
+    return pa.types.is_fixed_size_list(kind) or any(_holds_vector(each.type) for each in fields)
+
+
+def erase_copy(run: Run, job: IngestJob, planned: PlannedShard) -> PlannedShard:
+    """For a shard with files of its own. It needs no source."""
+    lake, before, contents = run.lake, planned.documents, Contents()
+    assert before
+    gone, rejected = np.zeros(before.rows, np.bool_), 0
+    examined = coverage_of(lake, job.takedown).examine(lake, before.index)
+    with lake.folder.staging() as copy_path, lake.folder.staging() as index_path:
+        with index_writer(index_path) as index:
+            for first, rows, covered, forgotten in run.until_stopped(examined):
+                gone[first : first + len(rows)] = covered | forgotten
+                index.write(rows := contents.including(_rejected(rows, covered)))
+                rejected += len(rows) - rows["reason"].null_count
+        with lake.parquet(before.file) as old, copy_writer(copy_path, old.schema_arrow) as copy:
+            first = 0
+            for group in run.until_stopped(range(old.num_row_groups)):
+                for rows in old.read_row_group(group, use_threads=False).to_batches():
+                    copy.write_batch(blanked(rows, gone[first : (first := first + len(rows))]))
+        return _with(
+            planned,
+            content=fingerprint("rows", planned.path, contents.digests()),
+            file=lake.store(copy_path, "documents"),
+            index=lake.store(index_path, "index"),
+            rejected=rejected,
+            forgotten=int(gone.sum()),
+        )
+
+
+def erase_packs(run: Run, job: IngestJob, numbers: Iterable[int]) -> dict[int, PlannedShard]:
+    """For those of the shards that are in packs. The members that lose no row only move."""
+    packs: dict[tuple[str, str], dict[int, PlannedShard]] = {}
+    for number in numbers:
+        shard = job.shards[number]
+        if shard.must_erase and (copy := shard.documents) and copy.file.member:
+            packs.setdefault((copy.file.path, copy.index.path), {})[number] = shard
+    erased: dict[int, PlannedShard] = {}
+    for members in run.until_stopped(packs.values()):
+        erased |= _erase_pack(run, coverage_of(run.lake, job.takedown), members)
+    return erased
+
+
+def _erase_pack(
+    run: Run, coverage: Coverage, members: dict[int, PlannedShard]
+) -> dict[int, PlannedShard]:
+    """The whole pack, so that it comes out the same whichever members a task has."""
+    any_copy = next(iter(members.values())).documents
+    assert any_copy
+    stored, index = _whole(run, any_copy.file), _whole(run, any_copy.index)
+    sizes = np.bincount(index["file"].to_numpy()).tolist()
+    covered, forgotten = coverage.covers(index), is_forgotten(index)
+    stored, index = blanked(stored.drop_columns("file"), covered), _rejected(index, covered)
+    files = store_pack(run.lake, "documents", pa.table(stored), sizes)
+    indexes = store_pack(run.lake, "index", pa.table(index), sizes)
+    digests, erased = digests_of_each(index, sizes), {}
+    for number, planned in members.items():
+        member = planned.documents and planned.documents.file.member
+        assert member
+        rows, changes = slice(member.start, member.start + member.rows), {}
+        if (covered[rows] & ~forgotten[rows]).any():
+            content = fingerprint("rows", planned.path, digests[member.number])
+            member = member.model_copy(update={"content": fingerprint(member.content, content)})
+            changes = {
+                "content": content,
+                "rejected": member.rows - index["reason"][rows].null_count,
+                "forgotten": int((covered[rows] | forgotten[rows]).sum()),
+            }
+        file = files[member.number].model_copy(update={"member": member})
+        erased[number] = _with(planned, file=file, index=indexes[member.number], **changes)
+    return erased
+
+
+def _whole(run: Run, pack: Blob) -> pa.RecordBatch:
+    with run.lake.parquet(pack) as stored:
+        return stored.read(use_threads=False).combine_chunks().to_batches()[0]
+
+
+def _with(planned: PlannedShard, **changes: object) -> PlannedShard:
+    assert planned.documents
+    documents = planned.documents.model_copy(update=changes)
+    return planned.model_copy(update={"documents": documents, "must_erase": False})
