@@ -19,7 +19,7 @@ def check(
     memory: options.Memory = None,
     as_json: options.Json = False,
 ) -> None:
-    """Audit the files, the counts and every drop's witness.
+    """Audit the files, the counts, every drop's witness and every takedown.
 
     A damaged file is named and marked, so that the next `ingest` rebuilds it. The exit code is
     then 1.
@@ -40,6 +40,8 @@ def check(
             f"the witnesses of {plural(result['drops'], 'drop')}; recomputed the similarity of "
             f"{result['recomputed']:,}.{cuts}{' All is well.' * result['ok']}"
         )
+        for note in result["notes"]:
+            say(f"Note: {note}")
     for warning in result["warnings"]:
         complain("Warning", warning)
     if not result["ok"]:

@@ -6,17 +6,19 @@ from typing import Any
 
 from crawlsift.engine.run import Progress, Run
 from crawlsift.engine.steps import steps
-from crawlsift.errors import DamageError, StorageError, UsageError
+from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.manifests import ManifestError
 from crawlsift.lake.records import Blob, Crawl, Decided, Record, Shard, State, blobs
 from crawlsift.lake.results import Result, held_by, made_from
+from crawlsift.lake.takedown import SWEPT, rules_of, takedown_warnings
 from crawlsift.lake.views.script import shows
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.check.audit import Audit, row_count_faults
 from crawlsift.tools.check.cuts import CutAudit
+from crawlsift.tools.check.ids import shared_ids
 from crawlsift.tools.check.verdicts import unaffected
 
 SAMPLE = 1000
@@ -58,11 +60,13 @@ class _Checker:
             ("files", "bytes", "documents", "drops", "recomputed", "cuts"), 0
         )
         self._warnings: list[str] = []
+        self._notes: list[str] = []
+        self._must_sweep = False
         self._damaged: dict[str, Blob] = {}
         self._suspect: dict[str, Blob] = {}
 
     def result(self) -> dict[str, Any]:
-        found = {"faults": self.faults, "warnings": self._warnings}
+        found = {"faults": self.faults, "warnings": self._warnings, "notes": self._notes}
         return {"lake": self._lake.folder.url, "ok": not self.faults, **self._counts, **found}
 
     def fault(self, path: str, crawl: str | None, problem: str) -> None:
@@ -79,11 +83,17 @@ class _Checker:
                 for blob, problem in row_count_faults(self._lake, crawl, self._damaged):
                     self._wrong(state, crawl.name, blob, problem)
         self._audit(state, sample)
+        self._audit_takedown(state)
         for name, failure in state.failures.items():
             self._warnings.append(f"{name} is left out: {failure.message}")
         for crawl in state.by_name():
             for path in sorted(crawl.skipped.keys() - crawl.skipped_stamps.keys()):
                 self._warnings.append(f"{crawl.name} lacks a file for now. {crawl.skipped[path]}")
+            if crawl.unrestored:
+                self._notes.append(
+                    f"{crawl.name} has forgotten rows that no rule covers any more. Once its "
+                    "source is back, `crawlsift ingest LAKE` restores them."
+                )
 
     def _check_settings(self) -> None:
         if not self._lake.has_settings_file():
@@ -193,6 +203,8 @@ class _Checker:
         with steps(self._run) as sql:
             audit = Audit(self._run, published.settings, sql, sample)
             found = audit.verdicts(unaffected(published.settings, published.crawls, damaged))
+            if sound := [e for e in published.crawls if found.get(e.crawl.name) == []]:
+                self._notes += shared_ids(sql, sound)
         self._counts["recomputed"] = audit.recomputed
         for entry in published.crawls:
             name, counts = entry.crawl.name, entry.decision.counts
@@ -224,6 +236,31 @@ class _Checker:
                 self._wrong(state, name, trim.cuts[0].file, problem)
             self._counts["cuts"] += trim.counts["cuts"]
 
+    def _audit_takedown(self, state: State) -> None:
+        if not state.takedown:
+            return
+        if unfinished := takedown_warnings(self._lake, state):
+            self.fault(state.takedown.copies[0].path, None, *unfinished)
+            return
+        from crawlsift.tools.check.forgotten import unforgotten
+
+        try:
+            rules = rules_of(self._lake, state.takedown)
+        except CrawlsiftError as error:  # whose files are among the faults
+            self._warnings.append(str(error))
+            return
+        named = {
+            shard.documents.file.path: (crawl.name, shard.documents.file)
+            for crawl in state.by_name()
+            for shard in self._shards(crawl)
+        }
+        for path, problem in unforgotten(self._run, rules):
+            self._must_sweep = True
+            if path in named:
+                self._wrong(state, *named[path], problem)
+            else:
+                self.fault(path, None, problem)
+
     def _unchecked(self, what: str, name: str) -> None:
         self._warnings.append(f"The {what} of {name} go unchecked, for a file is damaged.")
 
@@ -233,6 +270,8 @@ class _Checker:
                 self._lake.mark_damaged(blob)
             for path in self._suspect.keys() - self._damaged.keys():
                 self._lake.mark_suspect(self._suspect[path])
+            if self._must_sweep:
+                self._lake.folder.delete(SWEPT)
         except (OSError, StorageError) as error:
             self._warnings.append(f"An ingest may miss the damage, as it cannot be marked: {error}")
 

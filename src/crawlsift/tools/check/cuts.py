@@ -20,7 +20,8 @@ _BLANK = " \t\r\v\f\x1c\x1d\x1e\x1f"
 _BREACHES = {
     "a document that is not kept": "own.status IS DISTINCT FROM 'kept'",
     "no witness that is kept": "$repeats AND kept.status IS DISTINCT FROM 'kept'",
-    "a witness that is not earlier": """kept.crawl > own.crawl
+    "a witness that is not earlier": """
+        list_position($ranking, kept.crawl) > list_position($ranking, own.crawl)
         OR kept.crawl = own.crawl AND kept.rank >= own.rank""",
     "no length": 'cut.start < 0 OR cut.start >= cut."end"',
 }
@@ -88,6 +89,7 @@ class CutAudit:
                     ON kept.crawl = cut.kept_crawl AND kept.rank = cut.kept_rank{within}
                 GROUP BY cut.crawl""",
             repeats=self._repeats,
+            ranking=_names(entries),
         ).fetchall()
         for crawl, *found in by_crawl:
             for breach, count in zip(_BREACHES, found, strict=True):
@@ -149,7 +151,7 @@ class CutAudit:
 
     def _not_in_witness(self, entries: list[Decided]) -> Iterator[tuple[str, str]]:
         """The crawl and id of each cut whose text is not in what is left of its witness."""
-        sql, names = self._sql, [entry.crawl.name for entry in entries]
+        sql, names = self._sql, _names(entries)
         sql.view("spans", f"FROM {scan_spans(sql.stored, entries)}")
         witnesses = f"""
             SELECT crawl, file, row, doc, stays, pieces FROM (
@@ -174,11 +176,16 @@ class CutAudit:
         from crawlsift.lake.corpus import Corpus
 
         corpus = Corpus.of(self._run.lake, self._settings, entries)
-        for batch in self._sql.batches(f"{select} ORDER BY crawl, doc", _DOCUMENTS_AT_ONCE):
+        in_order = f"{select} ORDER BY list_position({literals(_names(entries))}, crawl), doc"
+        for batch in self._sql.batches(in_order, _DOCUMENTS_AT_ONCE):
             pieces = corpus.texts(corpus.numbers_in(batch))
             for start, stop, read in self._run.until_stopped(pieces):
                 texts = read()["text"].to_pylist()
                 yield list(zip(batch[start:stop].to_pylist(), texts, strict=True))
+
+
+def _names(entries: list[Decided]) -> list[str]:
+    return [entry.crawl.name for entry in entries]
 
 
 def _staying(text: str, spans: list[dict[str, int]]) -> str:
