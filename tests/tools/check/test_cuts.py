@@ -28,17 +28,18 @@ def sound(request, tmp_path_factory):
     return folder / "lake"
 
 
-def falsify(path, kind, values):
-    """Give the one cut of b other values, in a file that is stored as any other."""
+def falsify(path, kind, values, at=1):
+    """Give the one cut of a crawl other values, in a file that is stored as any other."""
     lake = Lake.open(path)
     published = lake.state().published
-    a, b = published.crawls
+    crawls, b = list(published.crawls), published.crawls[at]
     table = pq.read_table(path / getattr(b.trim, kind)[0].file.path)
     table = pa.Table.from_pylist([row | values for row in table.to_pylist()], table.schema)
     with lake.folder.staging() as staged:
         pq.write_table(table, staged)
         trim = b.trim.model_copy(update={kind: [TrimPart(first=0, file=lake.store(staged, kind))]})
-    wrong = published.model_copy(update={"crawls": [a, b.model_copy(update={"trim": trim})]})
+    crawls[at] = b.model_copy(update={"trim": trim})
+    wrong = published.model_copy(update={"crawls": crawls})
     lake.commit(lambda state: state.model_copy(update={"published": wrong}))
     repair_views_file(lake)
 
@@ -74,3 +75,14 @@ def test_damaged_units_are_made_again_with_all_that_rests_on_them(sound, tmp_pat
     done = crawlsift.ingest(lake)
     assert (done["decided"], done["trimmed"]) == ([], ["a", "b"])
     assert crawlsift.check(lake)["ok"] and contents(lake) == contents(sound)
+
+
+def test_cuts_go_by_rank_and_not_by_name(tmp_path):
+    lake, settings = tmp_path / "lake", {"trim": "lines", "trim_min_bytes": 0, "order": "newest"}
+    crawls = [write_crawl(tmp_path / n, t) for n, t in zip("zb", CRAWLS.values(), strict=True)]
+    crawlsift.ingest(lake, crawls, settings=settings)
+    found = crawlsift.check(lake, all=True)
+    assert (found["faults"], found["cuts"]) == ([], 2)
+    falsify(lake, "cuts", {"kept_crawl": "b", "kept_rank": 0}, at=0)
+    (fault,) = crawlsift.check(lake)["faults"]
+    assert fault["crawl"] == "z" and "a witness that is not earlier" in fault["problem"]
