@@ -44,7 +44,7 @@ def unless_faulty(lake: Lake, job_id: str) -> Iterator[Workspace]:
 
 def check_shares(config: LakeConfig, crawl: Crawl) -> None:
     for kind, count, limit in (
-        ("rejected", crawl.rejected, config.max_rejected_share),
+        ("rejected", crawl.rejected - crawl.forgotten, config.max_rejected_share),
         ("empty", crawl.empty, config.max_empty_share),
     ):
         if limit is not None and count and count / crawl.documents > limit:

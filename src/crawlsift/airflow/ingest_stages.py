@@ -7,7 +7,7 @@ from crawlsift.engine.run import Run
 from crawlsift.lake.records import Crawl
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.ingest.faults import conclude
-from crawlsift.stages.ingest.job import BatchResult
+from crawlsift.stages.ingest.job import BatchResult, IngestJob
 from crawlsift.stages.ingest.shares import unread_warnings
 
 
@@ -39,7 +39,7 @@ def admit(config: LakeConfig, run: Run, work: Workspace) -> dict[str, int]:
     def guard(crawl: Crawl) -> None:
         known = run.lake.state().crawls.get(crawl.name)
         # It is for what arrives: documents that are in the lake are only signed again.
-        if not known or known.content != crawl.content:
+        if not known or (known.content != crawl.content and not work.job(IngestJob).refreshes):
             check_shares(config, crawl)
 
     crawl = conclude(run, work, guard)

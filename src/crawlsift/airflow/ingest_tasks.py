@@ -28,6 +28,7 @@ from crawlsift.airflow.tasks import (
     unless_ended,
 )
 from crawlsift.engine.run import Run
+from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import JobGoneError, Workspace
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.faults import FaultyJobError, task_of
@@ -251,7 +252,8 @@ def wake_dedup(config: LakeConfig) -> None:
         now = standing(run.lake)
         if now.unsigned:
             raise AirflowSkipException(f"{', '.join(now.unsigned)} must be signed first.")
-        if now.is_published and is_announced(config, now.state):
+        is_swept = not is_unfinished(run.lake, now.state)
+        if now.is_published and is_swept and is_announced(config, now.state):
             raise AirflowSkipException("The lake is up to date.")
         emit_pending(config, now)
 

@@ -49,6 +49,8 @@ _UNWRITTEN = Blob(path="", size=0)
 
 
 def _copy_to_be(lake: Lake, job: IngestJob, shard: PlannedShard) -> Documents:
+    if shard.must_erase:
+        return Documents.model_construct(fingerprint=shard.path, content="erased", file=_UNWRITTEN)
     if shard.documents and not shard.must_read:
         return shard.documents
     digest = ""

@@ -9,6 +9,7 @@ from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import FORMAT, Crawl, Decided
 from crawlsift.lake.results import Recipes
+from crawlsift.lake.takedown import pending_crawls, takedown_warnings
 from crawlsift.stages.decide.stages import hindrance_of
 from crawlsift.stages.ingest.plan import outdated_warning
 from crawlsift.stages.ingest.shares import unread_warnings
@@ -25,6 +26,7 @@ def status(lake: Location) -> dict[str, Any]:
     opened = Lake.open(lake)
     state = opened.state()
     settings, pending, warnings = state.published.settings, None, settings_warnings(opened)
+    warnings += takedown_warnings(opened, state)
     waiting: dict[str, str] = {}
     try:
         settings.features.check()
@@ -69,6 +71,7 @@ def _pending(lake: Lake, now: Standing) -> dict[str, str]:
     pending |= dict.fromkeys(undecided, "decide") | dict.fromkeys(now.unsigned, "sign")
     pending |= dict.fromkeys(_known_as_damaged(lake, crawls), "rebuild")
     pending |= {c.name: "read" for c in crawls if is_to_be_read(now.state, c, now.settings)}
+    pending |= dict.fromkeys(pending_crawls(lake, now.state), "forget")
     return dict(sorted(pending.items()))
 
 

@@ -9,6 +9,7 @@ from crawlsift.formats.listing import is_shard
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Crawl, Failure, State, blobs
 from crawlsift.lake.results import Recipes, of_columns, of_version
+from crawlsift.lake.takedown import require_rules
 from crawlsift.lake.workspace import Workspace
 from crawlsift.settings import Settings
 from crawlsift.stages.ingest.job import IngestJob
@@ -48,6 +49,9 @@ def assemble(run: Run, work: Workspace) -> Crawl:
         skipped_by={p: why.reader for p, why in signed.skipped.items() if why.reader is not None},
         sketches=sketches,
         seconds=work.seconds(),
+        rules=job.takedown.stamp if job.takedown else "",
+        forgotten=sum(shard.documents.forgotten for shard in signed.shards),
+        unrestored=job.unrestored,
     )
 
 
@@ -77,6 +81,7 @@ def admit(run: Run, work: Workspace, crawl: Crawl) -> None:
         version = known and of_version(known)
         if job.refreshes not in (None, version) or (job.name in state.removed and not job.revive):
             return state
+        require_rules(state, job.takedown)
         has_moved(known, open_folder(job.source), job.replace)  # another run may have come first
         # Two runs that did the same work differ only in how long they took.
         same = version == of_version(crawl)

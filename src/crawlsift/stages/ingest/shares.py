@@ -6,7 +6,7 @@ from crawlsift.lake.records import Crawl
 
 
 def unread_warnings(crawls: Iterable[Crawl]) -> list[str]:
-    return [_warning(c) for c in crawls if 2 * (c.empty + c.rejected) > c.documents]
+    return [_warning(c) for c in crawls if 2 * (c.empty + c.rejected - c.forgotten) > c.documents]
 
 
 def _warning(crawl: Crawl) -> str:
