@@ -3,15 +3,14 @@
 import json
 import shutil
 
-import duckdb
 import pyarrow.parquet as pq
 import pytest
+from forging import forge_decisions
 from guarded import contents, cut, delete, expected, flip, snapshot
 from lakes import cli, fates
 
 import crawlsift
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Part
 from crawlsift.tools.check import check as checking
 
 
@@ -24,23 +23,6 @@ def test_a_sound_lake_passes_and_is_not_written_to(lake, monkeypatch):
     monkeypatch.setattr(checking, "SAMPLE", 3)
     assert crawlsift.check(lake)["recomputed"] == 6
     assert snapshot(lake) == before
-
-
-def forge_decisions(lake, statement):
-    """Publish other decisions for b, under a right checksum, as a faulty stage would."""
-    opened = Lake.open(lake)
-    state = opened.state()
-    a, b = state.published.crawls
-    with duckdb.connect() as connection, opened.folder.staging() as staged:
-        connection.execute(f"CREATE TABLE d AS FROM '{lake / b.decision.files[0].path}'")
-        connection.execute(f"CREATE TABLE a AS FROM '{lake / a.decision.files[0].path}'")
-        connection.execute(f"{statement}; COPY d TO '{staged}' (FORMAT parquet)")
-        part = Part(file=opened.store(staged, "decisions"), rows=b.crawl.documents)
-        decision = b.decision.model_copy(update={"parts": [part]})
-    crawls = [a, b.model_copy(update={"decision": decision})]
-    published = state.published.model_copy(update={"crawls": crawls})
-    opened.commit(lambda state: state.model_copy(update={"published": published}))
-    return part.file.path
 
 
 ONE = "WHERE doc = (SELECT min(doc) FROM d WHERE status = 'near')"
