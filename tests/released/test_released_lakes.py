@@ -65,7 +65,7 @@ def test_the_next_write_upgrades_it_with_no_source_and_no_signing(released):
     assert [now["status"][key] for key in ("format", "upgrade", "pending")] == [2, None, {}]
     if not then["status"]["pending"]:
         for view in then["views"].keys() - {"sketches", "overlap", "novelty"}:
-            assert now["views"][view] == then["views"][view]
+            assert as_released(now["views"][view], then["views"][view]) == then["views"][view]
         after = explained(lake), crawlsift.overlap(lake, by="cluster", exact=True)["overlap"]
         assert after == before
     if (export := lake.parent / "export").exists():
@@ -89,7 +89,8 @@ def test_an_upgrade_that_is_stopped_loses_nothing(released, tmp_path, monkeypatc
         assert (now["status"]["format"], now["status"]["upgrade"]) == (format, 2)
         assert stock_fates(lake) == fates(lake) and crawlsift.check(lake, all=True)["ok"]
     assert crawlsift.ingest(lake)["decided"] == ["d", "e"]
-    assert [row for row in decisions(lake) if row["crawl"] != "e"] == then["views"]["decisions"]
+    old = [row for row in decisions(lake) if row["crawl"] != "e"]
+    assert as_released(old, then["views"]["decisions"]) == then["views"]["decisions"]
 
     monkeypatch.setattr(manifests, "FORMAT", 1)  # as the first release has it
     ran = cli("status", lake)
