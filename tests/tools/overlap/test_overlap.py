@@ -241,6 +241,7 @@ def test_a_missing_key_is_not_counted_as_none(tmp_path):
         assert "url is missing from bare" in ran.err
         assert "host is missing from bare" in cli("overlap", lake, "--by", "host", *options).out
         assert 'scope = "crawl"' in cli("overlap", lake, "--by", "cluster", *options).out
+    assert "near" not in cli("overlap", lake).out + cli("overlap", lake, "bare").out
     assert crawlsift.overlap(lake, "none", by="url")["estimate"] == 0
     assert crawlsift.sql(lake, "SELECT key FROM novelty WHERE crawl = 'bare'") == [{"key": "text"}]
     with pytest.raises(crawlsift.UsageError, match="url is missing from bare"):
@@ -264,6 +265,37 @@ def test_the_command_labels_estimates_and_points_at_mistakes(lake, months):
         ["  a & d", "      ^", "The crawls are: a, b, c"],
     )
     assert "text, url, host or cluster" in cli("overlap", lake, "--by", "title").err
+
+
+def test_near_duplicates_are_printed_beside_equal_texts(months):
+    assert cli("overlap", months, f"{JANUARY} & {FEBRUARY}").out == (
+        "0 distinct texts (exact)\nUp to near-duplicates: 1 cluster (exact)\n"
+    )
+    for options in ([], ["--exact"]):
+        out = cli("overlap", months, *options).out
+        assert [line.split()[1:] for line in out.splitlines() if line.startswith(FEBRUARY)] == [
+            ["0", "(0.0%)", "2", "(100.0%)", "0", "(0.0%)"],
+            ["1", "(50.0%)", "2", "(100.0%)", "1", "(50.0%)"],
+            ["2", "2", "(100.0%)", "5", "1", "(50.0%)"],
+        ]
+
+
+def test_many_crawls_are_printed_as_their_closest_pairs(tmp_path):
+    own = {f"c{n:02d}": [words(50, 100 * n)] for n in range(17)}
+    own["c03"].append(words(52, 1100))
+    own["c05"] += [*own["c16"], "oak", "elm"]
+    own["c16"].append("ash")
+    crawlsift.ingest(tmp_path / "lake", [write_crawl(tmp_path / n, own[n]) for n in own])
+    lines = cli("overlap", tmp_path / "lake").out.splitlines()
+    assert lines[0].startswith("The 2 of 136 pairs")
+    assert [line.split() for line in lines[4:7]] == [
+        ["c11", "c03", "0", "(0.0%)", "1", "(100.0%)"],
+        ["c16", "c05", "1", "(50.0%)", "1", "(50.0%)"],
+        [],
+    ]
+    assert [line[:3] for line in lines[11:-2]] == list(own)[2:]
+    every = cli("overlap", tmp_path / "lake", "--all").out
+    assert every.count("(100.0%)") == 2 * 17 + 1 + 16 + 15  # diagonals, c11 in c03, and novelty
 
 
 def test_an_empty_lake_has_no_overlap(tmp_path):

@@ -10,6 +10,8 @@ from crawlsift.cli.output import plural, print_json, print_table, say
 PANEL = options.ASK
 
 _NOUNS = {"text": "distinct text", "url": "URL", "host": "host", "cluster": "cluster"}
+_NEAR = "up to near-duplicates"
+_LARGEST_MATRIX, _LONGEST_LIST = 8, 15
 
 
 def overlap(
@@ -27,66 +29,76 @@ def overlap(
     exact: Annotated[
         bool, typer.Option("--exact", help="Count from the data instead of the sketches.")
     ] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="Print every pair, however many crawls there are.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show how crawls overlap, with 95% intervals.
+    """Show how crawls overlap, with 95% intervals: by text, and up to near-duplicates.
 
     Example: `crawlsift overlap lake "2026-03-01 - 2026-0[12]-*" --by url`
     """
-    result = crawlsift.overlap(lake, expression, by=by.lower(), exact=exact)
+    from crawlsift.tools.overlap.overlap import with_near_duplicates
+
     if as_json:
-        print_json(result)
-    elif expression is not None:
-        _print_size(result)
+        print_json(crawlsift.overlap(lake, expression, by=by.lower(), exact=exact))
+        return
+    results = with_near_duplicates(lake, expression, by.lower(), exact=exact)
+    if expression is None:
+        _print_all_pairs(results, every)
     else:
-        _print_all_pairs(result)
+        say(f"\n{_NEAR.capitalize()}: ".join(map(_size, results)))
 
 
-def _print_size(size: dict[str, Any]) -> None:
+def _size(size: dict[str, Any]) -> str:
     noun = _NOUNS[size["key"]]
     if size["exact"]:
-        say(f"{plural(size['estimate'], noun)} (exact)")
-    elif size["low"] == 0:
-        say(f"0 to {plural(size['high'], noun)} (95% interval). Too few to sample; try --exact.")
-    else:
-        interval = f"{size['low']:,} to {size['high']:,}"
-        say(f"about {plural(size['estimate'], noun)} (95% interval: {interval})")
+        return f"{plural(size['estimate'], noun)} (exact)"
+    if size["low"] == 0:
+        return f"0 to {plural(size['high'], noun)} (95% interval). Too few to sample; try --exact."
+    interval = f"{size['low']:,} to {size['high']:,}"
+    return f"about {plural(size['estimate'], noun)} (95% interval: {interval})"
 
 
-def _print_all_pairs(result: dict[str, Any]) -> None:
+def _print_all_pairs(results: list[dict[str, Any]], every: bool) -> None:
+    """The first result is the one asked for. A second is by cluster, and stands beside it."""
     from crawlsift.tools.overlap.overlap import why_missing
 
-    nouns = f"{_NOUNS[result['key']]}s"
-    if result["overlap"]:
+    asked = results[0]
+    nouns, names = f"{_NOUNS[asked['key']]}s", asked["crawls"]
+    if len(names) > _LARGEST_MATRIX and not every:
+        _print_closest(results)
+    elif asked["overlap"]:
         say(f"The {nouns} that each pair shares, and their part of the row's crawl:\n")
-        _print_matrix(result)
-    if result["novelty"]:
-        say(f"The {nouns} that each crawl adds to all before it:\n")
-        rows = [
-            [
-                row["crawl"],
-                f"{row['size']:,}",
-                _count(row["new_size"], row["low"], row["high"], of=row["size"]),
-                _count(row["running_union"], row["running_low"], row["running_high"]),
-            ]
-            for row in result["novelty"]
-        ]
-        _print_figures([["crawl", "size", "new", "running union"], *rows])
-    if any(row["low"] < row["high"] for row in result["overlap"] + result["novelty"]):
+        _print_matrix(asked)
+        for near in results[1:]:
+            say("Up to near-duplicates, the clusters that each pair shares:\n")
+            _print_matrix(near)
+    if asked["novelty"]:
+        shown = len(names) if every else _LONGEST_LIST
+        last = f"of the last {shown} crawls" if len(names) > shown else "crawl"
+        say(f"The {nouns} that each {last} adds to all before it:\n")
+        _print_novelty(results, shown)
+    if len(names) > _LARGEST_MATRIX and not every:
+        say("\n--all prints every pair and crawl. The views overlap and novelty have them too.")
+    rows = (row for result in results for row in result["overlap"] + result["novelty"])
+    if any(row["low"] < row["high"] for row in rows):
         say("\nA ± or a range covers the 95% interval. --exact counts from the data.")
-    if result["missing"]:
-        say("\n" * bool(result["crawls"]) + why_missing(result["key"], result["missing"]))
-    elif not result["crawls"]:
+    if asked["missing"]:
+        say("\n" * bool(names) + why_missing(asked["key"], asked["missing"]))
+    elif not names:
         say("No crawl is published yet.")
+
+
+def _shared(row: dict[str, Any]) -> str:
+    return _count(row["intersection_size"], row["low"], row["high"], of=row["size_a"])
 
 
 def _print_matrix(result: dict[str, Any]) -> None:
     """In blocks of as many columns as the terminal has room for."""
     names = result["crawls"]
     cells = {(row["crawl"], row["crawl"]): f"{row['size']:,} (100.0%)" for row in result["novelty"]}
-    for row in result["overlap"]:
-        shared = _count(row["intersection_size"], row["low"], row["high"], of=row["size_a"])
-        cells[row["crawl_a"], row["crawl_b"]] = shared
+    cells |= {(row["crawl_a"], row["crawl_b"]): _shared(row) for row in result["overlap"]}
     room = shutil.get_terminal_size((120, 0)).columns - max(map(len, names))
     columns = max(room // (max(map(len, [*names, *cells.values()])) + 3), 1)
     for start in range(0, len(names), columns):
@@ -96,9 +108,49 @@ def _print_matrix(result: dict[str, Any]) -> None:
         say("")
 
 
-def _print_figures(rows: list[list[str]]) -> None:
-    """A header and rows, in which all but the first column stand on the right."""
-    widths = [0, *(max(map(len, column)) for column in list(zip(*rows, strict=True))[1:])]
+def _print_closest(results: list[dict[str, Any]]) -> None:
+    """Each pair once, from the side of its smaller crawl. What is certain sets the order."""
+    tables = [{(row["crawl_a"], row["crawl_b"]): row for row in r["overlap"]} for r in results]
+    shares = {
+        (a, b): row["low"] / row["size_a"]
+        for (a, b), row in tables[-1].items()
+        if row["high"] and (row["size_a"], b) < (row["size_b"], a) and (a, b) in tables[0]
+    }
+    closest = sorted(shares, key=shares.__getitem__, reverse=True)[:_LONGEST_LIST]
+    pairs, nouns = len(tables[0]) // 2, [f"{_NOUNS[result['key']]}s" for result in results]
+    if not closest:
+        say(f"None of the {pairs:,} pairs of crawls shares any {nouns[-1]}.\n")
+        return
+    say(f"The {len(closest)} of {pairs:,} pairs that share most, and their part of the crawl:\n")
+    rows = ([*pair, *(_shared(table[pair]) for table in tables)] for pair in closest)
+    _print_figures([["crawl", "shares with", *nouns[:1], *[_NEAR] * len(nouns[1:])], *rows], 2)
+    say("")
+
+
+def _print_novelty(results: list[dict[str, Any]], shown: int) -> None:
+    def new(row: dict[str, Any]) -> str:
+        return _count(row["new_size"], row["low"], row["high"], of=row["size"])
+
+    beside = [{row["crawl"]: new(row) for row in near["novelty"]} for near in results[1:]]
+    rows = [
+        [
+            row["crawl"],
+            f"{row['size']:,}",
+            new(row),
+            _count(row["running_union"], row["running_low"], row["running_high"]),
+            *(cells[row["crawl"]] for cells in beside),
+        ]
+        for row in results[0]["novelty"][-shown:]
+    ]
+    _print_figures(
+        [["crawl", "size", "new", "running union", *[f"new {_NEAR}"] * len(beside)], *rows]
+    )
+
+
+def _print_figures(rows: list[list[str]], names: int = 1) -> None:
+    """A header and rows, in which all but the first columns, of names, stand on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths[:names] = [0] * names
     header, *body = ([*map(str.rjust, row, widths)] for row in rows)
     print_table(header, body)
 

@@ -15,6 +15,7 @@ from crawlsift.sketches.expression import crawls_in, parse
 from crawlsift.storage.folder import Location
 
 _READERS = 4
+_NAMED = 10
 
 
 def overlap(
@@ -22,10 +23,25 @@ def overlap(
 ) -> dict[str, Any]:
     """The size of a set expression over crawls, with its 95% interval; all pairs without one."""
     opened = Lake.open(lake)
+    return _answer(opened, opened.state().published, expression, by, exact)
+
+
+def with_near_duplicates(
+    lake: Location, expression: str | None, key: str, *, exact: bool
+) -> list[dict[str, Any]]:
+    """That answer, and after one by text the same by cluster, if the lake has clusters."""
+    opened = Lake.open(lake)
     published = opened.state().published
+    keys = [key, "cluster"] if key == "text" and sketch_files(published, "cluster") else [key]
+    return [_answer(opened, published, expression, each, exact) for each in keys]
+
+
+def _answer(
+    lake: Lake, published: Published, expression: str | None, key: str, exact: bool
+) -> dict[str, Any]:
     if expression is None:
-        return all_pairs(opened, published, by, exact=exact)
-    return size_of(opened, published, expression, by, exact=exact)
+        return all_pairs(lake, published, key, exact=exact)
+    return size_of(lake, published, expression, key, exact=exact)
 
 
 def size_of(
@@ -62,10 +78,13 @@ def all_pairs(lake: Lake, published: Published, key: str, *, exact: bool = False
 
 
 def _stored_rows(lake: Lake, published: Published, view: str, key: str) -> list[dict[str, Any]]:
+    import pyarrow.compute as pc
+
     files = published.summaries.files_of(view)
     with ThreadPoolExecutor(_READERS) as pool:
         tables = pool.map(partial(read_table, lake), files)
-        rows = [row for table in tables for row in table.to_pylist() if row["key"] == key]
+        wanted = (table.filter(pc.equal(table["key"], key)) for table in tables)
+        rows = [row for table in wanted for row in table.to_pylist()]
     return sorted(rows, key=itemgetter(*ORDER[view]))
 
 
@@ -75,7 +94,8 @@ def why_missing(key: str, crawls: list[str]) -> str:
         "host": "no row has a URL with a host, such as https://example.org/",
         "cluster": 'under scope = "crawl" no cluster reaches from one crawl into another',
     }
-    return f"The key {key} is missing from {', '.join(crawls)}: {causes[key]}."
+    more = f" and {len(crawls) - _NAMED:,} more" * (len(crawls) > _NAMED)
+    return f"The key {key} is missing from {', '.join(crawls[:_NAMED])}{more}: {causes[key]}."
 
 
 def _checked(key: str) -> str:
