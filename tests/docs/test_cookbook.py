@@ -1,15 +1,20 @@
 import re
+import shlex
 from pathlib import Path
 
 import duckdb
+import oracle
+import pyarrow.parquet as pq
 import pytest
+from lakes import cli, fates, words, write_crawl
 from months import FEBRUARY, JANUARY, MARCH
 
 import crawlsift
 from crawlsift.lake.sql import literal
 
 PAGE = (Path(__file__).parents[2] / "docs/cookbook.md").read_text()
-RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+RECIPES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+JOBS = dict(re.findall(r"^## ([^\n]+)\n[^#]*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
 HOME, NEWS = "https://a.example/home", "https://a.example/news"
 NEEDS_CRAWLSIFT = "Check a sample of drops yourself"
 ANSWERS = {
@@ -63,3 +68,55 @@ def test_recipe(months, tmp_path, monkeypatch, title):
         connection.execute(f"SET VARIABLE crawlsift_lake = {literal(str(months))}")
         connection.execute((months / "views.sql").read_text())
     assert connection.execute(RECIPES[title]).fetchall() == ANSWERS[title]
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    """Runs the commands under a title, in an empty folder, and gives what the last one printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(title):
+        for line in JOBS[title].splitlines():
+            command, _, target = line.partition(" > ")
+            ran = cli(*shlex.split(command)[1:])
+            assert ran.code == 0, ran.err
+            if target:
+                Path(target).write_text(ran.out)
+        return ran.out
+
+    return run
+
+
+def exported(folder, column="id"):
+    files = sorted(Path(folder).rglob("*.parquet"))
+    return [value for file in files for value in pq.read_table(file)[column].to_pylist()]
+
+
+def test_every_job_has_a_test_here():
+    assert PAGE.count("```sh") == len(JOBS)
+    assert all(f'job("{title}")' in Path(__file__).read_text() for title in JOBS)
+
+
+def test_curated_beats_web(job):
+    write_crawl("common-crawl", [words(104)])
+    write_crawl("curated", [words(104, 8)])
+    job("Curated text beats the web")
+    assert fates("lake") == {"curated-0": ("kept", None), "common-crawl-0": ("near", "curated-0")}
+
+
+def test_newest_wins(job):
+    for shift, name in enumerate([JANUARY, FEBRUARY, MARCH]):
+        write_crawl(f"crawls/{name}", [words(104, shift)])
+    job("The newest copy wins")
+    assert [witness for _, witness in fates("lake").values()] == [f"{MARCH}-0"] * 2 + [None]
+
+
+def test_a_split_has_no_leak_and_loses_nothing_else(job):
+    # In each family, all are at 0.72 to each other: too many for a search's usual limit.
+    texts = [f"{words(46, n // 20 * 100)} {words(8, 10_000 + 8 * n)}" for n in range(400)]
+    crawlsift.ingest("lake", write_crawl("a", texts))
+    job("A validation set with no leak")
+    held_out = pq.read_table("validation.parquet")["text"].to_pylist()
+    apart = [text for text in texts if all(oracle.jaccard(text, t) < 0.7 for t in held_out)]
+    assert exported("train", "text") == apart
+    assert 0 < len(apart) < len(texts) - 10 * len(held_out) < len(texts)

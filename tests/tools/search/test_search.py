@@ -57,6 +57,43 @@ def test_exact_hits_are_those_of_brute_force(lake):
         assert scores(crawlsift.search(lake, query)) == expected[:10]
 
 
+@pytest.mark.parametrize("threshold", [0.001, 0.5, 0.7, 92 / 108, 1])
+def test_a_threshold_gives_all_that_brute_force_finds(lake, monkeypatch, threshold):
+    monkeypatch.setattr(search_index, "_MOST_TEXTS", 64)
+    monkeypatch.setattr(searchable, "_recent", {})
+    queries = [*QUERIES[:4], "", *filter(None, CRAWLS["b"][:6]), words(100, 50_000)]
+    hits = crawlsift.search(lake, queries, threshold=threshold)
+    expected = [
+        (at, name, score)
+        for at, query in enumerate(queries)
+        for name, score in best_first((k, oracle.jaccard(query, t)) for k, t in TEXTS.items() if t)
+        if score >= threshold and query
+    ]
+    assert [(hit["query"], hit["id"], hit["jaccard"]) for hit in hits] == expected != []
+
+
+def test_a_threshold_is_met_exactly_in_a_crowd_and_takes_no_limit(tmp_path):
+    crowd = [f"{words(96)} {words(8, 1000 + 8 * n)}" for n in range(700)]
+    lake = lake_of(tmp_path, crowd)
+    assert len(crawlsift.search(lake, crowd[0], threshold=92 / 108)) == 700
+    assert scores(crawlsift.search(lake, crowd[0], threshold=0.852)) == [("a-0", 1)]
+    assert "similarity of 0.9 or more" in cli("search", lake, words(104), "--threshold", 0.9).out
+    for wrong in (["0"], ["70"], ["nan"], ["0.7", "--limit", 3], ["0.7", "--refine", "none"]):
+        ran = cli("search", lake, "oak", "--threshold", *wrong)
+        assert (ran.code, "threshold" in ran.err) == (2, True)
+
+
+def test_among_equal_hits_the_winner_comes_first_under_any_ranking(tmp_path):
+    crawls = [write_crawl(tmp_path / name, [words(9, ord(name) * 9), words(50)]) for name in "abc"]
+    for settings, ranked in ({"order": "newest"}, "cba"), ({"priority": "b"}, "bca"):
+        crawlsift.ingest(tmp_path / "lake", crawls, settings=settings)
+        hits = crawlsift.search(tmp_path / "lake", words(50))
+        assert [(hit["crawl"], hit["row"], hit["kept_crawl"]) for hit in hits] == [
+            (name, 1, None if name == ranked[0] else ranked[0]) for name in ranked
+        ]
+        assert crawlsift.search(tmp_path / "lake", words(50), threshold=1) == hits
+
+
 def test_signature_hits_are_those_with_the_most_equal_minima(lake):
     signatures = signed()
     for query in QUERIES:

@@ -19,6 +19,12 @@ def search(
         str | None, typer.Argument(metavar="TEXT", help="The text, or - for standard input.")
     ] = None,
     limit: Annotated[int, typer.Option(metavar="N", help="Hits for each query.")] = 10,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="T", help="Instead of the best few, all hits of this Jaccard or more."
+        ),
+    ] = None,
     refine: Annotated[
         str,
         typer.Option(
@@ -68,6 +74,7 @@ def search(
         text,
         queries=queries,
         limit=limit,
+        threshold=threshold,
         refine=refine,
         refine_k=refine_k,
         columns=columns or "url",
@@ -80,6 +87,8 @@ def search(
         rows = [_shown(hit) for hit in hits]
         header = [name for name in rows[0] if name != "witness" or any(r[name] for r in rows)]
         print_table(header, ([row[name] for name in header] for row in rows))
+    elif threshold:
+        say(f"No document has a similarity of {threshold:g} or more.")
     else:
         say("No similar document. Search compares whole texts, so give it a page, not keywords.")
 

@@ -1,7 +1,8 @@
 """A block of signatures in memory, and the look-up of a query's keys in it."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,9 @@ COLUMNS = ["signature", "text_hash", "shingles"]
 _BLOCK_MINIMA = 1 << 23
 _MOST_TEXTS = 1 << 16  # so that a text's number fits in 16 bits
 _TOO_CLOSE_TO_CALL = 2  # minima
+
+Match: TypeAlias = tuple[float, bool, int]
+"""Sorts best first: its negated score, whether it is not the query's own text, and a document."""
 
 
 class Probe(NamedTuple):
@@ -78,10 +82,12 @@ class Block:
             hashes[by_text], return_index=True, return_counts=True
         )
         self._docs = by_text + docs.start
+        self.first_docs = self._docs[self._starts]
+        """Of each text, by its number."""
         first = by_text[self._starts]
         self._minima, self._shingles = minima.take(first, axis=1), shingles[first]
         self._order = np.empty(self._minima.shape, np.uint16)
-        self._sorted_places = 0
+        self._sorted_places, self._sorting = 0, threading.Lock()
 
     @property
     def nbytes(self) -> int:
@@ -110,13 +116,26 @@ class Block:
         equal = self._equal_minima(probe)
         return self._best(probe, equal, equal, size, copies)
 
+    def sharing(self, probe: Probe, least: int) -> NDArray[np.uint16]:
+        """The numbers of the texts with so many equal minima."""
+        if not probe.shingles:
+            return np.empty(0, np.uint16)
+        return np.flatnonzero(self._equal_minima(probe) >= least).astype(np.uint16)
+
+    def matches(self, probe: Probe, text: int, score: float) -> list[Match]:
+        """One for each document that has the text."""
+        is_other = bool(self._hashes[text] != probe.text_hash)
+        docs = self._docs[self._starts[text] :][: self._copies[text]]
+        return [(-score, is_other, doc) for doc in docs.tolist()]
+
     def _equal_minima(self, probe: Probe) -> NDArray[np.int32]:
         # Each look-up sorts one more place, so no query waits for an index that it may not repay.
-        if (place := self._sorted_places) < len(self._minima):
-            numbered = self._minima[place].astype(np.uint64) << 16
-            numbered |= np.arange(len(numbered), dtype=np.uint64)
-            self._order[place] = np.sort(numbered).astype(np.uint16)
-            self._sorted_places = place + 1
+        with self._sorting:
+            if (place := self._sorted_places) < len(self._minima):
+                numbered = self._minima[place].astype(np.uint64) << 16
+                numbered |= np.arange(len(numbered), dtype=np.uint64)
+                self._order[place] = np.sort(numbered).astype(np.uint16)
+                self._sorted_places = place + 1
         equal = np.zeros(len(self._hashes), np.int32)
         _count_equal(self._minima, self._order, self._sorted_places, probe.signature, equal)
         return equal
@@ -138,7 +157,7 @@ class Block:
         ties = (np.minimum(sizes, probe.shingles) << 20) // np.maximum(sizes, probe.shingles)
         ties += self._hashes[texts] == np.uint64(probe.text_hash)
         fine = merits[texts].astype(np.int64) << 21 | ties
-        best = np.lexsort((self._docs[self._starts[texts]], -fine))[: size.most]
+        best = np.lexsort((self.first_docs[texts], -fine))[: size.most]
         best = best[: size.of(equal[texts[best]].tolist())]
         texts = texts[best]
         starts = self._starts[texts]

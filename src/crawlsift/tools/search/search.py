@@ -1,7 +1,7 @@
 """Search: the documents most like a text, kept or dropped."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +18,14 @@ from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table
 from crawlsift.minhash.signing import sign
 from crawlsift.storage.folder import Location
 from crawlsift.text.features import Features
-from crawlsift.tools.search.index import Candidate, PoolSize, Probe, merged
+from crawlsift.tools.search.index import Candidate, Match, PoolSize, Probe, merged
 from crawlsift.tools.search.searchable import IDENTITY, WITNESS, Reading, Searchable, searchable
 
 REFINEMENTS = ("exact", "signature", "none")
 _ALWAYS = (*IDENTITY, "status", "jaccard", *WITNESS)
 # Source columns may have these names; the views have no use for them.
 _ONLY_IN_HITS = ("query", "estimate", "kept_jaccard")
+_USUAL_LIMIT = 10
 _USUAL_POOL = PoolSize(least=50, most=500)
 _CANDIDATE_WEIGHT = 80  # in bytes of query text, to bound a pass by its pools as well
 
@@ -41,7 +42,8 @@ def search(
     text: str | Iterable[str | None] | None = None,
     *,
     queries: Location | None = None,
-    limit: int = 10,
+    limit: int = _USUAL_LIMIT,
+    threshold: float | None = None,
     refine: str = "exact",
     refine_k: int | None = None,
     columns: str | Sequence[str] = ("url",),
@@ -55,6 +57,7 @@ def search(
     default, and up to 500 where signatures cannot tell the best apart. `columns` are added from
     the view `documents`. Given several texts, or a file of `queries` with its `text_columns`
     and `id_column`, each hit has `query`: the position of its text, or the id in the file.
+    With `threshold`, the hits are instead all documents of that exact similarity or more.
     Under boilerplate = ignore, `ignored_lines` counts the query's that the hit's crawl ignores.
     """
     refine = str(refine).lower()
@@ -63,6 +66,14 @@ def search(
     for name, count in (("limit", limit), ("refine_k", refine_k)):
         if count is not None and count < 1:
             raise UsageError(f"{name} is {count}, but must be 1 or more.")
+    if threshold is not None:
+        if not 0 < threshold <= 1:
+            raise UsageError(f"threshold is {threshold}, but must be above 0 and at most 1.")
+        if (limit, refine, refine_k) != (_USUAL_LIMIT, "exact", None):
+            raise UsageError(
+                "--threshold gives every document that reaches it, compared exactly. "
+                "Leave out --limit, --refine and --refine-k."
+            )
     if (text is None) == (queries is None):
         raise UsageError("Give either a text to search for or a file of queries (--queries).")
     if queries is None and (text_columns or id_column):
@@ -78,9 +89,18 @@ def search(
         refine_k = limit
     pool = PoolSize(*(max(refine_k or usual, limit) for usual in _USUAL_POOL))
     weight = _CANDIDATE_WEIGHT * pool.least + state.published.settings.num_hashes
+
+    def matches(reading: Reading) -> Iterable[list[Match]]:
+        if threshold is None:
+            return _matches(state, reading, refine, pool, limit)
+        from crawlsift.tools.search.neighbours import neighbours
+
+        texts = pa.array(reading.texts, pa.large_string())
+        return neighbours(state.corpus(), state.blocks(reading.docs), texts, threshold)
+
     results: list[dict[str, Any]] = []
     for batch in bounded(named, lambda query: len(query[1]) + weight):
-        hits = list(_hits(state, batch, refine, pool, limit))
+        hits = list(_hits(state, batch, matches, None if threshold else limit))
         results += _described(state, hits, "jaccard" if refine == "exact" else "estimate", chosen)
     return results
 
@@ -140,9 +160,8 @@ def _chosen(state: Searchable, columns: list[str]) -> dict[str, list[str]]:
 def _hits(
     state: Searchable,
     queries: list[tuple[str | int | None, str]],
-    refine: str,
-    size: PoolSize,
-    limit: int,
+    matches: Callable[[Reading], Iterable[list[Match]]],
+    limit: int | None,
 ) -> Iterator[_Hit]:
     """One pass over the lake's signatures, for all these queries."""
     given = [text for _, text in queries]
@@ -152,17 +171,17 @@ def _hits(
         raise UsageError("The text to search for is not UTF-8.") from None
     ranked: list[list[tuple[float, bool, int, int]]] = [[] for _ in queries]
     for reading in state.readings(given):
-        for at, found in enumerate(_matches(state, reading, refine, size, limit)):
+        for at, found in enumerate(matches(reading)):
             ranked[at] += ((*match, reading.ignored_lines[at]) for match in found)
-    for (name, _), matches in zip(queries, ranked, strict=True):
-        best = sorted(matches)[:limit]
+    for (name, _), scored in zip(queries, ranked, strict=True):
+        best = sorted(scored)[:limit]
         yield from (_Hit(name, doc, -score, ignored) for score, _, doc, ignored in best)
 
 
 def _matches(
     state: Searchable, reading: Reading, refine: str, size: PoolSize, limit: int
-) -> Iterator[list[tuple[float, bool, int]]]:
-    """For each query its documents, each in a tuple that sorts best first."""
+) -> Iterator[list[Match]]:
+    """For each query, the documents of its pool."""
     settings, texts = state.published.settings, pa.array(reading.texts, pa.large_string())
     banding = settings.banding
     probes = [Probe(*signed) for signed in zip(*sign(texts, settings.features), strict=True)]
