@@ -8,6 +8,7 @@ from lakes import cli, similar_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.sketches.shares import share_interval
+from crawlsift.tools.tune import forecast as forecasting
 
 
 def test_the_default_banding_and_its_curve():
@@ -58,6 +59,7 @@ def test_a_preset_prints_its_chance(preset, chance):
         (["--bands", 0], "bands"),
         (["--bands", 60000, "--rows", 60000], "num_hashes"),
         (["--sample", 0], "sample"),
+        (["--pairs", -1], "pairs"),
         (["--lake", "x", "--preset", "gpt3"], "one or the other"),
     ],
 )
@@ -68,15 +70,22 @@ def test_wrong_usage_is_named(arguments, message):
 
 
 def dropped_by_oracle(crawls, threshold):
-    fates = oracle.decide_crawls(crawls, threshold=threshold)
-    return sum(status in ("exact", "near") for status, _ in fates.values())
+    """The sizes of the texts that are dropped, with the crawls ranked as they are given."""
+    fates = oracle.decide_crawls(
+        {f"{at}": crawls[name] for at, name in enumerate(crawls)}, threshold=threshold
+    )
+    texts = {f"{at}-{n}": t for at, name in enumerate(crawls) for n, t in enumerate(crawls[name])}
+    return [len(texts[name]) for name, (status, _) in fates.items() if status in ("exact", "near")]
 
 
-@pytest.mark.parametrize("scope", ["lake", "crawl"])
-def test_a_small_lake_is_forecast_as_brute_force_decides(tmp_path, scope):
+@pytest.mark.parametrize(
+    ("settings", "ranking"),
+    [({}, "abc"), ({"scope": "crawl"}, "abc"), ({"order": "newest", "keep": "longest"}, "cba")],
+)
+def test_a_small_lake_is_forecast_as_brute_force_decides(tmp_path, settings, ranking):
     crawls = {"a": similar_texts(1, 60), "b": [], "c": similar_texts(2, 60)}
     folders = [write_crawl(tmp_path / name, texts, shards=2) for name, texts in crawls.items()]
-    crawlsift.ingest(tmp_path / "lake", folders, settings={"scope": scope})
+    crawlsift.ingest(tmp_path / "lake", folders, settings=settings)
     forecast = crawlsift.tune(tmp_path / "lake", threshold=0.85)["forecast"]
 
     assert (forecast["documents"], forecast["sampled"]) == (120, 120)
@@ -89,15 +98,36 @@ def test_a_small_lake_is_forecast_as_brute_force_decides(tmp_path, scope):
         0.9,
         0.95,
     ]
-    groups = [crawls] if scope == "lake" else [{name: crawls[name]} for name in crawls]
+    assert forecast["bytes"] == sum(len(text or "") for some in crawls.values() for text in some)
+    order = (lambda text: -len(text or "")) if "keep" in settings else (lambda text: 0)
+    ranked = {name: sorted(crawls[name], key=order) for name in ranking}
+    groups = [{name: ranked[name]} for name in ranked] if "scope" in settings else [ranked]
     for row in forecast["thresholds"]:
-        expected = sum(dropped_by_oracle(group, row["threshold"]) for group in groups)
-        assert row["low"] == row["dropped"] == row["high"] == expected
-        for pair in filter(None, (row["above"], row["below"])):
-            sides = pair["earlier"], pair["document"]
-            texts = [crawls[side["crawl"]][int(side["id"][2:])] for side in sides]
-            assert pair["jaccard"] == oracle.jaccard(*texts)
-            assert (pair["jaccard"] >= row["threshold"]) == (pair is row["above"])
+        sizes = [size for group in groups for size in dropped_by_oracle(group, row["threshold"])]
+        assert row["low"] == row["dropped"] == row["high"] == len(sizes)
+        assert row["bytes_low"] == row["bytes"] == row["bytes_high"] == sum(sizes)
+        for side, sign in ("above", 1), ("below", -1):
+            pairs = row[f"pairs_{side}"]
+            assert len({pair["earlier"]["id"] for pair in pairs}) == len(pairs)
+            assert len(pairs) == 3 or row["threshold"] < 0.7
+            assert [row[side]] == (pairs[:1] or [None])
+            assert pairs == sorted(pairs, key=lambda pair: sign * pair["jaccard"])
+            for pair in pairs:
+                both = pair["earlier"], pair["document"]
+                texts = [crawls[each["crawl"]][int(each["id"][2:])] for each in both]
+                assert pair["jaccard"] == oracle.jaccard(*texts)
+                assert (pair["jaccard"] >= row["threshold"]) == (side == "above")
+                assert pair["differing_words"] == len(set(texts[0].split()) ^ set(texts[1].split()))
+
+
+def test_the_bytes_of_a_few_long_documents_are_not_missed(tmp_path, monkeypatch):
+    monkeypatch.setattr(forecasting, "_BYTES_HELD", 1)
+    short, long = [words(6, 10 * n) for n in range(2000)], words(20_000, 10**6)
+    crawl = write_crawl(tmp_path / "a", [long, *short[:300], long, *short[300:]], shards=3)
+    crawlsift.ingest(tmp_path / "lake", crawl)
+    for row in crawlsift.tune(tmp_path / "lake", sample=100)["forecast"]["thresholds"]:
+        assert row["dropped"] == 0
+        assert len(long) / 2 < row["bytes_low"] <= len(long) <= row["bytes_high"]
 
 
 def test_a_sample_finds_matches_outside_itself_and_does_not_chain_them(tmp_path):
@@ -111,7 +141,9 @@ def test_a_sample_finds_matches_outside_itself_and_does_not_chain_them(tmp_path)
     for text in texts:
         families[int(text.split()[0][1:]) // 1000].append(text)
     for row in crawlsift.tune(tmp_path / "lake", sample=400)["forecast"]["thresholds"]:
-        expected = sum(dropped_by_oracle({"a": family}, row["threshold"]) for family in families)
+        expected = sum(
+            len(dropped_by_oracle({"a": family}, row["threshold"])) for family in families
+        )
         assert row["low"] <= expected <= row["high"]
         assert row["high"] - row["low"] < 0.1 * len(texts)
 
@@ -127,9 +159,9 @@ def test_examples_are_printed_as_text(tmp_path):
     texts = [words(100), words(100) + " [red]\x1b[2J", words(100, 30), None]
     crawlsift.ingest(tmp_path / "lake", [write_crawl(tmp_path / "a", texts)])
     out = cli("tune", "--lake", tmp_path / "lake").out
-    assert "dropped at 0.979  a a-1" in out
+    assert "dropped at 0.979  a a-1 https://site1.example/1\n" in out
     assert "kept at 0.523  a a-2" in out
-    assert r"{+[red]\x1b[2J+}" in out
+    assert r"1 word  {+[red]\x1b[2J+}" in out
 
 
 def test_a_lake_with_no_matches_or_no_documents(tmp_path):

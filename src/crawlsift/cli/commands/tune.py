@@ -5,13 +5,13 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, console, print_json, print_table, say
+from crawlsift.cli.output import complain, console, plural, print_json, print_table, say
 from crawlsift.minhash.banding import percent, probability
 
 PANEL = options.CHOOSE
 _WIDTH, _HEIGHT = 60, 8
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_SHOWN = 80
+_SHOWN = 100
 
 
 def tune(
@@ -35,6 +35,9 @@ def tune(
     sample: Annotated[
         int, typer.Option(metavar="N", help="Documents to sample from the lake.")
     ] = 1000,
+    pairs: Annotated[
+        int, typer.Option(metavar="N", help="Pairs to show on each side of each threshold.")
+    ] = 3,
     as_json: options.Json = False,
 ) -> None:
     """Choose bands and rows for a threshold, or judge yours. Changes nothing.
@@ -50,6 +53,7 @@ def tune(
             rows=rows,
             preset=preset,
             sample=sample,
+            pairs=pairs,
         )
     if as_json:
         print_json(result)
@@ -81,37 +85,52 @@ def _print_banding(result: dict[str, Any]) -> None:
 
 
 def _print_forecast(forecast: dict[str, Any]) -> None:
+    """The table comes last, where it stays on the screen."""
+    from rich.filesize import decimal
+
+    for row in forecast["thresholds"]:
+        if row["above"] or row["below"]:
+            say(f"\nClosest to {row['threshold']:g}:")
+        for pair in reversed(row["pairs_above"]):
+            _print_pair("dropped", pair)
+        for pair in row["pairs_below"]:
+            _print_pair("kept", pair)
     say(
         f"\nWhat each threshold would drop, estimated from {forecast['sampled']:,} "
-        f"of {forecast['documents']:,} documents:\n"
+        f"of {forecast['documents']:,} documents ({decimal(forecast['bytes'])}):\n"
     )
     print_table(
-        ["threshold", "dropped", "share", "95% interval"],
+        ["threshold", "dropped", "share", "95% interval", "bytes", "share", "95% interval"],
         (
-            [r["threshold"], r["dropped"], f"{r['share']:.1%}", f"{r['low']:,} to {r['high']:,}"]
+            [
+                *(r["threshold"], r["dropped"], f"{r['share']:.1%}"),
+                f"{r['low']:,} to {r['high']:,}",
+                *(decimal(r["bytes"]), f"{r['bytes_share']:.1%}"),
+                f"{decimal(r['bytes_low'])} to {decimal(r['bytes_high'])}",
+            ]
             for r in forecast["thresholds"]
         ),
     )
-    for row in forecast["thresholds"]:
-        sides = [("dropped", row["above"]), ("kept", row["below"])]
-        if pairs := [(fate, pair) for fate, pair in sides if pair]:
-            say(f"\nClosest to {row['threshold']:g}:")
-        for fate, pair in pairs:
-            later, earlier = (
-                f"{d['crawl']} {d['id']}" for d in (pair["document"], pair["earlier"])
-            )
-            # Cut, not rounded, so that a pair just under the threshold does not seem to reach it.
-            similarity = f"{pair['jaccard']:.9f}"[:5]
-            say(f"  {fate:>7} at {similarity}  {later}\n{'beside':>18}  {earlier}")
-            say(f"{'':>20}{_changes(pair['diff'])}")
+
+
+def _print_pair(fate: str, pair: dict[str, Any]) -> None:
+    later, earlier = (
+        " ".join(f"{d['crawl']} {d['id']} {d['url'] or ''}".split())
+        for d in (pair["document"], pair["earlier"])
+    )
+    # Cut, not rounded, so that a pair just under the threshold does not seem to reach it.
+    similarity = f"{pair['jaccard']:.9f}"[:5]
+    say(f"  {fate:>7} at {similarity}  {later}\n{'beside':>18}  {earlier}")
+    say(f"{plural(pair['differing_words'], 'word'):>18}  {_changes(pair['diff'])}".rstrip())
 
 
 def _changes(diff: list[dict[str, Any]]) -> str:
-    """The start of a word diff, on one line."""
-    forms = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}", "skipped": "…"}
+    """The first changes, each once, on one line."""
+    forms = {"removed": "[-{}-]", "added": "{{+{}+}}"}
     parts = []
     for segment in diff:
-        text = " ".join(segment["text"].split())
-        parts.append(forms[segment["op"]].format(text if len(text) <= 32 else f"{text[:31]}…"))
-    line = " ".join(parts)
+        if form := forms.get(segment["op"]):
+            text = " ".join(segment["text"].split())
+            parts.append(form.format(text if len(text) <= 32 else f"{text[:31]}…"))
+    line = " ".join(dict.fromkeys(parts))
     return line if len(line) <= _SHOWN else f"{line[: _SHOWN - 1]}…"

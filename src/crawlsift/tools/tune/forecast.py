@@ -1,6 +1,6 @@
 """What other thresholds would drop from a lake, by a random sample of its documents.
 
-Two copies seldom fall into one sample, so each sampled document is compared with all documents
+Two copies seldom fall into one sample, so each sampled document is compared with all that rank
 before it: by signature, and then exactly with the most alike. A match counts only if it would
 itself be kept, so the matches that a drop rests on are examined in turn, for a few rounds. Of a
 document not examined, the lake's own decision is believed.
@@ -20,71 +20,106 @@ from crawlsift.lake.records import Decided, Published
 from crawlsift.lake.rows import array_of, batches_of, read_whole
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.minhash.sets import jaccard
-from crawlsift.sketches.shares import share_interval
-from crawlsift.text.diff import word_diff
+from crawlsift.tools.tune.examples import Match, described, varied
 from crawlsift.tools.tune.nearest import Nearest
+from crawlsift.tools.tune.sampling import Share, of_bytes, of_documents
 
 Numbers = NDArray[np.int64]
 _KEPT_CANDIDATES, _DROPPED_CANDIDATES = 24, 8
 _ROUNDS = 6
-_BYTES_AT_ONCE = 16_000_000
+_BYTES_AT_ONCE, _BYTES_HELD = 16_000_000, 128_000_000
+_WITNESS = place_columns("kept_")
 # An estimate from 128 minima is seldom this far under the true similarity.
 _MARGIN = 0.15
-_CONTEXT_WORDS = 4
-_MOST_SEGMENTS = 40
 
 
-class Match(NamedTuple):
-    jaccard: float
-    document: int
-    earlier: int
+class Recorded(NamedTuple):
+    """What the lake knows of a document."""
+
+    rank: int
+    """Through all the crawls."""
+    dropped_at: float
+    """The similarity at which it was dropped, or 0. Infinite if another measure dropped it."""
+
+
+class Outcome(NamedTuple):
+    """Each document's best match that stays: those that drop it, and those too weak to."""
+
+    drops: list[Match]
+    near_misses: list[Match]
+    dropped: set[int]
 
 
 def forecast(
-    lake: Lake, published: Published, thresholds: Sequence[float], size: int
+    lake: Lake, published: Published, thresholds: Sequence[float], size: int, pairs: int
 ) -> dict[str, Any]:
     documents = Corpus.of(lake, published.settings, published.crawls)
     size = min(size, len(documents))
-    sample = np.sort(np.random.default_rng(0).choice(len(documents), size, replace=False))
-    sampled = set(sample.tolist())
-    examined: dict[int, list[Match]] = {}
-    dropped_at: dict[int, float] = {}
-    due = sampled
-    for _ in range(_ROUNDS):
-        pairs = _candidates(
-            documents, published.crawls, np.array(sorted(due)), min(thresholds) - _MARGIN
-        )
-        examined |= {document: [] for document in due}
-        for match in sorted(_verify(documents, pairs), reverse=True):
-            examined[match.document].append(match)
-        dropped_at |= _recorded(documents, np.unique(pairs[:, 1]))
-        outcomes = [_decide(examined, dropped_at, threshold) for threshold in thresholds]
-        due = {match.earlier for drops, _ in outcomes for match in drops} - examined.keys()
-        if not due:
-            break
+    sample, by_bytes = of_documents(documents, size), of_bytes(documents, size)
+    sampled = set(sample.docs.tolist())
+    due = sampled | set(by_bytes.docs.tolist())
+    outcomes = _outcomes(documents, published.crawls, due, thresholds)
+    sides = [
+        [
+            varied((m for m in ordered if m.document in sampled), pairs)
+            for ordered in (sorted(outcome.drops), sorted(outcome.near_misses, reverse=True))
+        ]
+        for outcome in outcomes
+    ]
+    examples = described(documents, (match for both in sides for side in both for match in side))
     rows = []
-    for threshold, outcome in zip(thresholds, outcomes, strict=True):
-        drops, near_misses = ([m for m in side if m.document in sampled] for side in outcome)
-        low, high = share_interval(len(drops), size, len(documents))
-        share = len(drops) / size
+    for threshold, outcome, both in zip(thresholds, outcomes, sides, strict=True):
+        share, of_text = sample.share_of(outcome.dropped), by_bytes.share_of(outcome.dropped)
+        above, below = ([examples[match] for match in side] for side in both)
         rows.append(
             {
                 "threshold": threshold,
-                "share": share,
-                "dropped": round(share * len(documents)),
-                "low": round(low * len(documents)),
-                "high": round(high * len(documents)),
-                "above": _example(documents, min(drops, default=None)),
-                "below": _example(documents, max(near_misses, default=None)),
+                "share": share.share,
+                **_scaled(share, len(documents), "dropped", "low", "high"),
+                "bytes_share": of_text.share,
+                **_scaled(of_text, by_bytes.population, "bytes", "bytes_low", "bytes_high"),
+                "above": next(iter(above), None),
+                "below": next(iter(below), None),
+                "pairs_above": above,
+                "pairs_below": below,
             }
         )
-    return {"documents": len(documents), "sampled": size, "thresholds": rows}
+    return {
+        "documents": len(documents),
+        "bytes": by_bytes.population,
+        "sampled": size,
+        "thresholds": rows,
+    }
+
+
+def _scaled(share: Share, whole: int, *names: str) -> dict[str, int]:
+    return {name: round(part * whole) for name, part in zip(names, share, strict=True)}
+
+
+def _outcomes(
+    documents: Corpus, decided: list[Decided], due: set[int], thresholds: Sequence[float]
+) -> list[Outcome]:
+    examined: dict[int, list[Match]] = {}
+    recorded = _recorded(documents, decided, np.array(sorted(due)))
+    for _ in range(_ROUNDS):
+        ranks = {document: recorded[document].rank for document in sorted(due)}
+        pairs = _candidates(documents, decided, ranks, min(thresholds) - _MARGIN)
+        examined |= {document: [] for document in due}
+        for match in sorted(_verify(documents, pairs), reverse=True):
+            examined[match.document].append(match)
+        recorded |= _recorded(documents, decided, np.unique(pairs[:, 1]))
+        outcomes = [_decide(examined, recorded, threshold) for threshold in thresholds]
+        due = {match.earlier for outcome in outcomes for match in outcome.drops} - examined.keys()
+        if not due:
+            break
+    return outcomes
 
 
 def _candidates(
-    documents: Corpus, decided: list[Decided], sample: Numbers, least_share: float
+    documents: Corpus, decided: list[Decided], ranked: dict[int, int], least_share: float
 ) -> Numbers:
-    """Rows of a document and a likely match."""
+    """Rows of a document, of those whose ranks are given, and a likely match that ranks before."""
+    sample, sample_ranks = np.array(list(ranked.items())).T
     signed = read_whole(documents.stored("signatures", sample, ["signature", "shingles"]))
     has_text = array_of(signed, "shingles").to_numpy() > 0
     numbers, signatures = sample[has_text], as_matrix(signed["signature"])[has_text]
@@ -96,28 +131,38 @@ def _candidates(
         own = slice(*np.searchsorted(numbers, [compared[0][1], end]))
         # Dropped documents would crowd the kept ones out of a single list.
         kept, dropped = (
-            Nearest(numbers[own], signatures[own], count, least_share)
+            Nearest(sample_ranks[has_text][own], signatures[own], count, least_share)
             for count in (_KEPT_CANDIDATES, _DROPPED_CANDIDATES)
         )
         for entry, first in compared:
-            witnesses = _witnesses(documents, entry, first)
+            witnesses, ranks = _witnesses_and_ranks(documents, entry, first)
             inside = numbers[slice(*np.searchsorted(numbers, [first, first + len(witnesses)]))]
             pairs.append(np.column_stack([inside, witnesses[inside - first]]))
             for rows, theirs in _signatures(documents.lake, entry):
                 is_kept = witnesses[rows] < 0
-                kept.offer(first + rows[is_kept], theirs[is_kept])
-                dropped.offer(first + rows[~is_kept], theirs[~is_kept])
+                for nearest, which in (kept, is_kept), (dropped, ~is_kept):
+                    nearest.offer(first + rows[which], ranks[rows[which]], theirs[which])
         for found in kept.found, dropped.found:
             pairs.append(np.column_stack([numbers[own].repeat(found.shape[1]), found.ravel()]))
     distinct = np.unique(np.concatenate(pairs), axis=0)
     return distinct[distinct[:, 1] >= 0]
 
 
-def _witnesses(documents: Corpus, entry: Decided, first: int) -> Numbers:
-    """The number of the witness of each row of a crawl that starts at `first`, or -1."""
-    pieces = documents.decisions(first + np.arange(entry.crawl.documents), place_columns("kept_"))
-    found = (documents.numbers_in(piece.read(), "kept_") for piece in pieces)
-    return np.concatenate([np.empty(0, np.int64), *found])
+def _witnesses_and_ranks(documents: Corpus, entry: Decided, first: int) -> Numbers:
+    """For the rows of a crawl that starts at `first`. A row with no witness has -1."""
+    rows = first + np.arange(entry.crawl.documents)
+    tables = (piece.read() for piece in documents.decisions(rows, [*_WITNESS, "rank"]))
+    found = (
+        [documents.numbers_in(table, "kept_"), table["rank"].fill_null(0).to_numpy()]
+        for table in tables
+    )
+    both: Numbers = np.hstack([np.empty((2, 0), np.int64), *found])
+    both[1] += _first_rank(entry, first)
+    return both
+
+
+def _first_rank(entry: Decided, first: int) -> int:
+    return first - (entry.decision.first_doc or 0)
 
 
 def _signatures(lake: Lake, entry: Decided) -> Iterator[tuple[Numbers, NDArray[np.uint32]]]:
@@ -131,12 +176,22 @@ def _signatures(lake: Lake, entry: Decided) -> Iterator[tuple[Numbers, NDArray[n
 
 
 def _verify(documents: Corpus, pairs: Numbers) -> Iterator[Match]:
-    """The pairs with their exact similarity. Only the first texts of the pairs are all held."""
-    if not len(pairs):
-        return
-    own, own_of_pair = np.unique(pairs[:, 0], return_inverse=True)
+    """The pairs, which ascend, with their exact similarity."""
+    held: list[pa.Table] = []
+    own, first = np.unique(pairs[:, 0]), 0
+    for _, stop, read in documents.compared(own) if len(own) else ():
+        held.append(read())
+        if stop == len(own) or sum(table.nbytes for table in held) > _BYTES_HELD:
+            last = int(np.searchsorted(pairs[:, 0], own[stop - 1], side="right"))
+            yield from _verify_held(documents, pairs[first:last], pa.concat_tables(held))
+            held, first = [], last
+
+
+def _verify_held(documents: Corpus, pairs: Numbers, held: pa.Table) -> Iterator[Match]:
+    """`held` has the first texts of the pairs. The second stream past."""
+    own_of_pair = np.unique(pairs[:, 0], return_inverse=True)[1]
     earlier, earlier_of_pair = np.unique(pairs[:, 1], return_inverse=True)
-    texts = read_whole(documents.compared(own))["text"].cast(pa.large_string()).combine_chunks()
+    texts = held["text"].cast(pa.large_string()).combine_chunks()
     sizes = pc.binary_length(texts).to_numpy()
     for start, stop, read in documents.compared(earlier):
         piece = read()["text"].cast(pa.large_string()).combine_chunks()
@@ -154,44 +209,39 @@ def _verify(documents: Corpus, pairs: Numbers) -> Iterator[Match]:
             yield from map(Match, found.tolist(), *pairs[due[part]].T.tolist())
 
 
-def _recorded(documents: Corpus, numbers: Numbers) -> dict[int, float]:
-    """The similarity at which the lake dropped each document, or 0."""
+def _recorded(documents: Corpus, decided: list[Decided], numbers: Numbers) -> dict[int, Recorded]:
     if not len(numbers):
         return {}
-    recorded = read_whole(documents.decisions(numbers, ["jaccard"]))["jaccard"].fill_null(0)
-    return dict(zip(numbers.tolist(), recorded.to_pylist(), strict=True))
+    rows = read_whole(documents.decisions(numbers, ["status", "rank", "jaccard"]))
+    firsts = np.array([*map(_first_rank, decided, documents.starts)])
+    crawls = np.searchsorted(documents.starts, numbers, side="right") - 1
+    ranks = firsts[crawls] + rows["rank"].fill_null(0).to_numpy()
+    similarity = rows["jaccard"].fill_null(0).to_numpy()
+    if documents.settings.verify != "none":
+        is_near = pc.equal(rows["status"], "near").to_numpy()
+        by_another = is_near & (similarity < documents.settings.threshold)
+        similarity = np.where(by_another, np.inf, similarity)
+    found = map(Recorded, ranks.tolist(), similarity.tolist())
+    return dict(zip(numbers.tolist(), found, strict=True))
 
 
 def _decide(
-    examined: dict[int, list[Match]], dropped_at: dict[int, float], threshold: float
-) -> tuple[list[Match], list[Match]]:
-    """Each document's best match that stays: those that drop it, and those too weak to."""
-    drops: dict[int, Match] = {}
-    near_misses = []
+    examined: dict[int, list[Match]], recorded: dict[int, Recorded], threshold: float
+) -> Outcome:
+    outcome = Outcome([], [], set())
 
     def stays(match: Match) -> bool:
-        # Under `keep`, a witness may come later in its crawl than the document dropped for it.
-        if match.earlier in examined and match.earlier < match.document:
-            return match.earlier not in drops
-        return dropped_at[match.earlier] < threshold
+        if match.earlier in examined:
+            return match.earlier not in outcome.dropped
+        return recorded[match.earlier].dropped_at < threshold
 
-    for document in sorted(examined):
+    for document in sorted(examined, key=recorded.__getitem__):
         best = next(filter(stays, examined[document]), None)
-        if best and best.jaccard >= threshold:
-            drops[document] = best
+        if recorded[document].dropped_at == np.inf:
+            outcome.dropped.add(document)
+        elif best and best.jaccard >= threshold:
+            outcome.dropped.add(document)
+            outcome.drops.append(best)
         elif best:
-            near_misses.append(best)
-    return list(drops.values()), near_misses
-
-
-def _example(documents: Corpus, match: Match | None) -> dict[str, Any] | None:
-    if match is None:
-        return None
-    example: dict[str, Any] = {"jaccard": match.jaccard}
-    texts = []
-    for side, number in ("earlier", match.earlier), ("document", match.document):
-        row = np.array([number])
-        names = read_whole(documents.decisions(row, ["crawl", "file", "row", "id", "url"]))
-        example[side] = names.to_pylist()[0]
-        texts.append(read_whole(documents.compared(row))["text"][0].as_py())
-    return example | {"diff": word_diff(texts[0], texts[1], _CONTEXT_WORDS)[:_MOST_SEGMENTS]}
+            outcome.near_misses.append(best)
+    return outcome

@@ -25,29 +25,32 @@ _equal_bytes = operation(INT(INT, INT))(
 
 
 class Nearest:
-    """For each of `numbers`, which ascend, the `count` documents before it that agree most.
+    """For each of some documents, the `count` that rank before it and agree most.
 
-    Of equals the earliest wins. One that agrees in under `least_share` of its minima is left out.
+    Of equals the first wins. One that agrees in under `least_share` of its minima is left out.
     """
 
     def __init__(
         self,
-        numbers: NDArray[np.int64],
+        ranks: NDArray[np.int64],
         signatures: NDArray[np.uint32],
         count: int,
         least_share: float,
     ) -> None:
-        self._numbers, self._own = numbers, _low_bytes(signatures)
+        self._ranks, self._own = ranks, _low_bytes(signatures)
         hashes, padded = signatures.shape[1], self._own.shape[1]
         too_few = max(int(least_share * hashes) - 1, 0) + padded - hashes
-        self._scores = np.full((len(numbers), count), too_few)
-        self.found = np.full((len(numbers), count), -1)
+        self._scores = np.full((len(ranks), count), too_few)
+        self.found = np.full((len(ranks), count), -1)
         """The numbers of those documents, best first, then -1."""
 
-    def offer(self, numbers: NDArray[np.int64], signatures: NDArray[np.uint32]) -> None:
-        """Compare with more documents, whose numbers ascend."""
-        before = np.searchsorted(numbers, self._numbers)
-        _offer(self._own, before, _low_bytes(signatures), numbers, self._scores, self.found)
+    def offer(
+        self, numbers: NDArray[np.int64], ranks: NDArray[np.int64], signatures: NDArray[np.uint32]
+    ) -> None:
+        """Compare with more documents."""
+        order = np.argsort(ranks, kind="stable")
+        before, others = np.searchsorted(ranks[order], self._ranks), _low_bytes(signatures)[order]
+        _offer(self._own, before, others, numbers[order], self._scores, self.found)
 
 
 def _low_bytes(signatures: NDArray[np.uint32]) -> NDArray[np.uint8]:

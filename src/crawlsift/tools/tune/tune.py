@@ -11,6 +11,7 @@ from crawlsift.text.features import MAX_HASHES
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 LARGEST_SAMPLE = 20_000
+MOST_PAIRS = 50
 _CURVE_STEPS = 20
 
 
@@ -23,17 +24,21 @@ def tune(
     rows: int | None = None,
     preset: str | None = None,
     sample: int = 1000,
+    pairs: int = 3,
 ) -> dict[str, Any]:
     """Choose `bands` and `rows` for a threshold, or judge the ones given. Changes nothing.
 
     What is not given comes from the preset, the lake or the defaults. `probability` is the
     chance that a pair at the threshold is found, and `curve` the same for other similarities.
-    With a lake, `forecast` says what each threshold would drop, by `sample` of its documents.
+    With a lake, `forecast` says what each threshold would drop, by `sample` of its documents and as
+    many of its bytes, and gives the closest `pairs` on each side.
     """
     if not 1 <= sample <= LARGEST_SAMPLE:
         raise UsageError(
             f"The sample is {sample:,} documents, but must be 1 to {LARGEST_SAMPLE:,}."
         )
+    if not 0 <= pairs <= MOST_PAIRS:
+        raise UsageError(f"pairs is {pairs:,}, but must be 0 to {MOST_PAIRS}.")
     if lake is not None and preset is not None:
         raise UsageError(
             "A lake is sampled with its own shingles, which a preset would change. "
@@ -55,7 +60,7 @@ def tune(
             "Ingest a crawl first: a new threshold signs nothing again."
         )
     thresholds = sorted({*THRESHOLDS, settings.threshold, published.settings.threshold})
-    return _judge(settings) | {"forecast": forecast(opened, published, thresholds, sample)}
+    return _judge(settings) | {"forecast": forecast(opened, published, thresholds, sample, pairs)}
 
 
 def _settings(base: Settings, changes: dict[str, Any], num_hashes: int | None) -> Settings:
