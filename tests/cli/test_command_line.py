@@ -10,9 +10,11 @@ import sys
 import pytest
 from lakes import cli, words, write_crawl
 from rich.console import Console
+from typer.main import get_command
 
 import crawlsift
 from crawlsift.cli import output
+from crawlsift.cli.main import build_app
 from crawlsift.storage.local import STAGING_PREFIX
 
 
@@ -36,6 +38,20 @@ def test_a_crawls_name_may_end_in_a_slash(lake, tmp_path):
     assert "near" in cli("explain", lake, "jan/", "jan-1").out
     assert cli("export", lake, tmp_path, "--crawl", "jan/", "--format", "JSONL").code == 0
     assert [path.suffix for path in (tmp_path / "jan").iterdir()] == [".jsonl"]
+
+
+@pytest.mark.parametrize("name", get_command(build_app()).commands)
+def test_no_second_value_replaces_the_first_in_silence(name):
+    for option in get_command(build_app()).commands[name].params:
+        is_single = option.opts[0][0] == "-" and not (option.multiple or option.is_flag)
+        if is_single and option.name not in ("threads", "memory"):
+            ran = cli(name, option.opts[0], 1, f"{option.opts[0]}=2")
+            assert ran.code == 2 and "takes one value" in ran.err
+
+
+def test_a_setting_is_given_once(tmp_path):
+    ran = cli("init", tmp_path, "--set", "priority=a", "--set", "priority=b")
+    assert ran.code == 2 and "priority=a,b" in ran.err
 
 
 def test_a_key_ignores_letter_case(lake):

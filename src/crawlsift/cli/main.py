@@ -10,11 +10,13 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from crawlsift.cli import commands
 from crawlsift.cli.options import PANELS
 from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_fault_in
+
+_CHANGE_NO_RESULT = ("threads", "memory")
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,6 +57,26 @@ def _with_bare_flags(parameters: list[Any]) -> list[Any]:
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would let an option's second value replace its first, in silence."""
+        single = [
+            option
+            for option in self.params
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+        ]
+        for option in single:
+            option.multiple = True
+        parser = self.make_parser(ctx)
+        for option in single:
+            option.multiple = False
+        given = parser.parse_args(list(args))[0]
+        for option in single:
+            values = list(dict.fromkeys(given.get(option.name or "", ())))
+            if len(values) > 1 and option.name not in _CHANGE_NO_RESULT:
+                first, second = map(repr, values[:2])
+                ctx.fail(f"{option.opts[0]} takes one value, but was given {first} and {second}.")
+        return super().parse_args(ctx, args)
 
 
 class _Group(TyperGroup):

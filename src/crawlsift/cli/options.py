@@ -7,7 +7,7 @@ import typer
 from crawlsift.errors import UsageError
 
 CLEAN, BUILD, ASK, CHOOSE = PANELS = (
-    "Clean files",
+    "Get clean data",
     "Build a lake",
     "Ask about it",
     "Choose settings",
@@ -98,10 +98,13 @@ def crawl_name(typed: str) -> str:
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
-    changes = {}
+    changes: dict[str, str] = {}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise UsageError(f"--set takes KEY=VALUE, such as threshold=0.9, not {assignment!r}.")
-        changes[key] = value.strip()
+        if changes.setdefault(key, value.strip()) != value.strip():
+            raise UsageError(
+                f"--set gives {key} twice. Give one value, or a list with commas: {key}=a,b."
+            )
     return changes

@@ -36,11 +36,6 @@ def print_faults(result: dict[str, Any]) -> None:
         complain("Error", f"{name} failed: {message}")
 
 
-def warn_of_stale_files(exported: dict[str, Any]) -> None:
-    for path in exported["left_alone"]:
-        complain("Warning", f"{path} is stale, but was changed since its export and is left alone.")
-
-
 def print_trimmed(crawls: list[dict[str, Any]]) -> None:
     if "trimmed" in crawls[0]:
         gone, whole, documents, blank = (

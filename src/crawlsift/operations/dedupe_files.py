@@ -105,7 +105,8 @@ def dedupe_files(
             "dropped": others[0] if others else None,
             "lake": opened.folder.url if kept else None,
             "rejected_for": _first_rejection(opened),
-            **{key: ingested[key] for key in ("advice", "warnings", "seconds", "elapsed")},
+            **{key: ingested[key] for key in ("advice", "seconds", "elapsed")},
+            "warnings": [w for each in (ingested, result, *others) for w in each["warnings"]],
         }
 
 

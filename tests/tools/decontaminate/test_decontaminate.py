@@ -78,8 +78,11 @@ def test_it_finds_what_substring_search_finds(tmp_path, monkeypatch):
 
 def test_a_planted_question_is_flagged_in_any_case_and_spacing(lake, tmp_path):
     reference = write(tmp_path / "eval.jsonl", {"id": 7, "question": QUESTION, "answer": "72"})
-    assert found(lake, tmp_path, reference) == [
+    rows = found(lake, tmp_path, reference)
+    assert rows == [
         {
+            "lake_state": rows[0]["lake_state"],
+            "found_in": "text",
             "crawl": "a",
             "file": "part-0000.parquet",
             "row": 1,
@@ -149,6 +152,57 @@ def test_export_takes_the_list_and_the_lake_is_unchanged(lake, tmp_path, format)
     assert {path: path.stat().st_mtime_ns for path in lake.rglob("*")} == before
 
 
+def test_every_text_that_an_export_would_hold_is_scanned(tmp_path):
+    line = f"Solve:\n{words(13, 700)}"  # just one passage, whose first word follows an escape
+    nothing = [None] * 8
+    planted = {
+        "output": pa.array([line]),
+        "meta": pa.array([{"n": 1, "notes": [None, "see", line]}]),
+        "messages": pa.array([[{"role": "system", "content": line}]]),
+        "headers": pa.array([[("x", line)]], pa.map_(pa.string(), pa.string())),
+        "spelled": pa.array([json.dumps([{"arguments": json.dumps({"q": line})}])]),
+        "label": pa.array([line]).dictionary_encode(),
+        "status": pa.array([line.encode()]),
+    }
+    columns = {
+        name: one.take(pa.array([*nothing[:at], 0, *nothing[at + 1 :]], pa.int8()))
+        for at, (name, one) in enumerate(planted.items())
+    }
+    pictures = pa.array([b"\xff\xd8"] * 8)
+    texts = [words(20, 100 * n) for n in range(7)] + ["innocent"]
+    crawl = write_crawl(tmp_path / "a", texts, 2, picture=pictures, size=range(8), **columns)
+    crawlsift.ingest(tmp_path / "lake", crawl)
+    reference = write(tmp_path / "eval.txt", words(13, 700))
+
+    ran = cli("decontaminate", tmp_path / "lake", reference, "-o", tmp_path / "list.parquet")
+    places = ["output", "meta.notes", "messages.content", "headers.value", "spelled", "label"]
+    listed = pq.read_table(tmp_path / "list.parquet")
+    assert listed["found_in"].to_pylist() == [*places, "status"]
+    assert "messages.role, meta.notes (1 found), output (1 found), picture," in ran.out
+    assert exported(tmp_path / "lake", tmp_path / "out", tmp_path / "list.parquet") == ["a-7"]
+
+
+def test_a_list_holds_only_for_the_documents_that_it_was_made_for(tmp_path):
+    lake, source = tmp_path / "lake", write(tmp_path / "a/x.jsonl", {"text": "oak"})
+    write(source, {"text": "oak"}, {"text": QUESTION}, {"text": "elm"})
+    crawlsift.ingest(lake, source.parent)
+    lists = []
+    for name, item in (("leak", QUESTION), ("none", words(20))):
+        for format in ("csv", "parquet", "jsonl"):
+            lists.append(output := tmp_path / f"{name}.{format}")
+            crawlsift.decontaminate(lake, write(tmp_path / "eval.txt", item), output=output)
+    crawlsift.ingest(lake, settings={"threshold": 0.7})
+    result = crawlsift.export(lake, tmp_path / "out", exclude=lists)
+    assert result["crawls"][0]["excluded"] == 1
+    assert ["none.jsonl lists no document" in warning for warning in result["warnings"]] == [True]
+
+    write(source, {"text": QUESTION}, {"text": "elm"}, {"text": words(20)})
+    crawlsift.ingest(lake, source.parent)
+    for stale in lists[:-1]:
+        with pytest.raises(crawlsift.CrawlsiftError, match="made for other documents"):
+            crawlsift.export(lake, tmp_path / "out", exclude=stale)
+
+
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     crawl = write_crawl(tmp_path / "=a", [QUESTION, "oak"], url=["@SUM(A1)", None])
     (crawl / "part-0000.parquet").rename(crawl / "-1+1.parquet")
@@ -198,7 +252,7 @@ def test_it_never_does_nothing_in_silence(lake, tmp_path, monkeypatch, arguments
     write(tmp_path / "other.jsonl", {"stem": QUESTION})
     (tmp_path / "utf16.txt").write_text(QUESTION, "utf-16")
     (tmp_path / "cut.txt.gz").write_bytes(gzip.compress(QUESTION.encode())[:-12])
-    ran = cli("decontaminate", lake, "-o", "list.csv", *arguments)
+    ran = cli("decontaminate", lake, *["-o", "list.csv"] * ("-o" not in arguments), *arguments)
     assert ran.code == code
     assert cause in ran.err
     assert not (tmp_path / "list.csv").exists()

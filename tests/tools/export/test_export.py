@@ -5,6 +5,7 @@ import struct
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from lakes import cli, words, write_crawl
 
 import crawlsift
@@ -189,7 +190,7 @@ def test_shards_that_would_share_a_name_stay_apart(tmp_path, out):
     [
         ("x.csv", "\ufeffCrawl;File;Row\r\nb;part-0000.parquet;1\r\nb;part-0001.parquet;0\r\n"),
         ("x.jsonl", '{"crawl": "b", "file": "part-0000.parquet", "row": 1, "why": "leak"}\n' * 2),
-        ("x.csv", "crawl,file,row\n'b,part-0000.parquet,1\n"),
+        ("x.csv", "crawl,file,row,id\n'b,part-0000.parquet,1,b-1\nb,part-0000.parquet,1,\n"),
     ],
     ids=["csv", "jsonl", "escaped for a spreadsheet"],
 )
@@ -208,6 +209,7 @@ def test_excluded_documents_are_left_out_and_counted(tmp_path, lake, out, name, 
     [
         ("crawl,file,row\nb,part-0000.parquet,2\n", "names no document.*row '2'"),
         ("crawl,file,row\nz,part-0000.parquet,0\n", "names no document.*crawl 'z'"),
+        ("crawl,file,row,ID\nb,part-0000.parquet,1,b-0\n", "id 'b-0' for row 1.*is 'b-1'"),
         ("id\nb-0\n", "columns crawl, file and row"),
         (None, "no file"),
     ],
@@ -218,6 +220,49 @@ def test_a_list_that_excludes_nothing_by_mistake_is_refused(tmp_path, lake, out,
     with pytest.raises(crawlsift.CrawlsiftError, match=message):
         crawlsift.export(lake, out, exclude=tmp_path / "x.csv")
     assert not out.exists()
+
+
+def test_every_list_counts(tmp_path, lake, out):
+    arguments = []
+    for crawl in "bc":
+        (tmp_path / f"{crawl}.csv").write_text(f"crawl,file,row\n{crawl},part-0000.parquet,1\n")
+        arguments += ["--exclude", tmp_path / f"{crawl}.csv"]
+    assert cli("export", lake, out, *arguments).code == 0
+    assert [name for some in ids(out).values() for name in some] == ["b-0"]
+
+
+def test_annotations_follow_what_later_crawls_do(tmp_path, lake, out):
+    def fates(**options):
+        crawlsift.export(lake, out, annotate=True, columns="ID", **options)
+        return [tuple(row.values()) for row in pq.read_table(out).to_pylist()]
+
+    no_witness = (None,) * 4
+    assert fates(rows="dropped") == [
+        ("b-2", "exact", None, "b", "b-0", "jaccard", 1),
+        ("b-3", "empty", None, *no_witness),
+        ("c-0", "exact", None, "b", "b-1", "jaccard", 1),
+    ]
+    kept = [("b-0", "kept", 2), ("b-1", "kept", 2), ("c-1", "kept", 1)]
+    assert fates() == [(*fate, *no_witness) for fate in kept]
+    crawlsift.ingest(lake, write_crawl(tmp_path / "d", ["ash", "ash"]))
+    assert fates()[2][:3] == ("c-1", "kept", 3)
+
+
+def test_the_card_lists_the_data_and_gives_way_to_the_users(tmp_path, lake, out):
+    crawlsift.ingest(lake, write_crawl(tmp_path / 'd: [1]"', ["fir"]))
+    crawlsift.export(lake, out, format="jsonl.gz")
+    (config,) = yaml.safe_load((out / "README.md").read_text().split("---")[1])["configs"]
+    listed = [path for pattern in config["data_files"][0]["path"] for path in out.glob(pattern)]
+    assert listed == sorted(out.glob("*/part-0000.jsonl.gz")) and len(listed) == 3
+
+    crawlsift.export(lake, out)
+    assert not (out / "README.md").exists() and len(pq.read_table(out)) == 4
+    assert "b/part-0000.parquet" in (out / ".huggingface.yaml").read_text()
+    crawlsift.export(lake, out, format="jsonl")
+    edited = (out / "README.md").read_text() + "Mine."
+    (out / "README.md").write_text(edited)
+    crawlsift.export(lake, out)
+    assert (out / "README.md").read_text() == edited and not (out / ".huggingface.yaml").exists()
 
 
 def test_packed_signatures_are_those_of_the_view(tmp_path, out):

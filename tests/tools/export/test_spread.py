@@ -8,6 +8,7 @@ import crawlsift
 from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
 from crawlsift.tools.export.job import plan_export
+from crawlsift.tools.export.options import ExportOptions
 from crawlsift.tools.export.spread import SpreadExport
 from crawlsift.tools.export.stages import Export
 
@@ -28,9 +29,9 @@ def new_run(lake):
     return Run(Lake.open(lake), partition_documents=30)
 
 
-def surveyed(lake, out):
+def surveyed(lake, out, options=None):
     """Gives a function that opens the job as a new task does."""
-    work, count = SpreadExport.start(new_run(lake), plan_export(new_run(lake), out))
+    work, count = SpreadExport.start(new_run(lake), plan_export(new_run(lake), out, options))
 
     def task():
         return SpreadExport(new_run(lake), work)
@@ -40,9 +41,9 @@ def surveyed(lake, out):
     return task
 
 
-def spread(lake, out):
+def spread(lake, out, options=None):
     """Tasks run twice, as a retry may make them. Gives the files that each task wrote."""
-    task = surveyed(lake, out)
+    task = surveyed(lake, out, options)
     task().claim()
     written = [task().write(n) and task().write(n) for n in reversed(range(task().claim()))]
     assert task().finish()["written"] == sum(written) and not list(lake.glob("work/*"))
@@ -61,6 +62,13 @@ def test_tasks_write_what_the_command_does_and_only_what_changed(tmp_path, lake)
     assert spread(lake, out) == [1]
     crawlsift.export(lake, clean)
     assert contents(out) == contents(clean) and not (out / "c").exists()
+
+
+def test_tasks_annotate_as_the_command_does(tmp_path, lake):
+    options = dict(format="jsonl", compression="gzip", rows="all", annotate=True, columns=["text"])
+    assert spread(lake, tmp_path / "out", ExportOptions(**options)) == [3, 3, 2]
+    crawlsift.export(lake, tmp_path / "clean", **options)
+    assert contents(tmp_path / "out") == contents(tmp_path / "clean")
 
 
 def test_only_a_small_export_is_done_in_one_go(tmp_path, lake):

@@ -14,7 +14,7 @@ from crawlsift.cli.output import (
     say,
 )
 
-PANEL = options.ASK
+PANEL = options.CLEAN
 
 
 def decontaminate(
@@ -55,7 +55,7 @@ def decontaminate(
 ) -> None:
     """List the documents that contain passages of a benchmark, for `export --exclude`.
 
-    It changes nothing in the lake.
+    It scans every column that holds text, and changes nothing in the lake.
 
     Example: `crawlsift decontaminate lake "evals/*.jsonl" -o leaks.csv`
     """
@@ -81,6 +81,11 @@ def decontaminate(
     say("")
     if result["crawls"]:
         print_counts(result["crawls"], ["documents", "contaminated", "kept"])
+        scanned = (
+            each["column"] + f" ({each['contaminated']:,} found)" * bool(each["contaminated"])
+            for each in result["columns"]
+        )
+        say(f"Scanned the columns {', '.join(scanned)}.")
     say(
         f"Found passages in {plural(result['contaminated'], 'document')}, "
         f"{result['kept']:,} of them kept. "

@@ -14,7 +14,7 @@ from crawlsift.cli.output import (
     progress_bars,
     say,
 )
-from crawlsift.cli.summary import COUNTS, print_trimmed, warn_of_stale_files
+from crawlsift.cli.summary import COUNTS, print_trimmed
 from crawlsift.errors import UsageError
 
 PANEL = options.CLEAN
@@ -97,8 +97,6 @@ def dedupe(
         )
     for warning in result["warnings"]:
         complain("Warning", warning)
-    for each in filter(None, [result, result["dropped"]]):
-        warn_of_stale_files(each)
     if as_json:
         print_json(result)
     else:

@@ -4,8 +4,7 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import plural, print_counts, print_json, progress_bars, say
-from crawlsift.cli.summary import warn_of_stale_files
+from crawlsift.cli.output import complain, plural, print_counts, print_json, progress_bars, say
 
 PANEL = options.CLEAN
 
@@ -56,7 +55,8 @@ def export(
             threads=threads,
             progress=progress,
         )
-    warn_of_stale_files(result)
+    for warning in result["warnings"]:
+        complain("Warning", warning)
     if as_json:
         print_json(result)
         return

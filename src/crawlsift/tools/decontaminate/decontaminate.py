@@ -3,13 +3,12 @@
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from crawlsift.engine.run import Progress, Run
 from crawlsift.errors import CrawlsiftError, UsageError
@@ -17,23 +16,27 @@ from crawlsift.formats.items import as_list, find_files
 from crawlsift.formats.listing import file_type
 from crawlsift.formats.spreadsheet import as_text
 from crawlsift.formats.writing import Style, writing
-from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.corpus import Corpus, Numbers
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
-from crawlsift.lake.rows import array_of
 from crawlsift.settings import Settings
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.opening import open_folder
+from crawlsift.tools.decontaminate.columns import COMPARED, stored_with_text, texts_of
 from crawlsift.tools.decontaminate.passages import Match, Passages
 from crawlsift.tools.decontaminate.references import read_references, warnings_of
+from crawlsift.tools.export.exclusions import STATE, states_of
 
 _OF_DOCUMENT = ["crawl", "file", "row", "id", "url", "status"]
 _SCHEMA = pa.schema(
     (name, pa.int64() if name == "row" else pa.string())
-    for name in (*_OF_DOCUMENT, "reference", "column", "item", "passage")
+    for name in (*_OF_DOCUMENT, "reference", "column", "item", "passage", "found_in", STATE)
 )
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _DOCUMENTS_AT_ONCE = 65_536
+
+_Found: TypeAlias = dict[int, dict[int, tuple[Match, str]]]
+"""By row and item, the first match and the column that it is in."""
 
 
 def decontaminate(
@@ -82,20 +85,26 @@ def decontaminate(
     crawls: list[dict[str, Any]] = []
     quoted = np.zeros(len(labels), np.bool_)
 
+    made_for, columns = states_of(opened, state.published)[-1], dict[str, int]()
+
     def rows() -> Iterator[dict[str, Any]]:
         for entry in state.published.crawls:
             tally: dict[str, Any] = {"crawl": entry.crawl.name, "documents": entry.crawl.documents}
             crawls.append(tally := tally | {"contaminated": 0, "kept": 0})
-            for document, matches in _contaminated(run, state.published.settings, entry, passages):
+            scan = _Scan(run, state.published.settings, entry, passages)
+            for document, matches in scan.contaminated():
                 tally["contaminated"] += 1
                 tally["kept"] += document["status"] == "kept"
-                for match in matches:
+                for match, found_in in matches:
                     quoted[match.item] = True
                     values = *document.values(), *labels[match.item], passages.spell(match)
-                    yield dict(zip(_SCHEMA.names, values, strict=True))
+                    yield dict(zip(_SCHEMA.names, (*values, found_in, made_for), strict=True))
+                for name in {found_in for _, found_in in matches}:
+                    columns[name] = columns.get(name, 0) + 1
+            columns.update(dict.fromkeys(scan.columns - {COMPARED, *columns}, 0))
 
     with target.parent.staging() as staged:
-        _write(staged, format, rows())
+        _write(staged, format, rows(), made_for)
         target.parent.put(staged, target.name)
     return {
         "output": target.url,
@@ -103,6 +112,7 @@ def decontaminate(
         "items": len(labels),
         "items_found": int(np.count_nonzero(quoted)),
         "crawls": crawls,
+        "columns": [{"column": name, "contaminated": columns[name]} for name in sorted(columns)],
         "references": counts,
         "warnings": warnings_of(counts, least) + ["The lake has no crawls yet."] * (not crawls),
     }
@@ -126,46 +136,56 @@ def _format_of(target: Folder, taken: list[Folder]) -> str:
     return kind.format
 
 
-def _contaminated(
-    run: Run, settings: Settings, entry: Decided, passages: Passages
-) -> Iterator[tuple[dict[str, Any], list[Match]]]:
-    """Dropped documents too: one is kept again if its witness leaves the lake."""
-    total = entry.crawl.documents
-    for first in range(0, total, _DOCUMENTS_AT_ONCE):
-        stretch = np.arange(first, min(first + _DOCUMENTS_AT_ONCE, total))
-        corpus = Corpus.of(run.lake, settings, [entry])  # anew, to let go of its footers
-        found = _matches(run, entry, corpus, stretch, passages)
-        rows, starts = np.unique(found[:, 0], return_index=True)
-        by_row = np.split(found, starts[1:])
-        for piece in corpus.decisions(rows, _OF_DOCUMENT):
-            documents = piece.read().select(_OF_DOCUMENT).to_pylist()
-            for document, matches in zip(documents, by_row[piece.start : piece.stop], strict=True):
-                yield document, [Match(*match) for match in matches.tolist()]
+class _Scan:
+    """Of one crawl. Dropped documents too: one is kept again if its witness leaves the lake."""
 
+    def __init__(self, run: Run, settings: Settings, entry: Decided, passages: Passages) -> None:
+        self._run, self._settings, self._entry, self._passages = run, settings, entry, passages
+        self._stored = stored_with_text(run.lake.shards(entry.crawl))
+        self.columns: set[str] = set()
+        """Those that have been scanned."""
 
-def _matches(
-    run: Run, entry: Decided, corpus: Corpus, rows: NDArray[np.int64], passages: Passages
-) -> NDArray[np.int64]:
-    pieces = corpus.texts(rows)
-    finished = count(1)
+    def contaminated(self) -> Iterator[tuple[dict[str, Any], list[tuple[Match, str]]]]:
+        total = self._entry.crawl.documents
+        for first in range(0, total, _DOCUMENTS_AT_ONCE):
+            # Anew, to let go of its footers.
+            corpus = Corpus.of(self._run.lake, self._settings, [self._entry])
+            found = self._matches(corpus, np.arange(first, min(first + _DOCUMENTS_AT_ONCE, total)))
+            rows = sorted(found)
+            for piece in corpus.decisions(np.array(rows, np.int64), _OF_DOCUMENT):
+                documents = piece.read().select(_OF_DOCUMENT).to_pylist()
+                for document, row in zip(documents, rows[piece.start : piece.stop], strict=True):
+                    yield document, list(found[row].values())
 
-    def scan(at: int) -> NDArray[np.int64]:
-        found = passages.find(array_of(pieces[at].read(), "text"))
-        found[:, 0] += rows[pieces[at].start]
-        done = int(rows[0]) + len(rows) * next(finished) // len(pieces)
-        run.progress(f"Scanning {entry.crawl.name}", done, entry.crawl.documents)
+    def _matches(self, corpus: Corpus, rows: Numbers) -> _Found:
+        pieces, finished = corpus.stored("documents", rows, self._stored), count(1)
+        crawl = self._entry.crawl
+        found: _Found = {}
+
+        def scan(at: int) -> None:
+            first = int(rows[pieces[at].start])
+            for name, texts in texts_of(pieces[at].read()):
+                self.columns.add(name)
+                for match in map(Match._make, self._passages.find(texts).tolist()):
+                    found.setdefault(first + match.row, {}).setdefault(match.item, (match, name))
+            done = int(rows[0]) + len(rows) * next(finished) // len(pieces)
+            self._run.progress(f"Scanning {crawl.name}", done, crawl.documents)
+
+        self._run.side_by_side(scan, range(len(pieces)))
         return found
 
-    return np.concatenate(run.side_by_side(scan, range(len(pieces))))
 
-
-def _write(path: Path, format: str, rows: Iterator[dict[str, Any]]) -> None:
+def _write(path: Path, format: str, rows: Iterator[dict[str, Any]], state: str) -> None:
+    first, schema = list(islice(rows, 1)), _SCHEMA
+    if not first:  # that nothing was found holds for one state only, too
+        schema = schema.append(pa.field(f"{STATE}={state}", pa.string()))
+    rows = chain(first, rows)
     if format not in _SEPARATORS:
-        with path.open("wb") as sink, writing(sink, _SCHEMA, Style(format)) as write:
+        with path.open("wb") as sink, writing(sink, schema, Style(format)) as write:
             for some in iter(lambda: list(islice(rows, _DOCUMENTS_AT_ONCE)), []):
-                write(pa.RecordBatch.from_pylist(some, _SCHEMA))
+                write(pa.RecordBatch.from_pylist(some, schema))
         return
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, delimiter=_SEPARATORS[format])
-        table.writerow(_SCHEMA.names)
+        table.writerow(schema.names)
         table.writerows(map(as_text, row.values()) for row in rows)

@@ -88,9 +88,9 @@ class Annotations:
 
     def _read_block(self, block: int) -> pa.Table:
         docs = np.arange(block * _BLOCK_ROWS, min((block + 1) * _BLOCK_ROWS, len(self._corpus)))
-        columns = ["status", "kept_crawl", "kept_id", "jaccard"]
-        table = read_whole(self._corpus.decisions(docs, columns)).rename_columns(
-            {"jaccard": "score"}
-        )
-        measure = pc.if_else(table["score"].is_valid(), "jaccard", None)
-        return table.append_column("measure", measure).combine_chunks()
+        columns = [name for name in ANNOTATIONS.names if name != "copies"]
+        table = read_whole(self._corpus.decisions(docs, [*columns, "jaccard"]))
+        if "score" not in table.column_names:  # format 1 had one measure
+            measure = pc.if_else(table["jaccard"].is_valid(), "jaccard", None)
+            table = table.append_column("measure", measure).append_column("score", table["jaccard"])
+        return table.select(columns).combine_chunks()

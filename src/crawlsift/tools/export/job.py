@@ -11,7 +11,7 @@ from crawlsift.lake.records import Decided, Published, Record, require_crawl
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.export.annotations import added_names
-from crawlsift.tools.export.exclusions import read_exclusions
+from crawlsift.tools.export.exclusions import Excluded, read_exclusions
 from crawlsift.tools.export.files import columns_of, require_columns
 from crawlsift.tools.export.json_schema import wider_schemas
 from crawlsift.tools.export.options import ExportOptions
@@ -30,8 +30,8 @@ class ExportJob(Record):
     """The crawls that were asked for, if not all were."""
     ours: list[str]
     """The crawls that the lake has or had."""
-    excluded: dict[str, dict[str, list[int]]]
-    """Rows, by crawl and file."""
+    excluded: Excluded
+    warnings: list[str]
     schemas: list[str]
     wider: dict[str, int]
     """By the path of a shard's copy, which of the `schemas` it is to have, unless its own."""
@@ -61,6 +61,7 @@ def plan_export(
     for taken in [run.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
         if any(map(taken.holds, places)):
             raise UsageError(f"The export would write into {taken.url}. Choose another folder.")
+    excluded, warnings = read_exclusions(exclude, run.lake, state.published)
     shards = [shard for entry in published.values() for shard in run.lake.shards(entry.crawl)]
     if options.columns and not options.mirrors:
         require_columns(options.columns, (columns_of(run.lake, shard).source for shard in shards))
@@ -76,7 +77,8 @@ def plan_export(
         published=state.published,
         only=list(crawls) or None,
         ours=sorted({*state.crawls, *published, *state.removed}),
-        excluded=read_exclusions(exclude, run.lake, published),
+        excluded=excluded,
+        warnings=warnings,
         schemas=list(schemas),
         wider=numbers,
         added=added_names(state.published, shards) if options.annotate else [],

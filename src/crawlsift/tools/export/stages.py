@@ -28,6 +28,7 @@ from crawlsift.tools.export.writing import Output, ShardWriter
 
 _BYTES_FOR_A_LOOK = 10_000
 """Looking whether a file is there takes about as long as exporting so much."""
+_LEFT_ALONE = "{} is stale, but was changed since its export and is left alone."
 
 
 class Finding(NamedTuple):
@@ -155,6 +156,7 @@ class Export:
             "deleted": deleted,
             "left_alone": left,
             "size": self._output.size_of(wanted),
+            "warnings": self._job.warnings + [_LEFT_ALONE.format(path) for path in left],
         }
 
     def _counts(self, findings: Iterable[Finding]) -> dict[str, dict[str, Any]]:
