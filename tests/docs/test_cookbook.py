@@ -7,14 +7,16 @@ import oracle
 import pyarrow.parquet as pq
 import pytest
 from lakes import cli, fates, words, write_crawl
-from months import FEBRUARY, JANUARY, MARCH
+from months import FEBRUARY, JANUARY, MARCH, PAGES, write_month
 
 import crawlsift
 from crawlsift.lake.sql import literal
 
 PAGE = (Path(__file__).parents[2] / "docs/cookbook.md").read_text()
 RECIPES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
-JOBS = dict(re.findall(r"^## ([^\n]+)\n[^#]*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+JOBS = dict(
+    re.findall(r"^## ([^\n]+)\n(?:(?!\n#).)*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE)
+)
 HOME, NEWS = "https://a.example/home", "https://a.example/news"
 NEEDS_CRAWLSIFT = "Check a sample of drops yourself"
 ANSWERS = {
@@ -60,7 +62,7 @@ def test_every_query_of_the_cookbook_has_an_answer_here():
 @pytest.mark.parametrize("title", ANSWERS)
 def test_recipe(months, tmp_path, monkeypatch, title):
     monkeypatch.chdir(tmp_path)
-    Path("scores.csv").write_text(f"crawl,id,score\n{JANUARY},007,0.25\n")
+    Path("scores.csv").write_text(f"crawl,id,quality\n{JANUARY},007,0.25\n")
     if title == NEEDS_CRAWLSIFT:
         connection = crawlsift.connect(months)
     else:
@@ -109,6 +111,15 @@ def test_newest_wins(job):
         write_crawl(f"crawls/{name}", [words(104, shift)])
     job("The newest copy wins")
     assert [witness for _, witness in fates("lake").values()] == [f"{MARCH}-0"] * 2 + [None]
+
+
+def test_latest_version_of_each_url(job):
+    for name in PAGES:
+        write_month(Path("crawls"), name)
+    job("The latest version of each URL")
+    kept = crawlsift.sql("lake", "SELECT url, crawl FROM kept WHERE url LIKE '%a.example%'")
+    assert {row["url"]: row["crawl"] for row in kept} == {HOME: MARCH, NEWS: FEBRUARY}
+    assert len(kept) == 2
 
 
 def test_a_split_has_no_leak_and_loses_nothing_else(job):

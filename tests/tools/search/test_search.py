@@ -127,6 +127,16 @@ def test_a_hit_has_its_decision_and_witness(lake):
         assert all(hit[name] == row[name] for name in hit.keys() & row.keys() - {"jaccard"})
 
 
+def test_a_hit_says_which_measure_dropped_it(tmp_path):
+    crawl = write_crawl(tmp_path / "a", [words(50), words(50, 500)], url=["u", "u"], score=[7, 8])
+    crawlsift.ingest(tmp_path / "lake", crawl, settings={"duplicate_key": "url"})
+    (hit,) = crawlsift.search(tmp_path / "lake", words(50, 500), columns="score")
+    wanted = {"score": 8, "kept_jaccard": 0, "kept_measure": "key", "kept_score": 1}
+    assert wanted.items() <= hit.items()
+    shown = cli("search", tmp_path / "lake", words(50, 500)).out.splitlines()[-1]
+    assert shown.split() == ["1.000", "a", "a-1", "near", "a", "a-0", "key", "u"]
+
+
 def test_no_score_misleads(tmp_path):
     lake = lake_of(tmp_path, [words(104), words(104, 8), words(104, 5000)])
     assert scores(crawlsift.search(lake, words(104))) == [("a-0", 1), ("a-1", 92 / 108)]

@@ -155,6 +155,15 @@ def test_a_witness_that_comes_later_counts_once(tmp_path):
     assert [row["dropped"] for row in rows] == [1, 1, 1, 1, 1, 1, 0]
 
 
+def test_drops_by_another_measure_count_at_every_threshold_with_a_warning(tmp_path):
+    texts, urls = [words(104), words(104, 8), words(104, 500), words(104, 8)], list("xxxy")
+    crawl = write_crawl(tmp_path / "a", texts, url=urls)
+    crawlsift.ingest(tmp_path / "lake", crawl, settings={"duplicate_key": "url"})
+    result = crawlsift.tune(tmp_path / "lake")
+    assert [row["dropped"] for row in result["forecast"]["thresholds"]] == [3, 3, 3, 3, 2, 2]
+    assert "drops by key" in result["warnings"][0]
+
+
 def test_examples_are_printed_as_text(tmp_path):
     texts = [words(100), words(100) + " [red]\x1b[2J", words(100, 30), None]
     crawlsift.ingest(tmp_path / "lake", [write_crawl(tmp_path / "a", texts)])

@@ -101,7 +101,11 @@ def _shown(hit: dict[str, Any]) -> dict[str, Any]:
         score: f"{'~' * (score == 'estimate')}{hit[score]:.3f}",
         **{name: hit[name] for name in ("crawl", "id", "status")},
         "witness": hit["kept_crawl"] and f"{hit['kept_crawl']} {hit['kept_id']}",
-        **{f"source_{n}" if n == "witness" else n: _one_line(hit[n]) for n in chosen},
+        **({"dropped_by": hit["kept_measure"]} if "kept_measure" in hit else {}),
+        **{
+            f"source_{n}" if n in ("witness", "dropped_by") else n: _one_line(hit[n])
+            for n in chosen
+        },
     }
 
 

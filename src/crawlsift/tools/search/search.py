@@ -24,7 +24,7 @@ from crawlsift.tools.search.searchable import IDENTITY, WITNESS, Reading, Search
 REFINEMENTS = ("exact", "signature", "none")
 _ALWAYS = (*IDENTITY, "status", "jaccard", *WITNESS)
 # Source columns may have these names; the views have no use for them.
-_ONLY_IN_HITS = ("query", "estimate", "kept_jaccard")
+_ONLY_IN_HITS = ("query", "estimate", "kept_jaccard", "kept_measure", "kept_score")
 _USUAL_LIMIT = 10
 _USUAL_POOL = PoolSize(least=50, most=500)
 _CANDIDATE_WEIGHT = 80  # in bytes of query text, to bound a pass by its pools as well
@@ -237,8 +237,9 @@ def _described(
 ) -> Iterator[dict[str, Any]]:
     docs = np.unique(np.array([hit.doc for hit in hits], np.int64))
     rows = list(state.decisions(docs))
+    scores = {f"kept_{name}": name for name in state.drop_scores}
     for row in rows:
-        row["kept_jaccard"] = row.pop("jaccard")
+        row |= {ours: row.pop(name) for ours, name in scores.items()}
     if stored := {name: spellings for name, spellings in chosen.items() if name != "url"}:
         columns = ["id", *(spelling for each in stored.values() for spelling in each)]
         for piece in state.corpus().stored("documents", docs, columns):
@@ -258,7 +259,7 @@ def _described(
                 if state.published.settings.ignores_boilerplate
                 else {}
             ),
-            **{name: row[name] for name in (*chosen, *WITNESS, "kept_jaccard")},
+            **{name: row[name] for name in (*chosen, *WITNESS, *scores)},
         }
 
 

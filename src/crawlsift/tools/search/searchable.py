@@ -18,6 +18,7 @@ from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, blobs
 from crawlsift.lake.rows import read_whole
+from crawlsift.measures.registry import further_measures
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
 from crawlsift.tools.search.index import COLUMNS, Block, block_size
@@ -30,7 +31,7 @@ _DECISIONS_AT_ONCE = 65_536
 _DATA_PER_FOOTER_BYTE = 30
 IDENTITY = ("crawl", "file", "row", "id")
 WITNESS = tuple(f"kept_{name}" for name in (*IDENTITY, "url"))
-_DECISIONS = [*IDENTITY, "url", "status", *WITNESS, "jaccard"]
+_DECISIONS = [*IDENTITY, "url", "status", *WITNESS]
 
 _recent: dict[str, "Searchable"] = {}
 _lock = threading.Lock()
@@ -69,6 +70,9 @@ class Searchable:
                 f"machine has {installed}. Install that, or run `crawlsift ingest LAKE`."
             )
         self.published = published
+        measured = ["measure", "score"] if further_measures(published.settings) else []
+        self.drop_scores = ["jaccard", *measured]
+        """The columns of `decisions` that say how alike a drop and its witness are."""
         self._corpus = partial(Corpus.of, lake, published.settings, published.crawls)
         self._shards, self._count = self._corpus().shards, len(self._corpus())
         self._held: dict[Hashable, Any] = {}
@@ -115,10 +119,11 @@ class Searchable:
 
     def decisions(self, docs: NDArray[np.int64]) -> Iterator[dict[str, Any]]:
         """`docs` ascend."""
+        columns = [*_DECISIONS, *self.drop_scores]
 
         def read(first: int) -> pa.Table:
             stretch = np.arange(first, min(first + _DECISIONS_AT_ONCE, self._count))
-            return read_whole(self._corpus().decisions(stretch, _DECISIONS)).combine_chunks()
+            return read_whole(self._corpus().decisions(stretch, columns)).combine_chunks()
 
         firsts = docs - docs % _DECISIONS_AT_ONCE
         for first in np.unique(firsts).tolist():

@@ -18,6 +18,7 @@ from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published
 from crawlsift.lake.rows import array_of, batches_of, read_whole
+from crawlsift.measures.registry import JACCARD, further_measures
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.minhash.sets import jaccard
 from crawlsift.tools.tune.examples import Match, described, varied
@@ -212,14 +213,14 @@ def _verify_held(documents: Corpus, pairs: Numbers, held: pa.Table) -> Iterator[
 def _recorded(documents: Corpus, decided: list[Decided], numbers: Numbers) -> dict[int, Recorded]:
     if not len(numbers):
         return {}
-    rows = read_whole(documents.decisions(numbers, ["status", "rank", "jaccard"]))
+    measure = ["measure"] if further_measures(documents.settings) else []
+    rows = read_whole(documents.decisions(numbers, ["rank", "jaccard", *measure]))
     firsts = np.array([*map(_first_rank, decided, documents.starts)])
     crawls = np.searchsorted(documents.starts, numbers, side="right") - 1
     ranks = firsts[crawls] + rows["rank"].fill_null(0).to_numpy()
     similarity = rows["jaccard"].fill_null(0).to_numpy()
-    if documents.settings.verify != "none":
-        is_near = pc.equal(rows["status"], "near").to_numpy()
-        by_another = is_near & (similarity < documents.settings.threshold)
+    if measure:
+        by_another = pc.not_equal(rows["measure"], JACCARD).fill_null(False).to_numpy()
         similarity = np.where(by_another, np.inf, similarity)
     found = map(Recorded, ranks.tolist(), similarity.tolist())
     return dict(zip(numbers.tolist(), found, strict=True))

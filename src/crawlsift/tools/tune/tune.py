@@ -4,6 +4,8 @@ from typing import Any
 
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
+from crawlsift.measures.registry import JACCARD
+from crawlsift.measures.registry import thresholds as measures_in
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings, with_preset
 from crawlsift.storage.folder import Location
@@ -60,7 +62,13 @@ def tune(
             "Ingest a crawl first: a new threshold signs nothing again."
         )
     thresholds = sorted({*THRESHOLDS, settings.threshold, published.settings.threshold})
-    return _judge(settings) | {"forecast": forecast(opened, published, thresholds, sample, pairs)}
+    result = _judge(settings)
+    if others := [name for name in measures_in(published.settings) if name != JACCARD]:
+        result["warnings"].append(
+            f"The drops by {' and '.join(others)} are counted as they are now. Another threshold "
+            "would change some of those too, which the intervals do not cover."
+        )
+    return result | {"forecast": forecast(opened, published, thresholds, sample, pairs)}
 
 
 def _settings(base: Settings, changes: dict[str, Any], num_hashes: int | None) -> Settings:
