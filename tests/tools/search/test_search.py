@@ -91,7 +91,7 @@ def test_among_equal_hits_the_winner_comes_first_under_any_ranking(tmp_path):
         assert [(hit["crawl"], hit["row"], hit["kept_crawl"]) for hit in hits] == [
             (name, 1, None if name == ranked[0] else ranked[0]) for name in ranked
         ]
-        assert crawlsift.search(tmp_path / "lake", words(50), threshold=1) == hits
+        assert scores(crawlsift.search(tmp_path / "lake", words(50), threshold=1)) == scores(hits)
 
 
 def test_signature_hits_are_those_with_the_most_equal_minima(lake):

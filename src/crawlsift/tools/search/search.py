@@ -24,7 +24,7 @@ from crawlsift.tools.search.searchable import IDENTITY, WITNESS, Reading, Search
 REFINEMENTS = ("exact", "signature", "none")
 _ALWAYS = (*IDENTITY, "status", "jaccard", *WITNESS)
 # Source columns may have these names; the views have no use for them.
-_ONLY_IN_HITS = ("query", "estimate", "kept_jaccard", "kept_measure", "kept_score")
+_ONLY_IN_HITS = ("query", "estimate", "kept_jaccard", "kept_measure", "kept_score", "lake_state")
 _USUAL_LIMIT = 10
 _USUAL_POOL = PoolSize(least=50, most=500)
 _CANDIDATE_WEIGHT = 80  # in bytes of query text, to bound a pass by its pools as well
@@ -102,6 +102,12 @@ def search(
     for batch in bounded(named, lambda query: len(query[1]) + weight):
         hits = list(_hits(state, batch, matches, None if threshold else limit))
         results += _described(state, hits, "jaccard" if refine == "exact" else "estimate", chosen)
+    if threshold:  # so that `export --exclude` refuses the list once it may lack neighbours
+        from crawlsift.tools.export.exclusions import STATE, states_of
+
+        made_for = states_of(state.corpus().lake, state.published)[-1]
+        for hit in results:
+            hit[STATE] = made_for
     return results
 
 
