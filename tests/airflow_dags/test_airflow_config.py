@@ -38,6 +38,12 @@ def test_variables_configure_one_lake():
     assert (config.ingest_dag_id, config.dedup_dag_id) == ("crawlsift_ingest", "crawlsift_dedup")
 
 
+def test_the_options_of_the_export():
+    more = {"FORMAT": "same", "ROWS": "kept", "ANNOTATE": "true", "COLUMNS": "id, text,"}
+    (config,) = load_lakes(ONE | {f"CRAWLSIFT_EXPORT_{k}": v for k, v in more.items()}).values()
+    assert config.export_choices == {"export_annotate": True, "export_columns": ["id", "text"]}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_lists_lakes_and_variables_override_the_default_one(tmp_path, encoding):
     lakes = from_file(tmp_path, TWO, encoding, CRAWLSIFT_SCHEDULE="@hourly")

@@ -14,6 +14,7 @@ from croniter import croniter
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -38,6 +39,11 @@ def _place(location: str) -> str:
 
 Place = Annotated[str, AfterValidator(_place)]
 Share = Annotated[float, Field(ge=0, le=1)]
+_Compression = Literal["none", "zstd", "gzip", "snappy", "brotli", "lz4", "bz2", "xz"]
+
+
+def _names(value: Any) -> Any:
+    return list(filter(str.strip, value.split(","))) if isinstance(value, str) else value
 
 
 class LakeConfig(BaseModel):
@@ -53,7 +59,11 @@ class LakeConfig(BaseModel):
     since: date | None = None
     quiet_minutes: float = Field(10, ge=0)
     export_to: Place | None = None
-    export_format: Literal["parquet", "jsonl"] = "parquet"
+    export_format: Literal["parquet", "jsonl", "same"] = "parquet"
+    export_compression: _Compression | None = None
+    export_rows: Literal["kept", "dropped", "all"] = "kept"
+    export_annotate: bool = False
+    export_columns: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     max_rejected_share: Share | None = None
     max_empty_share: Share | None = None
     threads: int = Field(2, ge=1)
@@ -71,6 +81,12 @@ class LakeConfig(BaseModel):
         if not croniter.is_valid(schedule, strict=True):
             raise ValueError("it must be a cron expression, a preset such as @hourly, or none")
         return schedule
+
+    @property
+    def export_choices(self) -> dict[str, Any]:
+        """Those of the export's further options that are set."""
+        further = {"export_compression", "export_rows", "export_annotate", "export_columns"}
+        return self.model_dump(mode="json", include=further, exclude_defaults=True)
 
     def _named(self, stem: str) -> str:
         return f"crawlsift_{stem}" + ("" if self.name == DEFAULT else f"_{self.name}")

@@ -49,7 +49,14 @@ def export(config: LakeConfig) -> list[Part]:
 
     assert config.export_to
     with running(config) as run:
-        job = plan_export(run, config.export_to, ExportOptions(format=config.export_format))
+        options = ExportOptions.checked(
+            config.export_format,
+            config.export_compression,
+            config.export_rows,
+            config.export_columns,
+            annotate=config.export_annotate,
+        )
+        job = plan_export(run, config.export_to, options)
         get_current_context()["ti"].xcom_push(_EXPORTED, job.published.fingerprint)
         if result := Export(run, job).in_one_go(small_work_bytes(config)):
             _report(result)
@@ -104,3 +111,5 @@ def _label(part: Part) -> None:
 def _report(result: dict[str, Any]) -> None:
     files = {key: result[key] for key in ("written", "unchanged", "deleted")}
     log.info("Files in %s: %s", result["out"], in_words(files))
+    for warning in result["warnings"]:
+        log.warning("%s", warning)

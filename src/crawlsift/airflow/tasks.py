@@ -127,7 +127,11 @@ def is_announced(config: LakeConfig, state: State) -> bool:
 
 
 def identity(config: LakeConfig, published: Published) -> dict[str, Any]:
-    exported = {"export_to": config.export_to, "export_format": config.export_format}
+    exported: dict[str, Any] = {
+        "export_to": config.export_to,
+        "export_format": config.export_format,
+        "export_options": config.export_choices,
+    }
     return {"lake": config.lake, "fingerprint": published.fingerprint} | (
         exported if config.export_to else {}
     )
