@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import UsageError
+from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.columns import encode_schema
 from crawlsift.lake.records import Decided, Published, Record, require_crawl
 from crawlsift.storage.folder import Location
@@ -56,6 +56,11 @@ def plan_export(
     published = {entry.crawl.name: entry for entry in state.published.crawls}
     for name in crawls:
         require_crawl(name, published)
+    if state.rules and any(entry.crawl.rules != state.rules for entry in published.values()):
+        raise CrawlsiftError(
+            "A takedown is unfinished, and the export could hold forgotten text. "
+            "`crawlsift ingest LAKE` finishes it."
+        )
     folder = open_folder(out)
     places = [folder, *(folder.child(name) for name in crawls or published if not options.is_flat)]
     for taken in [run.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
