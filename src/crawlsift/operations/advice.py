@@ -47,8 +47,9 @@ def _sampled_pairs(lake: Lake, published: Published, name: str) -> list[tuple[st
         lake, settings, published.crawls[0 if settings.scope == "lake" else at : at + 1]
     )
     rows = corpus.starts[-2] + np.arange(min(entry.crawl.documents, _ROWS_LOOKED_AT))
-    decided = read_whole(corpus.decisions(rows, ["status", *place_columns("kept_")]))
+    decided = read_whole(corpus.decisions(rows, ["status", "measure", *place_columns("kept_")]))
     near = np.flatnonzero(pc.equal(decided["status"], "near"))
+    near = near[decided["measure"].take(near).to_numpy() == "jaccard"]
     if not len(near):
         return []
     near = near[np.linspace(0, len(near) - 1, min(_SAMPLE, len(near))).astype(np.int64)]
