@@ -1,6 +1,6 @@
 """A lake's counts and pending work, without a look at its sources."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +8,7 @@ from crawlsift.errors import DamageError, UsageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import FORMAT, Crawl, Decided
+from crawlsift.lake.refusals import refused
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.takedown import pending_crawls, takedown_warnings
 from crawlsift.stages.decide.stages import hindrance_of
@@ -21,7 +22,8 @@ def status(lake: Location) -> dict[str, Any]:
     """The published crawls with their counts, and what the next ingest still has to do.
 
     `pending` is None on a machine that lacks the lake's analyzer plug-in. It leaves out the
-    deciding that only an `upgrade` of the lake's format calls for.
+    deciding that only an `upgrade` of the lake's format calls for. `crawls` is in the order that
+    was published, and `ranking` has all crawls in the order that the settings now give.
     """
     opened = Lake.open(lake)
     state = opened.state()
@@ -52,9 +54,11 @@ def status(lake: Location) -> dict[str, Any]:
         "settings": settings.model_dump(mode="json"),
         "analyzer_version": state.published.analyzer_version or None,
         "crawls": [counts_of(entry) for entry in state.published.crawls],
+        "ranking": settings.ranking(state.crawls),
         "pending": pending,
         "waiting": waiting,
         "failed": {name: failure.message for name, failure in state.failures.items()},
+        "refused": refused(opened, state),
         "removed": state.removed,
         "warnings": warnings + unread_warnings(entry.crawl for entry in state.published.crawls),
     }
@@ -124,3 +128,8 @@ def counts_of(entry: Decided) -> dict[str, Any]:
         "files": crawl.files,
         "skipped_files": list(crawl.skipped),
     }
+
+
+def ranking_rule(settings: Mapping[str, Any]) -> str:
+    by_name = f"{'later' if settings['order'] == 'newest' else 'earlier'} names first"
+    return ", then ".join([*settings["priority"], by_name])

@@ -1,13 +1,17 @@
+from itertools import groupby
+from typing import Any
+
 import crawlsift
 from crawlsift.cli import options
 from crawlsift.cli.output import plural, print_counts, print_json, say
 from crawlsift.cli.summary import COUNTS, print_faults, print_trimmed
 
 PANEL = options.ASK
+_MOST_FILES = 10
 
 
 def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
-    """Show each crawl's counts, and the work that is pending.
+    """Show each crawl's counts, their ranking, what was refused, and the work that is pending.
 
     Example: `crawlsift status lake`
     """
@@ -18,11 +22,10 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
     if result["crawls"]:
         print_counts(result["crawls"], COUNTS)
         print_trimmed(result["crawls"])
+        _print_ranking(result)
     else:
         say("No crawl is published yet.")
-    for crawl in result["crawls"]:
-        if skipped := crawl["skipped_files"]:
-            say(f"{crawl['crawl']}: skipped {plural(len(skipped), 'file')}: {', '.join(skipped)}")
+    _print_refused(result)
     if pending := result["pending"]:
         say("Pending, until the next `crawlsift ingest LAKE` or DAG run:")
         say("\n".join(f"  {step} {name}" for name, step in pending.items()))
@@ -35,3 +38,32 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
             "from the lake's own files."
         )
     print_faults(result)
+
+
+def _print_ranking(result: dict[str, Any]) -> None:
+    from crawlsift.tools.status import ranking_rule
+
+    if len(ranking := result["ranking"]) > 1:
+        listed = [crawl["crawl"] for crawl in result["crawls"]]
+        is_as_listed = listed == list(filter({*listed}.__contains__, ranking))
+        order = "as listed" if is_as_listed else f"from the next run, {', '.join(ranking)}"
+        say(f"Ranking: {order} ({ranking_rule(result['settings'])}). The first copy is kept.")
+
+
+def _print_refused(result: dict[str, Any]) -> None:
+    def since(row: dict[str, Any]) -> str:
+        return f" since {row['since'][:16].replace('T', ' ')} UTC" if row["since"] else ""
+
+    for name, rows in groupby(result["refused"], lambda row: row["crawl"]):
+        files = []
+        for row in rows:
+            if row["file"] is not None:
+                files.append(f"  {row['file']}{since(row)}: {row['cause']}")
+                continue
+            stays = name in result["ranking"] and name not in result["failed"]
+            say(f"{name}: refused{since(row)}" + ", and keeps its last good version" * stays)
+            say("\n".join(f"  {line}" for line in row["cause"].splitlines()))
+        if files:
+            say(f"{name}: skipped {plural(len(files), 'file')}")
+            more = ["  --json lists the others."] * (len(files) > _MOST_FILES)
+            say("\n".join(files[:_MOST_FILES] + more))

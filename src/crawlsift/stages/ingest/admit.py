@@ -6,6 +6,7 @@ from crawlsift.engine.run import Run
 from crawlsift.errors import DamageError
 from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.listing import is_shard
+from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Crawl, Failure, State, blobs
 from crawlsift.lake.results import Recipes, of_columns, of_version
@@ -15,6 +16,7 @@ from crawlsift.settings import Settings
 from crawlsift.stages.ingest.job import IngestJob
 from crawlsift.stages.ingest.normalize import changed_error
 from crawlsift.stages.ingest.plan import Plan, has_moved
+from crawlsift.stages.ingest.refusing import refuse
 from crawlsift.stages.ingest.signed import signed_crawl
 from crawlsift.stages.ingest.sketching import merged_sketches
 from crawlsift.stages.standing import is_read_as_set, leave_out
@@ -96,14 +98,20 @@ def admit(run: Run, work: Workspace, crawl: Crawl) -> None:
             }
         )
 
-    run.lake.commit(change)
+    is_in = job.name in run.lake.commit(change).crawls
+    if is_in and job.refreshes is None:
+        refusals.lift(run.lake, job.name, crawl.skipped)
     work.discard()
 
 
 def abandon(run: Run, work: Workspace, message: str) -> None:
     """End a job whose crawl is at fault. The crawl keeps its last good version, if it has one."""
     job = work.job(IngestJob)
-    if known := run.lake.state().crawls.get(job.name):
+    known = run.lake.state().crawls.get(job.name)
+    # What fails under changed settings is in the manifest, where undoing the change clears it.
+    if job.refreshes is None and (not known or is_read_as_set(known, job.settings)):
+        refuse(run.lake, job.name, job.source, message)
+    if known:
         if job.refreshes == of_version(known) or not _is_whole(run.lake, known):
             leave_out(run.lake, Recipes(job.settings).made, job.name, message)
         else:

@@ -1,11 +1,16 @@
-"""A crawl of which most rows have no text was probably read with a wrong option."""
+"""Warnings about a crawl's rows that have no text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
+from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl
+
+_MOST_NAMED = 5
 
 
 def unread_warnings(crawls: Iterable[Crawl]) -> list[str]:
+    """A crawl of which most rows have none was probably read with a wrong option."""
     return [_warning(c) for c in crawls if 2 * (c.empty + c.rejected - c.forgotten) > c.documents]
 
 
@@ -18,3 +23,22 @@ def _warning(crawl: Crawl) -> str:
     return (
         f"{crawl.name}: most rows have no text: {counts}, of {crawl.documents:,}. {max(kinds)[2]}"
     )
+
+
+def rejected_warning(lake: Lake, crawl: Crawl) -> str:
+    first = "\n".join(islice(_rejections(lake, crawl), _MOST_NAMED))
+    return (
+        f"{crawl.name}: {crawl.rejected - crawl.forgotten:,} of {crawl.documents:,} rows are "
+        f"rejected. The view `rejected` has them all.\n{first}"
+    )
+
+
+def _rejections(lake: Lake, crawl: Crawl) -> Iterator[str]:
+    from crawlsift.lake.rows import batches_of
+
+    for shard in (s for s in lake.shards(crawl) if s.documents.rejected > s.documents.forgotten):
+        batches = batches_of(lake, shard.documents.index, ["reason"])
+        reasons = (reason for batch in batches for reason in batch["reason"].to_pylist())
+        for row, why in enumerate(reasons):
+            if why not in (None, FORGOTTEN):
+                yield f"{shard.path}, row {row:,}: {why}"
