@@ -1,3 +1,4 @@
+import re
 import shutil
 from urllib.parse import urlencode
 
@@ -62,6 +63,33 @@ def test_figures_equal_the_views(visitor, usual_lake):
         assert figures(page.css_first("#fates")) | {"documents": documents} == counts
 
 
+def test_a_crawls_clusters_say_when_they_were_last_seen_in_any_crawl(visitor, usual_lake):
+    wanted = {
+        f"cluster?{urlencode(place(row))}": [row["first_seen"], row["last_seen"]]
+        for row in crawlsift.sql(usual_lake, "FROM clusters")
+    }
+    rows = visitor.get("/a/crawl", name="2026-01").css("#largest tbody tr")
+    shown = {r.css_first("a").attributes["href"]: [*map(text_of, r.css("td")[1:3])] for r in rows}
+    assert shown.items() <= wanted.items()
+    assert ["2026-01", "2026-03"] in shown.values()
+
+
+def test_a_long_difference_is_cut_between_words_and_can_be_seen_whole(tmp_path):
+    added = words(100, 500_000)
+    texts = [words(2000), f"{words(1000)} {added} {words(1000, 1000)}"]
+    crawlsift.ingest(tmp_path / "lake", write_crawl(tmp_path / "c", texts))
+    visitor = Visitor(a=tmp_path / "lake")
+    page = visitor.get("/a/document", crawl="c", file="part-0000.parquet", row=1)
+    head, left_out, tail = re.split(
+        r" \[… | more characters …\] ", page.css_first(".diff ins").text()
+    )
+    assert added.startswith(f"{head} ") and added.endswith(f" {tail}")
+    assert len(head) + int(left_out) + len(tail) == len(added)
+    whole = visitor.get(f"/a/{page.css_first('.gap a').attributes['href']}")
+    assert whole.css_first(".diff ins").text() == added and not whole.css(".gap a")
+    assert not page.css("a[href^=http]"), "it would open inside Airflow's frame"
+
+
 def test_expression(visitor, usual_lake):
     size = crawlsift.overlap(usual_lake, "2026-03 - 2026-0[12]", by="text")
     page = visitor.get("/a/overlap", expression=size["expression"])
@@ -86,8 +114,11 @@ def test_search(visitor, usual_lake):
     assert "blank" in visitor.post("/a/search", text=" ").css_first(".error").text()
     visitor.post("/a/search", 413, text="x" * 5_000_000)
 
-    rows = visitor.get("/a/search", find="https://site1.example/7").css(".documents tbody tr")
-    assert [figures(row)["id"] for row in rows] == [f"2026-0{n}-7" for n in (1, 2, 3)]
+    for url in ("https://site1.example/7", "site1.example/7", "site1…le/7"):
+        rows = visitor.get("/a/search", find=url).css(".documents tbody tr")
+        assert [figures(row)["id"] for row in rows] == [f"2026-0{n}-7" for n in (1, 2, 3)]
+    for url in ("site1.example/_", "%", "example/7", "\\"):
+        assert not visitor.get("/a/search", find=url).css(".documents")
 
 
 @pytest.mark.parametrize("status", ["kept", "exact", "near", "empty", "rejected"])
@@ -129,7 +160,13 @@ def test_playground(visitor):
     shared = [chip.text() for chip in page.css_first(".chips").css(".same")]
     assert shared == [words(5, start) for start in range(10, 90)]
 
-    assert figures(visitor.post("/a/playground", a=a, b=" ").body)["status"] == "empty"
+    assert not page.css(".short-text")
+    for first_text, second, status in [(a, " ", "empty"), ("", "", "empty"), ("", b, "kept")]:
+        assert (
+            figures(visitor.post("/a/playground", a=first_text, b=second).body)["status"] == status
+        )
+    (short,) = visitor.post("/a/playground", a=a, b=words(4)).css(".short-text")
+    assert text_of(short).startswith("Second text is too short for a run of 5.")
     assert (
         "200,000" in visitor.post("/a/playground", a=a, b="x" * 300_000).css_first(".error").text()
     )

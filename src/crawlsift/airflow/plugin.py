@@ -35,4 +35,5 @@ class CrawlsiftPlugin(AirflowPlugin):
         from crawlsift.web.app import make_app
 
         use_connections()
-        return [{"name": self.name, "app": make_app(airflow_access), "url_prefix": f"/{ROUTE}"}]
+        app = make_app(airflow_access, login=f"{base_path()}/api/v2/auth/login")
+        return [{"name": self.name, "app": app, "url_prefix": f"/{ROUTE}"}]

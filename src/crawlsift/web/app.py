@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import KEYS
+from crawlsift.sketches.expression import parse
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.overlap.overlap import size_of
 from crawlsift.web import lookups, playground
@@ -26,6 +27,8 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+# A browser does not post again by itself, so Back can show such a page only from its own cache.
+_POSTED = {"Cache-Control": "private, no-cache"}
 
 
 class Access(NamedTuple):
@@ -38,20 +41,28 @@ class _NoLakeYetError(CrawlsiftError):
     pass
 
 
-def make_app(access: Callable[..., Access]) -> FastAPI:
-    """`access` is a dependency, which raises an HTTPException for a visitor who is not known."""
+class _WithheldError(HTTPException):
+    """The visitor is known, and lacks the right."""
+
+
+def make_app(access: Callable[..., Access], login: str = "/") -> FastAPI:
+    """`access` is a dependency, which raises an HTTPException for a visitor who is not known.
+
+    Such a one is pointed to `login`, which is told in `next` where to lead back to.
+    """
 
     def admit(request: Request, granted: Annotated[Access, Depends(access)]) -> None:
         name = request.path_params.get("lake")
         if name not in granted.readable and (name or not granted.readable):
             if granted.some_withheld:
-                raise HTTPException(403)
+                raise _WithheldError(403)
             if name:
                 raise HTTPException(404, f"No lake is called {name!r}.")
         request.state.lakes = granted.readable
 
     # With no schema there are no /docs either, which an app's dependencies would not guard.
     app = FastAPI(dependencies=[Depends(admit)], openapi_url=None)
+    app.state.login = login
     app.include_router(router)
     for kind in (HTTPException, RequestValidationError, CrawlsiftError, OSError):
         app.add_exception_handler(kind, _fault_page)
@@ -66,18 +77,23 @@ def _page(request: Request, page: str, status: int = 200, **values: Any) -> Resp
     lakes = getattr(request.state, "lakes", {})
     frame = {"page": page, "lakes": lakes, "lake_name": name if name in lakes else None}
     body = render(f"pages/{page}.html", live=True, **{"crawl": None} | frame | values)
-    return Response(body, status, _HEADERS, "text/html")
+    headers = _HEADERS | _POSTED if request.method == "POST" else _HEADERS
+    return Response(body, status, headers, "text/html")
 
 
 def _fault_page(request: Request, fault: Exception) -> Response:
-    status, title, message = 503, "The lake cannot be read", str(fault)
-    if isinstance(fault, HTTPException):
-        status = fault.status_code
-        title, message = {
-            401: ("Log in first", "These pages need an Airflow login."),
-            403: ("No access", "These pages need a login that may read the lake's dedup DAG."),
-            404: ("Not found", fault.detail),
-        }.get(status, ("That does not work", fault.detail))
+    status, title, message, login = 503, "The lake cannot be read", str(fault), None
+    if isinstance(fault, _WithheldError):
+        status, title = 403, "No access"
+        message = "These pages need a login that may read the lake's dedup DAG."
+    elif isinstance(fault, HTTPException) and fault.status_code in (401, 403):
+        status, title = fault.status_code, "Log in first"
+        message = "These pages need an Airflow login. If you had one, its session has ended."
+        here = request.url.path + f"?{request.url.query}" * bool(request.url.query)
+        login = f"{request.app.state.login}?{urlencode({'next': here})}"
+    elif isinstance(fault, HTTPException):
+        status, message = fault.status_code, fault.detail
+        title = "Not found" if status == 404 else "That does not work"
     elif isinstance(fault, _NoLakeYetError):
         status, title = 200, "The lake has not been made yet"
         message = (
@@ -88,7 +104,7 @@ def _fault_page(request: Request, fault: Exception) -> Response:
         status, title, message = 400, "A wrong address", f"{first['loc'][-1]}: {first['msg']}."
     elif isinstance(fault, UsageError):
         status, title = 400, "That does not work"
-    return _page(request, "fault", status, title=title, message=message)
+    return _page(request, "fault", status, title=title, message=message, login=login)
 
 
 def _snapshot(request: Request, lake: str) -> Snapshot:
@@ -131,9 +147,12 @@ def overview(request: Request, shown: Shown) -> Response:
 def overlap(request: Request, shown: Shown, by: str = "text", expression: str = "") -> Response:
     if by not in KEYS:
         raise HTTPException(404, f"There is no key {by!r}. Count by {', '.join(KEYS)}.")
-    answer = _answered(
-        expression.strip(), lambda: size_of(shown.lake, shown.published, expression, by)
-    )
+
+    def counted() -> Row:
+        size = size_of(shown.lake, shown.published, expression, by)
+        return size | {"parsed": parse(expression, shown.names)}
+
+    answer = _answered(expression.strip(), counted)
     return _page(request, "overlap", lake=shown, by=by, expression=expression, **answer)
 
 
@@ -154,15 +173,18 @@ def settings(request: Request, shown: Shown) -> Response:
 
 @router.get("/{lake}/crawl")
 def crawl(request: Request, shown: Shown, name: str) -> Response:
-    if name not in {*shown.names, *shown.work["pending"], *shown.work["failed"]}:
+    refused = (row["crawl"] for row in shown.work["refused"])
+    if name not in {*shown.names, *shown.work["pending"], *shown.work["failed"], *refused}:
         raise HTTPException(404, f"The lake has no crawl called {name!r}.")
     return _page(request, "crawl", lake=shown, crawl=name)
 
 
 @router.get("/{lake}/document")
-def document(request: Request, shown: Shown, crawl: str, file: str, row: RowNumber) -> Response:
-    found = _found(shown, crawl, file, row)
-    return _page(request, "document", lake=shown, found=lookups.with_text(shown, found))
+def document(
+    request: Request, shown: Shown, crawl: str, file: str, row: RowNumber, whole: bool = False
+) -> Response:
+    found = lookups.with_text(shown, _found(shown, crawl, file, row))
+    return _page(request, "document", lake=shown, found=found, whole=whole)
 
 
 @router.get("/{lake}/cluster")
@@ -200,10 +222,11 @@ def play(
     texts, templates = [form.get("a", ""), form.get("b", "")], None
     if crawl:
         texts, templates = lookups.witness_and_own(shown, _found(shown, crawl, file, row))
-    answer = _answered(any(texts), lambda: playground.walk_through(shown, texts, templates))
-    typed = [text[: playground.MOST_CHARACTERS + 1] for text in texts] if any(texts) else None
+    is_asked = any(texts) or bool(crawl) or request.method == "POST"
+    answer = _answered(is_asked, lambda: playground.walk_through(shown, texts, templates))
+    typed = [text[: playground.MOST_CHARACTERS + 1] for text in texts] if is_asked else None
     response = _page(request, "playground", lake=shown, texts=typed or playground.EXAMPLE, **answer)
-    if not any(texts):
+    if not is_asked:
         response.background = BackgroundTask(playground.prepare, shown)
     return response
 

@@ -10,7 +10,7 @@ from pygal.style import Style
 
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings
-from crawlsift.web.formats import clipped, compact, count, duration, interval
+from crawlsift.web.formats import compact, count, duration, interval, told_apart
 from crawlsift.web.snapshot import FATES, STAGES, Row
 
 _NARROW, _WIDE = 560, 1170
@@ -116,7 +116,7 @@ def _stacked(
     width = _WIDE if wide else _NARROW
     chart = pygal.StackedBar(**_COMMON | {"width": width}, range=(0, ticks[-1]))
     chart.y_labels = _labelled(ticks, spell)
-    names = [clipped(row["crawl"], 18) for row in crawls]
+    names = list(told_apart((row["crawl"] for row in crawls), 18).values())
     every = math.ceil(len(names) * (max(map(len, names)) + 2) * _CHARACTER_WIDTH / width)
     labels = [name if at % every == every // 2 else "" for at, name in enumerate(names)]
     padding = [None] * (len(names) < 3)  # or a lone bar would fill the chart

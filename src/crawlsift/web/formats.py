@@ -2,13 +2,20 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+from rapidfuzz.distance import Prefix
+
+from crawlsift.sketches.expression import Expression, fold
 from crawlsift.text.diff import Segment
 
 _SEGMENT_CHARACTERS = 400
 _HUNK_SEGMENTS = 24
+_OPERANDS = 6
+_WORD = re.compile(r"\d[\d.-]*\d|[^\W_]+|.", re.DOTALL)  # a date is one
 
 
 def count(number: int) -> str:
@@ -58,6 +65,53 @@ def clipped(text: str, most: int) -> str:
     return f"{text[:head]}…{text[head + 1 - most :]}"
 
 
+def told_apart(texts: Iterable[str], most: int) -> dict[str, str]:
+    """Each text clipped. Where that would make several look the same, the part that differs."""
+    labels = {text: clipped(text, most) for text in texts}
+
+    def alike() -> list[list[str]]:
+        groups = defaultdict(list)
+        for text, label in labels.items():
+            groups[label].append(text)
+        return [group for group in groups.values() if len(group) > 1]
+
+    words = {text: _WORD.findall(text) for group in alike() for text in group}
+    common = set.intersection(*map(set, words.values())) if words else set()
+    for text, own in words.items():
+        runs = groupby(own, common.__contains__)
+        labels[text] = clipped("".join("…" if out else "".join(run) for out, run in runs), most)
+    for group in alike():
+        start = max(Prefix.similarity(min(group), max(group)) - most // 2, 0)
+        for text in group:
+            rest = "…" * bool(start) + text[start:]
+            labels[text] = rest if len(rest) <= most else f"{rest[: most - 1]}…"
+    return labels
+
+
+def address(url: str | None, id: str) -> str:
+    """What a document is called on a page. `lookups.named` finds it by this."""
+    return url.partition("://")[2] if url and is_web_url(url) else url or id
+
+
+def moment(iso: str) -> str:
+    return f"{iso[:16].replace('T', ' ')} UTC"
+
+
+def grouped(expression: Expression) -> str:
+    """With each operation in brackets, and each glob as the crawls that it matched."""
+
+    def bracketed(operator: str, operands: list[str]) -> str:
+        if (more := len(operands) - _OPERANDS) > 1:
+            operands = [*operands[: _OPERANDS - 1], f"… {more:,} more …", operands[-1]]
+        return f"({f' {operator} '.join(operands)})"
+
+    def quoted(name: str) -> str:
+        return '"{}"'.format(name.replace('"', '""')) if re.search(r"[\s|&()'\"]", name) else name
+
+    spelled = fold(expression, quoted, bracketed)
+    return spelled if isinstance(expression, str) else spelled[1:-1]
+
+
 def within(parts: Sequence[tuple[str, bool]], start: int, end: int) -> list[tuple[str, bool]]:
     """Of a text in marked parts, the characters from `start` up to `end`."""
     inside, at = [], 0
@@ -79,12 +133,24 @@ class SideBySide(NamedTuple):
     changes_left_out: int
     removed: int
     added: int
+    is_whole: bool
 
 
-def side_by_side(diff: Sequence[Segment], most_hunks: int) -> SideBySide:
+def _shortened(text: str) -> str:
+    """A long passage without its middle. It is cut between words, if it has spaces."""
+    if len(text) <= _SEGMENT_CHARACTERS:
+        return text
+    half = _SEGMENT_CHARACTERS * 2 // 5
+    head = re.sub(r"\s+\S*$", "", text[:half]) or text[:half]
+    tail = re.sub(r"^\S*\s+", "", text[-half:]) or text[-half:]
+    return f"{head} [… {counted(len(text) - len(head) - len(tail), 'more character')} …] {tail}"
+
+
+def side_by_side(diff: Sequence[Segment], most_hunks: int | None) -> SideBySide:
+    """With no limit on hunks, no passage is shortened either."""
     hunks: list[list[Segment]] = [[]]
     for segment in diff:
-        shown: Segment = {**segment, "text": clipped(segment["text"], _SEGMENT_CHARACTERS)}
+        shown: Segment = {**segment, "text": _shortened(segment["text"])} if most_hunks else segment
         if segment["op"] == "skipped":
             hunks += [[shown], []]
         elif segment["op"] == "same" and len(hunks[-1]) >= _HUNK_SEGMENTS:
@@ -93,6 +159,7 @@ def side_by_side(diff: Sequence[Segment], most_hunks: int) -> SideBySide:
             hunks[-1].append(shown)
     hunks = [hunk for hunk in hunks if hunk]
     changed = [at for at, hunk in enumerate(hunks) if hunk[0]["op"] != "skipped"]
-    stop = changed[most_hunks] if len(changed) > most_hunks else len(hunks)
+    left_out = changed[most_hunks:] if most_hunks else []
     removed, added = (sum(s["words"] for s in diff if s["op"] == op) for op in ("removed", "added"))
-    return SideBySide(hunks[:stop], len(changed[most_hunks:]), removed, added)
+    is_whole = not left_out and [segment for hunk in hunks for segment in hunk] == list(diff)
+    return SideBySide(hunks[: min(left_out, default=None)], len(left_out), removed, added, is_whole)

@@ -1,6 +1,7 @@
 """What the live pages look up about single documents and lakes."""
 
 import math
+import re
 from contextlib import suppress
 
 from crawlsift.errors import CrawlsiftError
@@ -25,7 +26,7 @@ def totals(location: str) -> Row:
     counts = {s: sum(e.decision.counts[s] for e in entries) for s in ("kept", "exact", "near")}
     return counts | {
         "fault": None,
-        "crawls": [entry.crawl.name for entry in entries],
+        "crawls": sorted(entry.crawl.name for entry in entries),
         "documents": sum(entry.crawl.documents for entry in entries),
     }
 
@@ -63,11 +64,17 @@ def members(shown: Snapshot, kept: Row, page: int) -> Row:
 
 
 def named(shown: Snapshot, wanted: str) -> Row:
-    """The first documents that have this id or URL, and how many there are."""
+    """The first documents that have this id or URL, and how many there are.
+
+    It may be as a page prints it: with no scheme, and with "…" for what was left out.
+    """
+    pattern = "%".join(re.sub(r"[%_\\]", r"\\\g<0>", part) for part in wanted.split("…", 2))
     rows = shown.rows(
-        f"""SELECT {_LISTED}, count(*) OVER () AS total FROM chosen WHERE id = $1 OR url = $1
+        f"""SELECT {_LISTED}, count(*) OVER () AS total FROM chosen
+            WHERE id LIKE $1 ESCAPE '\\' OR url LIKE $1 ESCAPE '\\'
+                OR regexp_replace(url, '^https?://', '', 'i') LIKE $1 ESCAPE '\\'
             ORDER BY crawl, doc LIMIT {_PAGE}""",
-        values=[wanted],
+        values=[pattern],
     )
     return {"rows": rows, "total": rows[0]["total"] if rows else 0}
 

@@ -28,9 +28,12 @@ _FILTERS = (
     "count",
     "counted",
     "duration",
+    "grouped",
+    "moment",
     "share",
     "side_by_side",
     "similarity",
+    "told_apart",
     "within",
 )
 _NOUNS = dict(zip(KEYS, ("distinct text", "URL", "host", "cluster"), strict=True))
@@ -56,7 +59,9 @@ def _environment(live: bool) -> Environment:
     environment.tests["web_url"] = formats.is_web_url
     environment.globals |= dict(
         live=live,
+        zip=zip,
         charts=charts,
+        address=formats.address,
         interval=formats.interval,
         style=Markup(_STYLE),
         policy=POLICY,

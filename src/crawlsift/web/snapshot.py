@@ -14,14 +14,14 @@ from crawlsift.stages.decide.stages import STAGES as DECIDING
 from crawlsift.storage.folder import Location
 from crawlsift.tools.explain.explain import add_diffs
 from crawlsift.tools.overlap.overlap import all_pairs, why_missing
-from crawlsift.tools.status import counts_of, status
+from crawlsift.tools.status import counts_of, ranking_rule, status
 
 Row: TypeAlias = dict[str, Any]
 
 FATES = {
     "kept": "Kept",
-    "exact_earlier": "Exact, of an earlier crawl",
-    "near_earlier": "Near, of an earlier crawl",
+    "exact_earlier": "Exact, of another crawl",
+    "near_earlier": "Near, of another crawl",
     "exact_within": "Exact, within the crawl",
     "near_within": "Near, within the crawl",
     "empty": "Empty",
@@ -55,6 +55,8 @@ class Snapshot:
         self.published = state.published
         self.settings = state.published.settings
         self.names = [entry.crawl.name for entry in state.published.crawls]
+        self.newest = set(sorted(self.names)[-LISTED:])
+        self.ranking_rule = ranking_rule(self.settings.model_dump())
         self._answers = _answers(self.lake.folder.url, state.published.model_dump_json())
         self._run = Run(self.lake)
 
@@ -88,6 +90,7 @@ class Snapshot:
             found = all_pairs(self.lake, self.published, key)
             pairs = {(row["crawl_a"], row["crawl_b"]): row for row in found["overlap"]}
             why = found["missing"] and why_missing(key, _some_of(found["missing"]))
+            found["crawls"].sort()  # as `novelty` is, whatever their rank
             self._answers["overlap", key] = found | {"pairs": pairs, "why_missing": why}
         return dict(self._answers["overlap", key])
 
@@ -108,12 +111,17 @@ class Snapshot:
         }
 
     def clusters(self, crawl: str | None = None) -> list[Row]:
-        """The kept documents that the most were dropped for."""
+        """The kept documents that the most were dropped for, each seen in whichever crawls."""
+        witness = "kept_crawl, kept_file, kept_row"
         return self._remembered(
-            f"""SELECT kept_crawl AS crawl, kept_file AS file, kept_row AS row, kept_id AS id,
-                    kept_url AS url, count(*) AS dropped, max(chosen.crawl) AS last_seen
-                FROM chosen WHERE {_IS_DROP} GROUP BY {_WITNESS}
-                ORDER BY dropped DESC, 1, 2, 3 LIMIT {LISTED}""",
+            f"""WITH largest AS (
+                    SELECT {_WITNESS}, count(*) AS dropped FROM chosen WHERE {_IS_DROP}
+                    GROUP BY ALL ORDER BY dropped DESC, {witness} LIMIT {LISTED})
+                SELECT kept_crawl AS crawl, kept_file AS file, kept_row AS row, kept_id AS id,
+                    kept_url AS url, dropped, least(kept_crawl, min(seen)) AS first_seen,
+                    greatest(kept_crawl, max(seen)) AS last_seen
+                FROM largest JOIN (SELECT {witness}, crawl AS seen FROM whole) USING ({witness})
+                GROUP BY {_WITNESS}, dropped ORDER BY dropped DESC, 1, 2, 3""",
             crawl,
         )
 
@@ -163,12 +171,14 @@ class Snapshot:
         return drops
 
     def rows(self, select: str, crawl: str | None = None, values: Sequence[Any] = ()) -> list[Row]:
-        """A query on `chosen`: the decisions of one crawl, or of all."""
+        """A query on `chosen`: the decisions of one crawl, or of all. `whole` has those of all."""
         entries = [e for e in self.published.crawls if crawl in (None, e.crawl.name)]
         if not entries:
             return []
         with steps(self._run) as sql:
             sql.view("chosen", f"FROM {sql.decisions(entries)}")
+            if "FROM whole" in select:
+                sql.view("whole", f"FROM {sql.decisions(self.published.crawls)}")
             return list(
                 sql.connection.sql(select, params=list(values)).to_arrow_table().to_pylist()
             )
@@ -183,7 +193,13 @@ def _work(location: Location) -> Row:
     try:
         return status(location)
     except UsageError as error:  # a wrong crawlsift.toml takes nothing from what is published
-        return {"pending": {}, "failed": {}, "settings": {}, "warnings": [str(error)]}
+        return {
+            "pending": {},
+            "failed": {},
+            "refused": [],
+            "settings": {},
+            "warnings": [str(error)],
+        }
 
 
 def _described(entry: Decided) -> Row:
