@@ -3,13 +3,14 @@ import shutil
 import time
 from datetime import UTC, date, datetime, timedelta
 
+import buckets
 import pytest
 from croniter import croniter
 from lakes import words, write_crawl
 
 import crawlsift
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.landing import belongs_to_tick, date_of, select
+from crawlsift.airflow.landing import belongs_to_tick, crawl_named, date_of, select
 from crawlsift.lake.lake import Lake
 
 
@@ -89,6 +90,7 @@ def test_since_leaves_the_past_to_backfills(landing):
     backfill = selected(landing, config, backfill_tick=datetime(2026, 2, 1, tzinfo=UTC))
     assert names(backfill) == ["2026-01-15", "dt=2026-02-01"]
     assert backfill.warnings == ["No backfill takes undated crawls: seeds"]
+    assert backfill.notes[0].startswith("This run covers 2026-01-02 to 2026-02-01 (UTC).")
 
 
 def test_a_backfill_names_an_unfinished_crawl(landing):
@@ -115,6 +117,28 @@ def test_only_a_run_that_names_a_crawl_revives_it_or_takes_files_out(landing):
     assert (request.keep_missing, request.revive, request.redo) == (False, True, True)
 
 
+def test_a_cleared_run_takes_nothing_out_and_revives_only_what_it_failed_to(landing):
+    land(landing, "gone", "removed", "whole")
+    crawlsift.ingest(landing.parent / "lake", landing, each=True)
+    crawlsift.remove(landing.parent / "lake", "removed")
+    shutil.rmtree(landing / "gone")
+    land(landing, "new", marker=False)
+
+    def taken(crawl, **options):
+        selection = selected(landing, crawl=crawl, is_cleared=True, **options)
+        assert not selection.errors
+        return [(request.name, request.keep_missing) for request in selection.requests]
+
+    assert taken("gone") == taken("removed") == []
+    assert taken("whole") + taken("new") == [("whole", True), ("new", True)]
+    assert taken("removed", is_refused=True) == [("removed", True)]
+
+
+@pytest.mark.parametrize("typed", ["a b", " a b/ ", "/landing/a b", "/landing/a b/\n"])
+def test_a_name_may_be_pasted_as_a_path(typed):
+    assert crawl_named(LakeConfig(lake="/lake", landing="/landing/"), typed) == "a b"
+
+
 def test_our_own_and_hidden_folders_are_no_crawls(landing):
     land(landing, "a", "_staging", ".trash", "clean")
     config = {"lake": str(landing / "lake"), "export_to": str(landing / "clean")}
@@ -125,8 +149,22 @@ def test_mistakes_are_explained(landing):
     write_crawl(landing, [words(20)])
     assert "Put each crawl in a folder" in selected(landing).warnings[0]
     land(landing, "a")
+    assert "directly in" in selected(landing).warnings[0]
+    assert "part-0000.parquet" in selected(landing).warnings[0]
+    backfill = {"backfill_tick": datetime(2026, 1, 1, tzinfo=UTC)}
+    assert selected(landing, **backfill).notes[0].endswith("has no crawl for it.")
+    assert list(selected(landing, crawl="b", **backfill).errors) == ["b"]
+    assert list(selected(landing, crawl="a", **backfill).passed_over) == ["a"]
     assert "It has a." in selected(landing, crawl="..").errors[".."]
     assert "does not exist" in selected(landing.with_name("typo")).errors.popitem()[1]
+
+
+def test_a_shard_beside_the_crawls_is_named_on_s3(s3, landing):
+    land(landing, "a")
+    write_crawl(landing, [words(20)])
+    selection = selected(landing, {"landing": buckets.upload(landing, f"{s3}/landing")})
+    assert names(selection) == ["a"]
+    assert "landing: part-0000.parquet. Put each" in selection.warnings[0]
 
 
 def test_an_empty_prefix_is_no_fault_but_a_missing_bucket_is(s3, landing):

@@ -8,7 +8,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from crawlsift.airflow.cluster_tasks import large_jobs
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.small_dedups import take_small
+from crawlsift.airflow.small_dedups import Outcome, take_small
 from crawlsift.airflow.tasks import (
     from_on,
     in_words,
@@ -17,6 +17,7 @@ from crawlsift.airflow.tasks import (
     running,
     skip_all_but,
     small_work_bytes,
+    some_of,
     unless_ended,
 )
 from crawlsift.lake.records import Decision
@@ -32,15 +33,18 @@ class Job(TypedDict):
 
 
 def next_stale(config: LakeConfig) -> Job:
-    """Finds the first crawl, by name, whose decisions are missing or out of date. It asks the
+    """Finds the first crawl, by rank, whose decisions are missing or out of date. It asks the
     lake, never the event that started this run. It decides and trims small crawls by itself."""
     instance = get_current_context()["ti"]
     with running(config, create=True) as run:
         small = take_small(run, small_work_bytes(config))
+        label(_in_short(small))
         if not isinstance(job := small.following, DedupJob):
             needed = from_on("list_clusters" if large_jobs(run) else "publish")
-            if small.last:
-                instance.xcom_push("decided", {"crawl": small.last})
+            if done := small.trimmed + small.decided:
+                instance.xcom_push("decided", {"crawl": done[-1]})
+            elif job:
+                instance.xcom_push("decided", {"crawl": job.crawl.name})
             if small.left_out:
                 instance.xcom_push("left_out", small.left_out)
                 needed.add("check_crawl")
@@ -53,6 +57,14 @@ def next_stale(config: LakeConfig) -> Job:
         instance.xcom_push("return_value", started)
         skip_all_but(*from_on(instance.task_id) - idle)
     return started
+
+
+def _in_short(small: Outcome) -> str:
+    done = {"decides": small.decided[:], "trims": small.trimmed[:], "leaves out": small.left_out}
+    if job := small.following:
+        done["decides" if isinstance(job, DedupJob) else "trims"].append(job.crawl.name)
+    said = "; ".join(f"{verb} {some_of(names)}" for verb, names in done.items() if names)
+    return said or "nothing to decide"
 
 
 def list_partitions(config: LakeConfig, job: Job) -> list[int]:

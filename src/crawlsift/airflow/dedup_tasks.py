@@ -99,7 +99,7 @@ def _totals(published: Published) -> dict[str, Any]:
     entries = published.crawls
     return {
         "crawls": len(entries),
-        "last_crawl": entries[-1].crawl.name if entries else None,
+        "last_crawl": max((entry.crawl.name for entry in entries), default=None),
         "documents": sum(entry.crawl.documents for entry in entries),
         **{status: sum(entry.decision.counts[status] for entry in entries) for status in STATUSES},
     }

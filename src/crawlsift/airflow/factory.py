@@ -1,7 +1,7 @@
 """The two DAGs of each configured lake."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from functools import wraps
 from typing import Any
@@ -11,7 +11,7 @@ from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 from crawlsift.airflow import cluster_tasks, deciding_tasks, dedup_tasks, export_tasks, ingest_tasks
 from crawlsift.airflow.config import LakeConfig, load_lakes
 from crawlsift.airflow.links import CrawlLink
-from crawlsift.airflow.tasks import LABEL
+from crawlsift.airflow.tasks import LABEL, tell_cause, telling_why
 from crawlsift.errors import UsageError
 from crawlsift.stages.decide.stages import STAGES
 from crawlsift.stages.ingest.templates.stages import LINE_STAGES
@@ -34,19 +34,22 @@ Reads and signs the crawls in `{c.landing}`, admits them to the lake `{c.lake}`,
   changed setting has made stale. A crawl is finished at its `_SUCCESS` marker, or after
   {c.quiet_minutes:g} quiet minutes.
 - **A backfill run** takes the crawls dated, by folder name, after the previous tick and up to its
-  own. Runs may overlap and come in any order. The first also takes the others' small crawls.
+  own. **Dates and ticks are in {c.timezone.key}**, while the backfill form takes times in the zone
+  that the UI shows: choose {c.timezone.key} there first. Runs may overlap and come in any order.
+  The first also takes the others' small crawls.
 - **A manual run** takes the crawl that you name, or else does what a scheduled run does.
 
 `select_crawls` takes small crawls through all stages by itself, and skips the tasks that this
 leaves without work. A faulty crawl holds up no other: `check_crawls` fails at the end and names
-it. Any task may be cleared.
+it. Once the file is mended, clear that task. A clear never takes documents out of the lake.
 """
 
 _DEDUP_DOC = """\
 Decides the first stale crawl of the lake `{c.lake}`, and starts itself again until none is left.
 If the setting `trim` is on, it trims them in the same way. Then it publishes them all in one
 swap{export} and updates the Asset `{c.published_asset}`, on which your own DAGs can be scheduled.
-`next_stale` takes small crawls by itself, many in one run.
+`next_stale` takes small crawls by itself, many in one run. The list of its instances says what
+each run decided, under Map Index, and each links to that crawl's report.
 
 It finds its work in the lake, so it is always safe to trigger it or to clear any task. After a
 failure or a pause, the next run of `{c.ingest_dag_id}` wakes it.
@@ -77,8 +80,12 @@ def make_dags(
             "CRAWLSIFT_LAKE, CRAWLSIFT_LANDING and CRAWLSIFT_SCHEDULE, or from CRAWLSIFT_CONFIG."
         )
     placed = {key: value for key, value in (("pool", pool), ("queue", queue)) if value}
+    for_tasks: dict[str, Any] = {**_DEFAULT_ARGS, **(default_args or {}), **placed}
+    for key in ("on_failure_callback", "on_retry_callback"):
+        theirs = for_tasks.get(key) or []
+        for_tasks[key] = [tell_cause, *(theirs if isinstance(theirs, Collection) else [theirs])]
     common = {
-        "default_args": {**_DEFAULT_ARGS, **(default_args or {}), **placed},
+        "default_args": for_tasks,
         "tags": ["crawlsift"],
         "catchup": False,
         # A second run would only repeat the first one's work. Backfills have their own limit.
@@ -94,7 +101,8 @@ def _steps(config: LakeConfig) -> Callable[..., Any]:
 
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            return function(config, *args, **kwargs)
+            with telling_why():
+                return function(config, *args, **kwargs)
 
         signature = inspect.signature(function)
         others = list(signature.parameters.values())[1:]
@@ -114,8 +122,6 @@ def _form() -> dict[str, Param]:
         "crawl": Param(
             None,
             type=["null", "string"],
-            pattern=r"^[^/\\]*$",
-            maxLength=255,
             title="Crawl",
             description="The name of one folder in the landing folder, such as 2026-01-01. It is "
             "taken as it now stands, even if it is unfinished, has lost files or was removed. "
@@ -134,7 +140,7 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
     step, tasks = _steps(config), ingest_tasks
     since = f" and not dated before {config.since}" if config.since else ""
     own: dict[str, Any] = {
-        "description": "Read and sign new and changed crawls",
+        "description": f"Read and sign new and changed crawls. Dates are in {config.timezone.key}.",
         "doc_md": _INGEST_DOC.format(c=config, since=since),
         "schedule": config.schedule
         and CronTriggerTimetable(
@@ -148,7 +154,10 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
         mapped = {"map_index_template": LABEL, **regardless}
         # What is admitted is to be published before more runs of a backfill begin.
         in_turn = {"weight_rule": "upstream"}
-        jobs = step(tasks.select_crawls, task.short_circuit, **in_turn)()
+        # Side by side, a backfill's runs would each load the libraries for one small crawl, and
+        # take the cores from the one run that could do them all.
+        alone = {"max_active_tis_per_dag": 1, "map_index_template": LABEL}
+        jobs = step(tasks.select_crawls, task.short_circuit, **alone, **in_turn)()
         batches = step(tasks.list_batches)(jobs)
         last = step(tasks.normalize, map_index_template=LABEL).expand(batch=batches)
         counted = step(tasks.list_lines)(batches)
@@ -167,7 +176,7 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
                 **in_turn,
                 **regardless,
             )()
-            >> step(tasks.check_crawls, **regardless)()
+            >> step(tasks.check_crawls, outlets=[Asset(config.pending_asset)], **regardless)()
         )
     return dag
 
@@ -177,14 +186,14 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
     pending, published = Asset(config.pending_asset), Asset(config.published_asset)
     export = f", exports them to `{config.export_to}`" if config.export_to else ""
     own: dict[str, Any] = {
-        "description": "Decide stale crawls, oldest first, and publish them",
+        "description": "Decide stale crawls, in rank order, and publish them",
         "doc_md": _DEDUP_DOC.format(c=config, export=export),
         "schedule": [pending],
         # A paused DAG loses its events, and this one does nothing until it is woken.
         "is_paused_upon_creation": False,
     }
     with DAG(config.dedup_dag_id, **own | common) as dag:
-        last = job = step(deciding_tasks.next_stale, task.short_circuit)()
+        last = job = step(deciding_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
         partitions = step(deciding_tasks.list_partitions)(job)
         since_sure = [job]
         for before, stage in zip([None, *STAGES], STAGES, strict=False):
@@ -200,7 +209,8 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
                     earlier >> last
             since_sure = [*since_sure, last] if stage.may_idle else [last]
         publish = step(tasks.publish, trigger_rule="none_failed")()
-        publish.operator.operator_extra_links = (CrawlLink(config.name),)
+        for linked in (job, publish):
+            linked.operator.operator_extra_links = (CrawlLink(config.name),)
         last >> publish
         cluster_tasks.wire(step, last, publish)
         # Trimming has runs of its own, so that the scheduler skips all this while it is off.

@@ -29,16 +29,19 @@ def reporting_faults(lake: Lake, job_id: str) -> Iterator[Workspace]:
             raise
         raise AirflowSkipException(f"This crawl is left out. {error}") from None
     except JobGoneError:
-        if known := fault_of(lake, job_id):
-            raise AirflowSkipException(f"This crawl is left out. {known.message}") from None
+        if fault_of(lake, job_id):
+            raise AirflowSkipException(
+                "This crawl was left out, and its job has ended. `check_crawls` reads it again, "
+                "if that task is cleared too."
+            ) from None
         raise
     except UnfinishedError as error:
         raise AirflowSkipException(str(error)) from None
 
 
 @contextmanager
-def unless_faulty(lake: Lake, job_id: str) -> Iterator[Workspace]:
-    with reporting_faults(lake, job_id) as work, task_of(work):
+def unless_faulty(lake: Lake, job_id: str, *, reads: bool = False) -> Iterator[Workspace]:
+    with reporting_faults(lake, job_id) as work, task_of(work, reads=reads):
         yield work
 
 

@@ -1,26 +1,43 @@
 """Stages of an ingest job with the log and the guard of the DAG, whichever task runs them."""
 
+from collections.abc import Callable
+
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.faults import check_shares
-from crawlsift.airflow.tasks import as_text, in_words, log
+from crawlsift.airflow.tasks import in_words, label, log, warn
 from crawlsift.engine.run import Run
+from crawlsift.errors import BadFileError
 from crawlsift.lake.records import Crawl
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.ingest.faults import conclude
+from crawlsift.stages.ingest.faults import bad_files, conclude, joined
 from crawlsift.stages.ingest.job import BatchResult, IngestJob
-from crawlsift.stages.ingest.shares import unread_warnings
+from crawlsift.stages.ingest.shares import rejected_warning, unread_warnings
 
 
 def normalize(run: Run, work: Workspace, batch: int) -> None:
     from crawlsift.stages.ingest.normalize import normalize
 
-    _log_batch("Normalized", normalize(run, work, batch))
+    _log_batch("Normalized", _naming_bad_files(normalize, run, work, batch))
 
 
 def sign(run: Run, work: Workspace, batch: int) -> None:
     from crawlsift.stages.ingest.sign import sign
 
-    _log_batch("Signed", sign(run, work, batch))
+    _log_batch("Signed", _naming_bad_files(sign, run, work, batch))
+
+
+def _naming_bad_files(
+    stage: Callable[[Run, Workspace, int], BatchResult], run: Run, work: Workspace, batch: int
+) -> BatchResult:
+    """An operator's next try may be a day away, so one failure names every bad file."""
+    try:
+        return stage(run, work, batch)
+    except BadFileError:
+        if not (causes := bad_files(run, work, batch)):
+            raise
+    first, *more = causes
+    label(f"{work.job(IngestJob).name}/{first}" + f" +{len(more)}" * bool(more))
+    raise BadFileError(joined(list(causes.values())))
 
 
 def _log_batch(verb: str, result: BatchResult) -> None:
@@ -32,7 +49,7 @@ def _log_batch(verb: str, result: BatchResult) -> None:
     }
     log.info("%s: %s", verb, in_words(counts))
     for skipped in result.skipped.values():
-        log.warning("Skipped a file. %s", skipped.reason)
+        warn(f"Skipped a file. {skipped.reason}")
 
 
 def admit(config: LakeConfig, run: Run, work: Workspace) -> dict[str, int]:
@@ -45,6 +62,8 @@ def admit(config: LakeConfig, run: Run, work: Workspace) -> dict[str, int]:
     crawl = conclude(run, work, guard)
     counts = crawl.model_dump(include={"files", "documents", "empty", "rejected"})
     log.info("Admitted %s: %s", crawl.name, in_words(counts))
+    if crawl.rejected > crawl.forgotten:
+        warn(rejected_warning(run.lake, crawl))
     for warning in unread_warnings([crawl]):
-        log.warning("%s", as_text(warning))
+        warn(warning)
     return counts

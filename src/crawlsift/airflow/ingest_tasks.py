@@ -2,22 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from crawlsift.airflow import ingest_stages, landing
-from crawlsift.airflow.backfills import requests_ahead
+from crawlsift.airflow import ingest_stages, landing, taking
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.faults import fault_of, reporting_faults, unless_faulty
-from crawlsift.airflow.small_ingests import small_and_large, take_through
+from crawlsift.airflow.small_ingests import small_and_large
+from crawlsift.airflow.taking import Job
 from crawlsift.airflow.tasks import (
     Share,
     as_text,
     emit_pending,
-    in_words,
     is_announced,
     label,
     log,
@@ -25,22 +23,17 @@ from crawlsift.airflow.tasks import (
     running,
     skip_all_but,
     small_work_bytes,
+    some_of,
+    tell,
     unless_ended,
 )
-from crawlsift.engine.run import Run
 from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import JobGoneError, Workspace
-from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.faults import FaultyJobError, task_of
 from crawlsift.stages.ingest.job import IngestJob, UnfinishedError
-from crawlsift.stages.ingest.plan import plan
+from crawlsift.stages.ingest.refusing import refuse
 from crawlsift.stages.ingest.templates.stages import LineStage
 from crawlsift.stages.standing import standing
-
-
-class Job(TypedDict):
-    id: str
-    crawl: str
 
 
 class Batch(TypedDict):
@@ -56,98 +49,35 @@ def select_crawls(config: LakeConfig) -> list[Job]:
     why any other crawl was passed over."""
     context = get_current_context()
     dag_run, params, instance = context["dag_run"], context["params"], context["ti"]
-    is_backfill = dag_run.run_type == "backfill"
+    tick, most = taking.backfill_tick(), most_mapped()
+    ahead, beside = [], []
     with running(config, create=True) as run:
-        lake, most = run.lake, most_mapped()
-        state, settings = lake.state(), lake.settings()
-        selection = landing.select(
-            config,
-            state,
-            crawl=(params["crawl"] or "").strip(" "),
-            redo=params["redo"],
-            format=settings.format,
-            backfill_tick=dag_run.logical_date if is_backfill else None,
-        )
-        batching = Batching(config.batch_size, config.batch_shards, most, range_size=1)
-        planned = plan(lake, selection.requests, settings, batching, state)
-        if planned.lost or planned.outdated:
-            from crawlsift.stages.ingest.admit import note_faults
-
-            note_faults(lake, settings, planned)
-        for name, why in selection.passed_over.items():
-            log.info("Passing over %s: %s.", as_text(name), why)
-        for warning in selection.warnings + planned.warnings:
-            log.warning("%s", as_text(warning))
-        small, large = small_and_large(planned.jobs, small_work_bytes(config))
-        errors = selection.errors | planned.errors
-        jobs = _take_small(config, run, small, errors)
+        planned, errors = taking.plan_run(config, run)
+        small, large = small_and_large(planned, small_work_bytes(config))
+        jobs = taking.take_small(config, run, small, errors)
         if (waiting := len(jobs) + len(large) - most) > 0:
             log.warning("%d crawls are left for the next run.", waiting)
         jobs = jobs[:most]
-        jobs += [_start(run, job) for job in large[: most - len(jobs)]]
-        is_plain = is_backfill and not (params["crawl"] or params["redo"])
-        is_ahead = is_plain and small and not jobs and _take_ahead(config, run, batching)
+        jobs += [taking.start(run, job) for job in large[: most - len(jobs)]]
+        if tick and not params["crawl"] and config.landing not in errors:
+            if small and not (jobs or params["redo"]):
+                ahead = taking.take_ahead(config, run, tick)
+            beside = taking.warn_of_neighbours(config, run, tick)
+    taken = {job.name for job in planned if job.name not in errors}.union(ahead)
+    done = {"takes": taken, "leaves out": errors, "does not reach": beside}
+    said = "; ".join(f"{verb} {some_of(sorted(names))}" for verb, names in done.items() if names)
+    label((f"{landing.covered(config, tick)}: " if tick else "") + (said or "nothing new"))
     instance.xcom_push("left_out", {as_text(name): as_text(why) for name, why in errors.items()})
+    instance.xcom_push("clears", dag_run.clear_number)
     if not jobs:
         instance.xcom_push("return_value", jobs)
         if errors:
             skip_all_but("wake_dedup", "check_crawls")
         # The last runs of a backfill wake the dedup DAG, which then decides all at once.
-        if (
-            is_backfill
-            and not is_ahead
-            and instance.get_dr_count(dag_run.dag_id, states=["queued"])
-        ):
+        if tick and not ahead and instance.get_dr_count(dag_run.dag_id, states=["queued"]):
             skip_all_but()
         skip_all_but("wake_dedup")
     return jobs
-
-
-def _start(run: Run, job: IngestJob) -> Job:
-    counts = {"shards": len(job.shards), "to sign": sum(map(len, job.batches))}
-    log.info("Taking %s: %s", job.name, in_words(counts | {"batches": len(job.batches)}))
-    return Job(id=Workspace.start(run.lake, job).id, crawl=job.name)
-
-
-def _take_small(
-    config: LakeConfig, run: Run, small: list[IngestJob], errors: dict[str, str]
-) -> list[Job]:
-    """Adds to `errors`. Returns the jobs that met a fault which a retry may mend."""
-    unfinished = []
-    for job in small:
-        started = _start(run, job)
-        try:
-            take_through(config, run, Workspace(run.lake, started["id"]), job)
-        except FaultyJobError as error:
-            log.error("%s is left out. %s", job.name, as_text(str(error)))
-            errors[job.name] = str(error)
-        except Exception:
-            log.exception("%s is left to the mapped tasks, which are retried.", job.name)
-            unfinished.append(started)
-    return unfinished
-
-
-def _take_ahead(config: LakeConfig, run: Run, batching: Batching) -> bool:
-    """Whether it took any. What goes wrong is left for the crawl's own run to meet and report."""
-    context: Any = get_current_context()
-    dag_run, room, taken = context["dag_run"], config.small_work_bytes, False
-
-    def unfinished(ticks: list[datetime]) -> int:
-        states = ["queued", "running"]
-        return int(context["ti"].get_dr_count(dag_run.dag_id, logical_dates=ticks, states=states))
-
-    try:
-        ahead = list(requests_ahead(config, run.lake, dag_run.logical_date, room, unfinished))
-        jobs = plan(run.lake, ahead, run.lake.settings(), batching).jobs if ahead else []
-        names = {request.name for request in ahead}
-        for job in small_and_large([job for job in jobs if job.name in names], room)[0]:
-            if job.name not in run.lake.state().crawls:  # or its own run has been quicker
-                with suppress(FaultyJobError), Workspace.held(run.lake, job) as work:
-                    take_through(config, run, work, job)
-                    taken = True
-    except Exception:
-        log.exception("The crawls of other ticks are left to their own runs.")
-    return taken
 
 
 def list_batches(config: LakeConfig, jobs: list[Job]) -> list[Batch]:
@@ -172,7 +102,7 @@ def list_batches(config: LakeConfig, jobs: list[Job]) -> list[Batch]:
 def normalize(config: LakeConfig, batch: Batch) -> None:
     """Copies a batch of shards into the lake in one schema, with a hash of each text."""
     label(batch["label"])
-    with unless_ended(config) as run, unless_faulty(run.lake, batch["job"]) as work:
+    with unless_ended(config) as run, unless_faulty(run.lake, batch["job"], reads=True) as work:
         ingest_stages.normalize(run, work, batch["number"])
 
 
@@ -260,26 +190,37 @@ def wake_dedup(config: LakeConfig) -> None:
 
 def check_crawls(config: LakeConfig) -> None:
     """Fails, and names each crawl with its cause, if this run left any out. The others have been
-    handed on by then."""
-    instance = get_current_context()["ti"]
-    jobs = instance.xcom_pull(task_ids="select_crawls")
-    left_out = instance.xcom_pull(task_ids="select_crawls", key="left_out")
-    if jobs is None or left_out is None:
+    handed on by then. Once it is cleared, it reads those crawls again, and hands them on too."""
+    context = get_current_context()
+    jobs, faults, clears = (
+        context["ti"].xcom_pull(task_ids="select_crawls", key=key)
+        for key in ("return_value", "left_out", "clears")
+    )
+    if jobs is None or faults is None:
         raise AirflowFailException("No crawl was taken, because select_crawls failed. See its log.")
     with running(config) as run:
-        state = run.lake.state()
+        state, unfinished = run.lake.state(), {}
         for job in jobs:
             if fault := fault_of(run.lake, job["id"]):
-                left_out[job["crawl"]] = fault.message
-            elif Workspace(run.lake, job["id"]).load("job", IngestJob):
-                left_out[job["crawl"]] = "One of its tasks failed on every try. See that one's log."
+                faults[job["crawl"]] = fault.message
+            elif stuck := Workspace(run.lake, job["id"]).load("job", IngestJob):
+                cause = "One of its tasks failed on every try. See that one's log."
+                unfinished[stuck.name] = cause
+                if stuck.refreshes is None:
+                    refuse(run.lake, stuck.name, stuck.source, cause)
             elif job["crawl"] not in [*state.crawls, *state.removed]:
-                left_out[job["crawl"]] = "Its job ended before it was admitted."
-    if left_out:
-        causes = "".join(f"\n{name}: {why}" for name, why in sorted(left_out.items()))
-        raise AirflowFailException(
-            f"Left out {', '.join(sorted(left_out))}. Once the cause is mended, clear this whole "
-            f"run or start another.{causes}"
-        )
-    if not jobs:
-        raise AirflowSkipException("No crawl needed work.")
+                faults[job["crawl"]] = "Its job ended before it was admitted."
+        # A cause that is older than the last clear may have been mended since.
+        is_dated = faults and (context["dag_run"].clear_number or 0) > (clears or 0)
+        left_out = unfinished | (taking.try_again(config, run, faults) if is_dated else faults)
+        if not left_out and is_dated:
+            return emit_pending(config, standing(run.lake))
+    if not left_out:
+        raise AirflowSkipException("No crawl was left out.")
+    if mended := sorted(faults.keys() - left_out.keys()):
+        tell(f"Mended, and decided after the next run at the latest: {', '.join(mended)}.")
+    causes = "".join(f"\n{name}: {why}" for name, why in sorted(left_out.items()))
+    raise AirflowFailException(
+        f"Left out {', '.join(sorted(left_out))}. Once the cause is mended, clear the failed tasks "
+        f"or start another run. The settings are in {config.lake}/crawlsift.toml.{causes}"
+    )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 from croniter import croniter
 
@@ -27,6 +28,14 @@ class Selection:
     warnings: list[str] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)
     """Why each crawl that an operator might expect is not taken."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """Of the crawls among the errors that are there."""
+    notes: list[str] = field(default_factory=list)
+    emptied: list[str] = field(default_factory=list)
+    """Crawls of the lake whose folders hold no shard any more."""
+
+    def refuse(self, name: str, folder: Folder, cause: str) -> None:
+        self.errors[name], self.sources[name] = cause, folder.url
 
 
 def date_of(name: str) -> date | None:
@@ -40,21 +49,37 @@ def date_of(name: str) -> date | None:
     return None
 
 
-def belongs_to_tick(config: LakeConfig, name: str, tick: datetime) -> bool:
-    """Whether the crawl's day begins after the previous tick, and no later than this one."""
-    day = date_of(name)
-    if day is None or config.schedule is None:
-        return False
+def crawl_named(config: LakeConfig, typed: str) -> str:
+    """As it is pasted from a shell or a console: with a slash, or as the folder's whole path."""
+    return typed.strip().removeprefix(f"{config.landing}/").rstrip("/") or typed.strip()
+
+
+@lru_cache(maxsize=256)
+def days_of(config: LakeConfig, tick: datetime) -> tuple[date, ...]:
+    """Those that begin after the previous tick, and no later than this one."""
+    if config.schedule is None:
+        return ()
 
     def instant(wall: datetime) -> float:
         return wall.replace(tzinfo=config.timezone).timestamp()
 
-    own = tick.timestamp()
-    clock = croniter(config.schedule, tick.astimezone(config.timezone).replace(tzinfo=None))
-    previous = own
+    own = previous = tick.timestamp()
+    last = first = tick.astimezone(config.timezone).replace(tzinfo=None)
+    clock = croniter(config.schedule, last)
     while previous >= own:  # twice, if daylight saving put this tick off by an hour
-        previous = instant(clock.get_prev(datetime))
-    return previous < instant(datetime(day.year, day.month, day.day)) <= own
+        previous = instant(first := clock.get_prev(datetime))
+    starts = map(datetime.fromordinal, range(first.toordinal(), last.toordinal() + 1))
+    return tuple(start.date() for start in starts if previous < instant(start) <= own)
+
+
+def covered(config: LakeConfig, tick: datetime) -> str:
+    days = days_of(config, tick)
+    dates = " to ".join(map(str, sorted({*days[:1], *days[-1:]})))
+    return f"{dates or 'no date'} ({config.timezone.key})"
+
+
+def belongs_to_tick(config: LakeConfig, name: str, tick: datetime) -> bool:
+    return date_of(name) in days_of(config, tick.astimezone(UTC))
 
 
 def tick_of(config: LakeConfig, name: str) -> datetime | None:
@@ -75,10 +100,13 @@ def select(
     redo: bool = False,
     backfill_tick: datetime | None = None,
     format: str = "",
+    is_cleared: bool = False,
+    is_refused: bool = False,
 ) -> Selection:
     """`crawl` is the operator's word that this one is finished and wanted as it now stands.
 
-    `format` is the lake's setting.
+    That word was for the folder as it stood then. Once its run `is_cleared`, nothing leaves the
+    lake, and only a crawl that `is_refused` still comes back. `format` is the lake's setting.
     """
     selection = Selection()
     try:
@@ -86,60 +114,104 @@ def select(
     except (AccessError, PermissionError) as error:
         # What is stale in the lake is still brought up to date.
         return Selection(errors={config.landing: str(error)})
-    if backfill_tick:
-        if undated := [name for name in folders if not date_of(name)]:
-            selection.warnings.append(f"No backfill takes undated crawls: {_last(undated)}")
-        folders = {n: f for n, f in folders.items() if belongs_to_tick(config, n, backfill_tick)}
-    if crawl:
-        if crawl in folders:
-            selection.requests.append(Request(crawl, folders[crawl].url, redo=redo))
-        elif crawl in state.crawls and not backfill_tick:
-            selection.requests.append(Request(crawl, state.crawls[crawl].source, redo=redo))
-        elif not backfill_tick:
-            newest = f" It has {_last(folders)}." if folders else ""
-            selection.errors[crawl] = f"{config.landing} has no crawl of this name.{newest}"
+    if crawl and crawl not in folders and (backfill_tick or crawl not in state.crawls):
+        newest = f" It has {last_of(folders)}." if folders else ""
+        selection.errors[crawl] = f"{config.landing} has no crawl of this name.{newest}"
         return selection
+    if backfill_tick:
+        folders = _of_tick(config, selection, folders, backfill_tick)
+    if crawl and backfill_tick and crawl not in folders:
+        selection.passed_over[crawl] = "it is not dated within this run"
+    elif crawl and not is_cleared:
+        source = folders[crawl].url if crawl in folders else state.crawls[crawl].source
+        selection.requests.append(Request(crawl, source, redo=redo))
+    elif crawl:
+        selection.notes.append(
+            f"This run was cleared, so it takes nothing out of {crawl} and brings no removed crawl "
+            "back. A new run that names it takes it as it now stands."
+        )
+        if crawl in folders and (is_refused or crawl not in {*state.crawls, *state.removed}):
+            request = Request(crawl, folders[crawl].url, keep_missing=True, redo=redo)
+            selection.requests.append(request)
+        else:
+            own = {name: folder for name, folder in folders.items() if name == crawl}
+            _take_due(config, state, selection, own, redo, format, is_backfill=False)
+    else:
+        _take_due(config, state, selection, folders, redo, format, is_backfill=bool(backfill_tick))
+        _warn_of_gone(config, state, selection, folders, is_backfill=bool(backfill_tick))
+    return selection
 
-    landing = open_folder(config.landing).url
-    gone = [
-        name
-        for name, taken in state.crawls.items()
-        if taken.source == f"{landing}/{name}" and name not in folders and not backfill_tick
-    ]
+
+def _of_tick(
+    config: LakeConfig, selection: Selection, folders: dict[str, Folder], tick: datetime
+) -> dict[str, Folder]:
+    if undated := [name for name in folders if not date_of(name)]:
+        selection.warnings.append(f"No backfill takes undated crawls: {last_of(undated)}")
+    own = {name: folder for name, folder in folders.items() if belongs_to_tick(config, name, tick)}
+    found = f"{config.landing} has {last_of(own) or 'no crawl'} for it."
+    selection.notes.append(f"This run covers {covered(config, tick)}. {found}")
+    return own
+
+
+def _take_due(
+    config: LakeConfig,
+    state: State,
+    selection: Selection,
+    folders: dict[str, Folder],
+    redo: bool,
+    format: str,
+    *,
+    is_backfill: bool,
+) -> None:
     for name, folder in folders.items():
         day = date_of(name)
         if name in state.removed:
             selection.passed_over[name] = "it was removed; a manual run for it brings it back"
-        elif not backfill_tick and config.since and day and day < config.since:
+        elif not is_backfill and config.since and day and day < config.since:
             if name not in state.crawls:
                 selection.passed_over[name] = f"it is before {config.since}, so left to a backfill"
         else:
             try:
                 files = {file.path: file.modified for file in folder.walk()}
             except (AccessError, OSError) as error:
-                selection.errors[name] = f"Cannot list {folder.url}: {error}"
+                selection.refuse(name, folder, f"Cannot list {folder.url}: {error}")
                 continue
             known = state.crawls.get(name)
             if known and not any(is_shard(f, known.overrides.get("format", format)) for f in files):
-                gone.append(name)
+                selection.emptied.append(name)
             elif unfinished := _why_unfinished(files, config.quiet_minutes):
                 # A tick comes again by itself; a backfill run does not.
-                if backfill_tick:
-                    selection.errors[name] = f"It is not finished: {unfinished}."
+                if is_backfill:
+                    selection.refuse(name, folder, f"It is not finished: {unfinished}.")
                 else:
                     selection.passed_over[name] = unfinished
             else:
                 selection.requests.append(
                     Request(name, folder.url, keep_missing=True, revive=False, redo=redo)
                 )
+
+
+def _warn_of_gone(
+    config: LakeConfig,
+    state: State,
+    selection: Selection,
+    folders: dict[str, Folder],
+    *,
+    is_backfill: bool,
+) -> None:
+    landing = open_folder(config.landing).url
+    gone = selection.emptied + [
+        name
+        for name, taken in state.crawls.items()
+        if taken.source == f"{landing}/{name}" and name not in folders and not is_backfill
+    ]
     if gone:
         selection.warnings.append(
-            f"Gone from {config.landing}, but kept in the lake: {_last(gone)}"
+            f"Gone from {config.landing}, but kept in the lake: {last_of(gone)}"
         )
-    return selection
 
 
-def _last(names: Collection[str]) -> str:
+def last_of(names: Collection[str]) -> str:
     return ", ".join(sorted(names)[-5:]) + f" and {len(names) - 5:,} more" * (len(names) > 5)
 
 
@@ -162,10 +234,14 @@ def _crawl_folders(config: LakeConfig, selection: Selection, format: str) -> dic
             selection.errors[landing.url] = "This landing folder does not exist. Check the path."
         return {}
     ours = [open_folder(place) for place in (config.lake, config.export_to) if place]
-    names = [name for name in landing.subfolders() if not name.startswith((".", "_"))]
-    if not names and any(is_shard(f.path, format) for f in landing.walk() if "/" not in f.path):
+    inside = landing.subfolders()
+    names = [name for name in inside if not name.startswith((".", "_"))]
+    if loose := [name for name in {*landing.names("")} - {*inside} if is_shard(name, format)]:
         selection.warnings.append(
-            f"{landing.url} holds shards but no folders. Put each crawl in a folder of its own."
+            f"No run takes the files that lie directly in {landing.url}: {last_of(loose)}. "
+            "Put each crawl in a folder of its own."
         )
+    elif not names:
+        selection.notes.append(f"{landing.url} holds no crawl yet.")
     folders = {name: landing.child(name) for name in names}
     return {name: folder for name, folder in folders.items() if not any(map(folder.holds, ours))}

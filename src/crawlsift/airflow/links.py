@@ -1,4 +1,4 @@
-"""Where the plugin's pages are, and the link to one from the task that publishes."""
+"""Where the plugin's pages are, and the link to one from the tasks of a dedup run."""
 
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit

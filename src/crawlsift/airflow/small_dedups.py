@@ -1,8 +1,9 @@
 """Crawls that take less time to decide and trim than their tasks would take to start."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from crawlsift.airflow.tasks import as_text, log
+from crawlsift.airflow.tasks import log, warn
 from crawlsift.engine.run import Run
 from crawlsift.lake.records import Crawl
 from crawlsift.stages.carry.carry import carry_over
@@ -17,8 +18,8 @@ _BYTES_PER_EARLIER_PAGE = 10
 @dataclass
 class Outcome:
     left_out: list[str] = field(default_factory=list)
-    last: str | None = None
-    """The last crawl that was decided."""
+    decided: list[str] = field(default_factory=list)
+    trimmed: list[str] = field(default_factory=list)
     following: DedupJob | TrimJob | None = None
     """The job for this run's mapped tasks. Whatever else is stale waits for the next run."""
 
@@ -37,10 +38,10 @@ def take_small(run: Run, budget: int) -> Outcome:
         room -= size
         try:
             _perform(run, job)
-            if isinstance(job, DedupJob):
-                outcome.last = job.crawl.name
+            done = outcome.decided if isinstance(job, DedupJob) else outcome.trimmed
+            done.append(job.crawl.name)
         except LeftOutError as error:
-            log.error("%s is left out. %s", job.crawl.name, as_text(str(error)))
+            warn(f"{job.crawl.name} is left out. {error}")
             outcome.left_out.append(job.crawl.name)
         except Exception:
             log.exception("%s is left to the mapped tasks, which are retried.", job.crawl.name)
@@ -59,8 +60,9 @@ def _next(run: Run) -> DedupJob | TrimJob | None:
 
 def _size(run: Run, crawl: Crawl, budget: int) -> int:
     """Of its source and its history. It is exact only up to `budget`."""
-    earlier = [other for name, other in run.lake.state().crawls.items() if name < crawl.name]
-    pages = sum(other.documents for other in earlier) if run.lake.settings().scope == "lake" else 0
+    crawls, settings = run.lake.state().crawls, run.lake.settings()
+    earlier = takewhile(lambda name: name != crawl.name, settings.ranking(crawls))
+    pages = sum(crawls[name].documents for name in earlier) if settings.scope == "lake" else 0
     size = 1 + crawl.documents + pages * _BYTES_PER_EARLIER_PAGE
     return size if size > budget else size + sum(shard.size for shard in run.lake.shards(crawl))
 

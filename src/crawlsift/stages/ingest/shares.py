@@ -5,6 +5,7 @@ from itertools import islice
 
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl
+from crawlsift.lake.rules import FORGOTTEN
 
 _MOST_NAMED = 5
 

@@ -1,0 +1,154 @@
+"""Planning an ingest run, and the work that a single task does on it by itself."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypedDict
+
+from airflow.sdk import get_current_context
+
+from crawlsift.airflow import landing
+from crawlsift.airflow.backfills import left_beside, requests_ahead
+from crawlsift.airflow.config import LakeConfig
+from crawlsift.airflow.small_ingests import small_and_large, take_through
+from crawlsift.airflow.tasks import in_words, log, most_mapped, tell, warn
+from crawlsift.engine.run import Run
+from crawlsift.lake.refusals import is_refused
+from crawlsift.lake.workspace import Workspace
+from crawlsift.stages.ingest.batching import Batching
+from crawlsift.stages.ingest.faults import FaultyJobError
+from crawlsift.stages.ingest.job import IngestJob
+from crawlsift.stages.ingest.plan import plan
+from crawlsift.stages.ingest.refusing import note_refusals, refuse
+
+
+class Job(TypedDict):
+    id: str
+    crawl: str
+
+
+def backfill_tick() -> datetime | None:
+    dag_run = get_current_context()["dag_run"]
+    return dag_run.logical_date if dag_run.run_type == "backfill" else None
+
+
+def _batching(config: LakeConfig) -> Batching:
+    return Batching(config.batch_size, config.batch_shards, most_mapped(), range_size=1)
+
+
+def plan_run(
+    config: LakeConfig, run: Run, only: Collection[str] | None = None
+) -> tuple[list[IngestJob], dict[str, str]]:
+    """The jobs of this run, or of `only` some of its crawls, and why others are left out."""
+    context, lake = get_current_context(), run.lake
+    state, settings = lake.state(), lake.settings()
+    crawl = landing.crawl_named(config, context["params"]["crawl"] or "")
+    is_cleared = bool(context["dag_run"].clear_number)
+    selection = landing.select(
+        config,
+        state,
+        crawl=crawl,
+        redo=context["params"]["redo"],
+        format=settings.format,
+        backfill_tick=backfill_tick(),
+        is_cleared=is_cleared,
+        is_refused=bool(is_cleared and crawl) and is_refused(lake, crawl),
+    )
+    requests = [request for request in selection.requests if only is None or request.name in only]
+    planned = plan(lake, requests, settings, _batching(config), state)
+    if planned.lost or planned.outdated:
+        from crawlsift.stages.ingest.admit import note_faults
+
+        note_faults(lake, settings, planned)
+    note_refusals(lake, requests, planned)
+    for name, source in selection.sources.items():
+        refuse(lake, name, source, selection.errors[name])
+
+    for note in selection.notes:
+        tell(note)
+    for name, why in selection.passed_over.items():
+        tell(f"Passing over {name}: {why}.")
+    for warning in selection.warnings + planned.warnings:
+        warn(warning)
+    busy = {*planned.errors, *(job.name for job in planned.jobs)}
+    if same := [request.name for request in requests if request.name not in busy]:
+        tell(f"In the lake already, and unchanged: {landing.last_of(same)}.")
+    errors = selection.errors | planned.errors
+    if only is None:
+        return planned.jobs, errors
+    jobs = [job for job in planned.jobs if job.name in only]
+    return jobs, {name: why for name, why in errors.items() if name in only}
+
+
+def start(run: Run, job: IngestJob) -> Job:
+    counts = {"shards": len(job.shards), "to sign": sum(map(len, job.batches))}
+    log.info("Taking %s: %s", job.name, in_words(counts | {"batches": len(job.batches)}))
+    return Job(id=Workspace.start(run.lake, job).id, crawl=job.name)
+
+
+def take_small(
+    config: LakeConfig, run: Run, small: list[IngestJob], errors: dict[str, str]
+) -> list[Job]:
+    """Adds to `errors`. Returns the jobs that met a fault which a retry may mend."""
+    unfinished = []
+    for job in small:
+        started = start(run, job)
+        try:
+            take_through(config, run, Workspace(run.lake, started["id"]), job)
+        except FaultyJobError as error:
+            warn(f"{job.name} is left out. {error}")
+            errors[job.name] = str(error)
+        except Exception:
+            log.exception("%s is left to the mapped tasks, which are retried.", job.name)
+            unfinished.append(started)
+    return unfinished
+
+
+def try_again(config: LakeConfig, run: Run, causes: dict[str, str]) -> dict[str, str]:
+    """Reads crawls that this run left out before it was cleared. Returns those still left out."""
+    jobs, errors = plan_run(config, run, only=causes)
+    for job in jobs:
+        if len(job.batches) > 1:
+            errors[job.name] = (
+                f"It was not read again: its {len(job.batches):,} batches are too many for one "
+                f"task, so clear this whole run. The last try said: {causes[job.name]}"
+            )
+            continue
+        try:
+            with Workspace.held(run.lake, job) as work:
+                take_through(config, run, work, job)
+        except FaultyJobError as error:
+            errors[job.name] = str(error)
+    return errors
+
+
+def _unfinished(ticks: list[datetime]) -> int:
+    context: Any = get_current_context()
+    dag_id, states = context["dag_run"].dag_id, ["queued", "running"]
+    return int(context["ti"].get_dr_count(dag_id, logical_dates=ticks, states=states))
+
+
+def take_ahead(config: LakeConfig, run: Run, tick: datetime) -> list[str]:
+    """Those that it took. What goes wrong is left for the crawl's own run to meet and report."""
+    room, taken = config.small_work_bytes, []
+    try:
+        ahead = list(requests_ahead(config, run.lake, tick, room, _unfinished))
+        jobs = plan(run.lake, ahead, run.lake.settings(), _batching(config)).jobs if ahead else []
+        names = {request.name for request in ahead}
+        for job in small_and_large([job for job in jobs if job.name in names], room)[0]:
+            with suppress(FaultyJobError), Workspace.held(run.lake, job) as work:
+                take_through(config, run, work, job)
+                taken.append(job.name)
+    except Exception:
+        log.exception("The crawls of other ticks are left to their own runs.")
+    return taken
+
+
+def warn_of_neighbours(config: LakeConfig, run: Run, tick: datetime) -> list[str]:
+    if names := left_beside(config, run.lake, tick, _unfinished):
+        warn(
+            f"Dated just outside this backfill, and not in the lake: {landing.last_of(names)}. "
+            f"Crawls' dates are in {config.timezone.key}, while the backfill form takes times in "
+            "the zone that the UI shows. To take them, backfill a wider range."
+        )
+    return names
