@@ -69,6 +69,7 @@ def _start(env: dict[str, str], log: Path) -> None:
 
 def _run(dag_id: str, env: dict[str, str], conf: dict[str, Any]) -> Ran:
     from airflow.models.asset import AssetEvent
+    from airflow.models.taskinstance import TaskInstance
     from airflow.utils.session import create_session
 
     from crawlsift.airflow import make_dags
@@ -87,9 +88,12 @@ def _run(dag_id: str, env: dict[str, str], conf: dict[str, Any]) -> Ran:
         instances = run.get_task_instances(session=session)
         instances.sort(key=lambda each: (order.index(each.task_id), each.map_index))
         events = session.query(AssetEvent).filter_by(source_dag_id=dag_id, source_run_id=run.run_id)
-        return Ran(
+        ran = Ran(
             str(run.state),
             [Task(each.task_id, each.rendered_map_index, str(each.state)) for each in instances],
             errors,
             {event.asset.name: event.extra for event in events},
         )
+        # Or `dag.test()` would clear them before each later run, at a cost that grows with each.
+        session.query(TaskInstance).delete(synchronize_session=False)
+        return ran

@@ -38,6 +38,10 @@ class AirflowError(RuntimeError):
     pass
 
 
+class PortTakenError(AirflowError):
+    pass
+
+
 def free_port(preferred: int = 0) -> int:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -75,7 +79,7 @@ class LocalAirflow:
     ) -> None:
         self.home = home.resolve()
         self.home.mkdir(parents=True, exist_ok=True)
-        port = free_port(port)
+        self.port = port = free_port(port)
         self.url = f"http://127.0.0.1:{port}"
         self.password = secrets.token_urlsafe(12)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -134,9 +138,27 @@ class LocalAirflow:
         self.cli("db", "migrate")
         for part in parts:
             self.spawn(part, [*AIRFLOW, *PARTS[part]])
-        self.wait_until(self._log_in, "the API server")
+        try:
+            self.wait_until(self._log_in, "the API server")
+        except AirflowError:
+            if not self._is_listening() and free_port(self.port) != self.port:
+                raise PortTakenError(f"Another program has taken port {self.port}.") from None
+            raise
+
+    def _is_listening(self) -> bool:
+        """Whether it is our server that has the port."""
+        with suppress(psutil.NoSuchProcess):
+            server = psutil.Process(self.processes["api-server"].pid)
+            return any(
+                each.status == psutil.CONN_LISTEN and each.laddr.port == self.port
+                for process in (server, *server.children(recursive=True))
+                for each in process.net_connections("tcp")
+            )
+        return False
 
     def _log_in(self) -> bool:
+        if not self._is_listening():
+            return False
         login = {"username": self.username, "password": self.password}
         with suppress(httpx.TransportError):
             token = self._client.post("/auth/token", json=login).raise_for_status().json()

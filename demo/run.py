@@ -4,10 +4,13 @@ import shlex
 import sys
 import time
 from pathlib import Path
+from textwrap import shorten
+from typing import Any
 
 import crawlsift
+from crawlsift.airflow.config import LakeConfig
 from crawlsift.cli.output import complain, plural, print_counts, say
-from crawlsift.cli.summary import COUNTS
+from crawlsift.cli.summary import COUNTS, print_trimmed
 from demo.crawls import from_arguments, shown
 from demo.embedded import EmbeddedAirflow, Ran
 
@@ -17,15 +20,23 @@ _DROPS = """
            coalesce(kept_url, kept_id) AS kept_page
     FROM decisions WHERE kept_crawl IS NOT NULL
     ORDER BY status = 'exact', crawl = kept_crawl, jaccard, crawl, file, row LIMIT 3"""
+_BOILERPLATE = """
+    SELECT line, sum(pages)::BIGINT AS pages, count(*) OVER () AS lines FROM boilerplate
+    GROUP BY line ORDER BY length(line) < 20, 2 DESC, line LIMIT 3"""
+_LONGEST_CUT = """
+    SELECT cuts.crawl, coalesce(cuts.url, cuts.id) AS page, "end" - start AS characters,
+           substr(text, start + 1, 200) AS text, cuts.kept_crawl, cuts.kept_id
+    FROM (FROM cuts ORDER BY "end" - start DESC, crawl, file, row LIMIT 1) AS cuts
+    JOIN documents USING (crawl, file, row)"""
 
 
 def main() -> int:
     demo = from_arguments(__doc__)
     say(f"Starting Airflow on SQLite, for the crawls in {shown(demo.landing)}")
     with EmbeddedAirflow(demo.folder / "airflow") as airflow:
-        runs = _run_dags(airflow, demo.env(demo.folder))
-    if (demo.folder / "lake" / "crawlsift.toml").exists():
-        _show_results(demo.folder)
+        config, env = demo.prepare(demo.folder)
+        runs = _run_dags(airflow, env)
+    _show_results(config, demo.folder / "report.html")
     failed = [run for run in runs if run.state != "success"]
     for run in failed:
         # check_crawls sums up the faults of single crawls.
@@ -37,7 +48,7 @@ def main() -> int:
     return 1 if failed else 0
 
 
-def _run_dags(airflow: EmbeddedAirflow, env: dict[str, object]) -> list[Ran]:
+def _run_dags(airflow: EmbeddedAirflow, env: dict[str, str]) -> list[Ran]:
     """Stands in for the scheduler, which starts the dedup DAG at each event of its Asset."""
     airflow.wait()
     runs: list[Ran] = []
@@ -47,13 +58,28 @@ def _run_dags(airflow: EmbeddedAirflow, env: dict[str, object]) -> list[Ran]:
         done = [task.name for task in runs[-1].tasks if task.state == "success"]
         say(
             f"  {dag_id:<17} {runs[-1].state}: {plural(len(done), 'task')} "
-            f"in {time.perf_counter() - started:.0f} s"
+            f"in {time.perf_counter() - started:.0f} s; {runs[-1].tasks[0].label or 'see the log'}"
         )
     return runs
 
 
-def _show_results(folder: Path) -> None:
-    lake, report = folder / "lake", folder / "report.html"
+def _show_boilerplate_and_cuts(lake: str, crawls: list[dict[str, Any]]) -> None:
+    if lines := crawlsift.sql(lake, _BOILERPLATE):
+        say("")
+        say(f"Boilerplate, which is not compared: {plural(lines[0]['lines'], 'line')}, such as")
+        for row in lines:
+            say(f"  {row['pages']:>6,} pages  {shorten(row['line'], 80)}")
+    for cut in crawlsift.sql(lake, _LONGEST_CUT):
+        say("")
+        print_trimmed(crawls)
+        say(f"  {plural(cut['characters'], 'character')} of  {cut['crawl']}  {cut['page']}")
+        say(f"    {shorten(cut['text'], 90)}")
+        if cut["kept_crawl"] is not None:
+            say(f"  stay in  {cut['kept_crawl']}  {cut['kept_id']}")
+
+
+def _show_results(config: LakeConfig, report: Path) -> None:
+    lake = config.lake
     crawls = crawlsift.status(lake)["crawls"]
     if not crawls:
         return
@@ -67,9 +93,12 @@ def _show_results(folder: Path) -> None:
         say(
             f"      for  {drop['kept_crawl']}  {drop['kept_page']}  (Jaccard {drop['jaccard']:.3f})"
         )
+    _show_boilerplate_and_cuts(lake, crawls)
     crawlsift.report(lake, report)
     say("")
-    say(f"The clean corpus is in {shown(folder / 'clean')}, and a report in {shown(report)}")
+    if config.export_to:
+        say(f"The clean corpus is in {shown(config.export_to)}")
+    say(f"A report is in {shown(report)}")
     say("")
     say("Try next:")
     program, here = shown(Path(sys.executable).with_name("crawlsift")), shown(lake)
