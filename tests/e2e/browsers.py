@@ -11,7 +11,13 @@ def chromium():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program("chromium-headless-shell"),
-            args=["--disable-gpu", "--disable-quic"],
+            args=[
+                "--disable-gpu",
+                "--disable-quic",
+                "--no-proxy-server",
+                # Stopping requests through Playwright would turn off the cache that Back needs.
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            ],
         )
         yield browser
         browser.close()
@@ -22,9 +28,9 @@ def watched_tab(browser, origin, **options):
     """Requests to anywhere else are stopped, and fail the test at its end."""
     faults = []
 
-    def stop(route):
-        faults.append(f"request to {route.request.url}")
-        route.abort()
+    def watch(request):
+        if not request.url.startswith((origin, "data:", "blob:")):
+            faults.append(f"request to {request.url}")
 
     def note(message):
         if message.type == "error":
@@ -34,7 +40,7 @@ def watched_tab(browser, origin, **options):
     options |= {"viewport": {"width": 1280, "height": 800}, "color_scheme": "null"}
     with browser.new_context(**options) as context:
         context.set_default_timeout(120_000)
-        context.route(lambda url: not url.startswith(origin), stop)
+        context.on("request", watch)
         tab = context.new_page()
         tab.on("console", note)
         tab.on("pageerror", lambda error: faults.append(f"script: {error}"))

@@ -3,7 +3,9 @@
 import pytest
 
 # These take longest from start to end, so they start first.
-LONGEST = ["test_scheduler", "test_celery", "test_browser_airflow", "test_install"]
+LONGEST = ["test_scheduler", "test_browser_airflow", "test_celery", "test_install"]
+# Starting an Airflow costs as much as fifty of its tasks, so these share one.
+GROUPS = {"test_browser_airflow": "test_scheduler"}
 
 
 def _place(item):
@@ -19,4 +21,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=_place)
     for item in items:
         if not item.get_closest_marker("apart"):
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+            item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path.stem, item.path.stem)))
+
+
+@pytest.fixture(scope="session")
+def airflow(tmp_path_factory, s3_endpoint):
+    from served import serving
+
+    with serving(tmp_path_factory.mktemp("airflow"), s3_endpoint) as started:
+        yield started

@@ -1,9 +1,11 @@
 """Importing its libraries is most of a small task's work, so the process that forks it does that.
 
-The browser's and the install's DAG runs go without, as users' do.
+The install's and the demo's DAG runs go without, as users' do.
 """
 
+import os
 import pkgutil
+import sys
 
 import crawlsift.stages
 
@@ -24,4 +26,4 @@ def preloading(folder, *more):
     """The environment of an Airflow process whose tasks find MODULES loaded."""
     folder.mkdir(exist_ok=True)
     (folder / "airflow_local_settings.py").write_text(f"import {', '.join([*MODULES, *more])}\n")
-    return {"PYTHONPATH": str(folder)}
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}

@@ -3,53 +3,29 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 from urllib.parse import quote
 
+import buckets
 import httpx
+import jwt
 import pages
 import pytest
 from browsers import chromium, fits_its_width, is_dark, watched_tab
-from lakes import words, write_crawl
+from lakes import decisions, words, write_crawl
+from playwright.sync_api import expect
+from served import Site
 
 import crawlsift
 from crawlsift.web.app import router
-from demo.local_airflow import AIRFLOW, PARTS, ROOT, LocalAirflow
 
 CRAWL = "2026-01-01 #1 & 2"
 
 
-@pytest.fixture(scope="module")
-def lakes(tmp_path_factory):
-    return {
-        "default": tmp_path_factory.mktemp("default") / "lake",
-        "usual": pages.usual_lake(tmp_path_factory.mktemp("usual")),
-        "markup": pages.markup_lake(tmp_path_factory.mktemp("markup")),
-    }
-
-
-@pytest.fixture(scope="module")
-def airflow(tmp_path_factory, lakes):
-    folder = tmp_path_factory.mktemp("airflow")
-    (write_crawl(folder / "landing" / CRAWL, ["oak", "elm", "oak"]) / "_SUCCESS").touch()
-    (folder / "lakes.toml").write_text(
-        "".join(
-            f"[lakes.{name}]\nlake = {json.dumps(str(lake))}\n"
-            f"landing = '{folder / 'landing'}'\nschedule = 'none'\n"
-            for name, lake in lakes.items()
-        )
-    )
-    env = {
-        "CRAWLSIFT_CONFIG": folder / "lakes.toml",
-        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 300,
-        "AIRFLOW__CORE__PLUGINS_FOLDER": ROOT / "plugins",
-        "AIRFLOW__CORE__AUTH_MANAGER": "guest_auth.GuestAuthManager",
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
-        "PYTHONPATH": Path(__file__).parent,
-    }
-    with LocalAirflow(folder / "home", env) as running:
-        running.start(["api-server"])
-        yield running
+@pytest.fixture(scope="module", autouse=True)
+def lakes(airflow):
+    markup = pages.markup_lake(airflow.home / "markup")
+    (airflow.home / "markup/lake").symlink_to(markup)
+    return {"usual": pages.usual_lake(airflow.home / "usual")}
 
 
 @pytest.fixture(scope="module")
@@ -58,15 +34,19 @@ def browser():
         yield opened
 
 
+def log_in(page, airflow):
+    page.fill("[name=username]", airflow.username)
+    page.fill("[name=password]", airflow.password)
+    page.click("[type=submit]")
+
+
 @pytest.fixture(scope="module")
 def login(airflow, browser):
     with browser.new_context() as context:
         context.set_default_timeout(120_000)
         tab = context.new_page()
         tab.goto(f"{airflow.url}/auth/login")
-        tab.fill("[name=username]", airflow.username)
-        tab.fill("[name=password]", airflow.password)
-        tab.click("[type=submit]")
+        log_in(tab, airflow)
         tab.get_by_label("crawlsift").wait_for()
         return context.storage_state()
 
@@ -90,6 +70,11 @@ def follow(frame, selector):
     page = pages.parse(frame.content())
     pages.assert_inert(page)
     return page
+
+
+def back_to(tab, selector):
+    tab.evaluate("history.back()")
+    tab.frame_locator("iframe").locator(selector).wait_for(timeout=30_000)
 
 
 def test_the_plugin_is_loaded_once_with_both_ways_present(airflow):
@@ -129,6 +114,8 @@ def test_every_route_needs_a_login_and_the_right_to_read_the_dag(airflow):
                 assert forged.status_code in (401, 403)
                 if route.path != "/":
                     assert client.request(method, path, headers=guest).status_code == 403
+        withheld = client.get("/crawlsift/markup/", headers=guest).text
+        assert "No access" in withheld and "Log in" not in withheld
         home = client.get("/crawlsift/", headers=guest, follow_redirects=True)
         assert (home.status_code, home.url.path) == (200, "/crawlsift/usual/")
 
@@ -161,10 +148,15 @@ def test_every_page_from_the_navigation(airflow, lakes, tab):
     follow(frame, "button:text-is('Search')")
     (best,) = crawlsift.search(lake, words(100, 10), limit=1)
     assert pages.text_of(follow(frame, "#hits a").css_first("h1")) == f"Document {best['id']}"
+    assert not frame.query_selector("a[href^=http]"), "it would open in our place"
+    back_to(tab, "#hits")
 
     follow(frame, "nav >> text=Playground")
     assert pages.figures(follow(frame, "button").css_first(".tiles"))["status"] == "dropped"
+    frame.fill("textarea[name=b]", "")
+    assert pages.figures(follow(frame, "button").css_first(".tiles"))["status"] == "empty"
     assert follow(frame, "nav >> text=Settings").css("[data-setting=threshold]")
+    back_to(tab, "[data-figure=status]:text-is('empty')")
     with tab.expect_download() as download:
         frame.click("text=Download the report")
     pages.check_overview(pages.parse(download.value.path().read_bytes()), lake)
@@ -195,18 +187,82 @@ def test_the_pages_follow_the_theme_of_the_ui(airflow, tab):
     assert is_dark(frame_of(tab))
 
 
-def test_the_task_that_publishes_links_to_its_crawl(airflow, tab):
-    airflow.spawn("dag-processor", [*AIRFLOW, *PARTS["dag-processor"]])
-    airflow.spawn("scheduler", [*AIRFLOW, *PARTS["scheduler"]])
-    airflow.unpause("crawlsift_dedup", "crawlsift_ingest")
-    airflow.trigger("crawlsift_ingest")
-    run = airflow.wait_until(lambda: airflow.runs("crawlsift_dedup"), "a dedup run")[0][
-        "dag_run_id"
-    ]
-    assert airflow.wait_for_run("crawlsift_dedup", run) == "success"
+@pytest.mark.parametrize("ended", [{"exp": 1}, {"aud": "an earlier server"}])
+def test_an_ended_session_leads_to_the_login_and_back(airflow, browser, login, ended):
+    (cookie,) = (cookie for cookie in login["cookies"] if cookie["name"] == "_token")
+    claims = jwt.decode(cookie["value"], options={"verify_signature": False}) | ended
+    token = jwt.encode(claims, airflow.env["AIRFLOW__API_AUTH__JWT_SECRET"], "HS512")
+    address = f"{airflow.url}/crawlsift/usual/crawl?name=2026-02"
+    with browser.new_context() as context:
+        context.set_default_timeout(120_000)
+        context.add_cookies([cookie | {"value": token}])
+        tab = context.new_page()
+        tab.goto(address)
+        assert "session has ended" in tab.inner_text("main")
+        tab.click("#login")
+        log_in(tab, airflow)
+        tab.wait_for_url(address)
+        assert tab.inner_text("h1") == "2026-02"
 
-    tab.goto(f"{airflow.url}/dags/crawlsift_dedup/runs/{quote(run)}/tasks/publish/details")
+
+def test_the_pages_of_a_lake_on_s3(airflow, lakes, tab, s3_endpoint, monkeypatch):
+    buckets.point_at(s3_endpoint, monkeypatch)
+    buckets.upload(lakes["usual"], airflow.lakes["bucket"]["lake"])
+    tab.goto(f"{airflow.url}/crawlsift/bucket/")
+    frame = tab.main_frame
+    pages.check_overview(pages.parse(frame.content()), lakes["usual"])
+    pages.check_overlap(follow(frame, "nav >> text=Overlap"), lakes["usual"], "text")
+    pages.check_similarity(follow(frame, "nav >> text=Similarity"), lakes["usual"])
+    follow(frame, "nav >> text=Search")
+    frame.fill("textarea", words(100, 10))
+    follow(frame, "button:text-is('Search')")
+    assert "w10" in follow(frame, "#hits a").css_first(".text").text()
+
+
+def test_an_operator_mends_a_crawl_and_follows_it_to_its_report(airflow, tab):
+    site = Site(airflow, "mended")
+    crawl = write_crawl(site.landing / CRAWL, ["oak", "elm", "oak", "ash"], shards=4)
+    whole = {shard: shard.read_bytes() for shard in sorted(crawl.iterdir())[2:]}
+    for shard in whole:
+        shard.write_bytes(b"PAR1")
+    airflow.unpause(site.ingest)
+    run = airflow.trigger(site.ingest, crawl=f"{CRAWL}/")
+    assert airflow.wait_for_run(site.ingest, run) == "failed"
+
+    tab.goto(f"{airflow.url}/dags/{site.ingest}/runs/{quote(run)}/tasks/check_crawls")
+    for cause in (*(shard.name for shard in whole), "on_bad_file=skip"):
+        expect(tab.get_by_text(cause).last).to_be_in_viewport(timeout=120_000)
+    traceback, last = (tab.get_by_text(t).last.bounding_box() for t in ("task_runner.py", cause))
+    assert traceback["y"] < last["y"]
+    assert " --" not in site.log(site.ingest, run, "check_crawls")["error"]
+    tab.goto(f"{airflow.url}/crawlsift/mended/")
+    assert all(shard.name in tab.inner_text("#refused") for shard in whole)
+
+    for shard, data in whole.items():
+        shard.write_bytes(data)
+    assert site.clear(site.ingest, run, task_ids=["check_crawls"]) == "success"
+    site.wait_for_clean_state()
+    assert site.wait_for_rest() == {"success"}
+    assert site.labels(site.dedup, "next_stale") == [f"decides {CRAWL}"]
+
+    # Retention deletes a shard, and the run that named the crawl is cleared.
+    before = decisions(site.lake)
+    (crawl / "part-0000.parquet").unlink()
+    (crawl / "_SUCCESS").touch()
+    assert site.clear(site.ingest, run) == "success"
+    assert "kept in the lake" in site.log(site.ingest, run, "select_crawls")["warning"]
+    assert decisions(site.lake) == before and not crawlsift.status(site.lake)["pending"]
+
+    tab.goto(f"{airflow.url}/dags/{site.dedup}/tasks/next_stale/task_instances")
+    tab.get_by_text(f"decides {CRAWL}").wait_for()
+    (dedup,) = airflow.runs(site.dedup)
+    tasks = f"dags/{site.dedup}/dagRuns/{quote(dedup['dag_run_id'])}/taskInstances"
+    links = [airflow.api("GET", f"{tasks}/{task}/links") for task in ("next_stale", "publish")]
+    assert links[0] == links[1]
+    page = f"dags/{site.dedup}/runs/{quote(dedup['dag_run_id'])}/tasks/next_stale/details"
+    tab.goto(f"{airflow.url}/{page}")
     tab.click("a:text-is('Crawl report')")
     frame = frame_of(tab)
     assert frame.inner_text("h1") == CRAWL
     assert frame.text_content("#fates [data-figure=exact_within]").strip() == "1"
+    assert not frame.query_selector("#refused")

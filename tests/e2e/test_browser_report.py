@@ -8,6 +8,9 @@ from lakes import words, write_crawl
 import crawlsift
 from crawlsift.lake.sketches import KEYS
 
+NOTHING_OVERPRINTS = """[document.documentElement, ...document.querySelectorAll('.heat tr > *')]
+    .every(box => box.scrollWidth <= box.clientWidth + 1)"""
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -35,6 +38,8 @@ def test_figures_equal_the_views_in_light_and_dark(browser, tmp_path):
             assert [other for other in KEYS if tab.is_visible(f"#by-{other}")] == [key]
             pages.check_overlap(page, lake, key)
         assert fits_its_width(tab)
+        tab.set_viewport_size({"width": 500, "height": 800})
+        assert tab.evaluate(NOTHING_OVERPRINTS)
         assert not is_dark(tab)
         tab.emulate_media(color_scheme="dark")
         assert is_dark(tab)
@@ -73,6 +78,12 @@ def test_a_hundred_crawls(browser, tmp_path):
         tab.goto(file.as_uri())
         page = pages.parse(tab.content())
         assert fits_its_width(tab)
+        newest, totals = (tab.locator(f"#crawls {part} tr").last for part in ("tbody", "tfoot"))
+        above = newest.bounding_box()
+        assert above["y"] + above["height"] <= totals.bounding_box()["y"] + 1
+        assert tab.locator("#crawls tbody tr:visible").count() == 12
+        tab.click("#overview .unfold")
+        assert tab.locator("#crawls tbody tr:visible").count() == 100
     pages.check_overview(page, tmp_path / "lake")
     assert [cell.attributes["title"] for cell in page.css("#by-text .dense [title]")] == [
         f"{crawls[a].name} in {crawls[b].name}: {max(20 - a + b, 0)} (±0)"

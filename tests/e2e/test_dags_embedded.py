@@ -144,7 +144,15 @@ def test_the_dags_ignore_boilerplate_and_trim_as_the_cli_does(site):
     crawlsift.init(site.lake, settings=settings)
     for seed, name in enumerate("ab"):
         write_crawl(site.landing / name, templated_texts(seed, 60), shards=2)
-    runs = site.tick()
+    runs = [site.run(INGEST)]
+    mapped, site.config = (
+        site.config,
+        site.config | {"small_work_bytes": 1, "partition_documents": 60},
+    )
+    runs.append(site.run(DEDUP))  # the first crawl in one task, since the second shows it all
+    site.config = mapped
+    runs += [site.run(DEDUP) for _ in range(3)]
+    assert labels(runs[2], "verify") == ["b pairs 1/2", "b pairs 2/2"]
     assert [run.state for run in runs] == ["success"] * 5
     assert [list(run.events) for run in runs] == [[PENDING]] * 4 + [[PUBLISHED]]
     assert labels(runs[-1], "match") == ["b keys 1/2", "b keys 2/2"]
@@ -192,7 +200,8 @@ def test_small_crawls_are_decided_and_trimmed_by_the_first_task(site):
     first, second = site.run(DEDUP), site.run(DEDUP)
     assert (ran(first), second.state) == (["next_stale", "next_round"], "success")
     assert first.events[PENDING]["crawls"] == 4  # to be trimmed
-    assert {task.label.split()[0] for task in second.tasks if task.label} == {"d"}
+    assert {task.label.split()[0] for task in second.tasks[1:] if task.label} == {"d"}
+    assert [run.tasks[0].label for run in (first, second)] == ["decides a, b", "decides c, d"]
 
     site.config["small_work_bytes"] = "10MB"
     last = site.run(DEDUP)
@@ -208,22 +217,31 @@ def test_faulty_crawls_are_named_and_hold_up_no_other(site, small):
     crawlsift.init(site.lake, settings={"max_document_bytes": 2000})
     good = site.land("{{ not_a_template() }}.sql", 1).name
     site.land("latin", 1).rename(site.landing / "caf\udce9")
-    (site.land("damaged", 2) / "part-0000.parquet").write_bytes(b"PAR1 cut short")
+    cut = [f"part-000{n}.parquet" for n in (1, 2, 4)]
+    damaged = site.land("damaged", 2, shards=5)
+    for name in cut:
+        (damaged / name).write_bytes(b"PAR1 cut short")
+    site.config["batch_shards"] = 5 if small else 3
     write_crawl(site.landing / "blank", ["", None, " ", words(9)])
     write_crawl(site.landing / "huge", [words(900), words(9)])
     (site.landing / "notes").mkdir()
     (site.landing / "notes" / "a.xlsx").touch()
 
-    ingest, dedup = site.tick()
+    ingest, dedup = site.tick(most_mapped=1)
     assert (ingest.state, dedup.state) == ("failed", "success")
     assert decisions(site.lake) == site.clean(good)
     said = ingest.errors["check_crawls"]
     assert said.startswith("Left out blank, caf\\udce9, damaged, huge, notes.")
     assert "3 of the 4 rows of blank are empty (75.0%)" in said
     assert "1 of the 2 rows of huge are rejected (50.0%)" in said
-    assert "part-0000.parquet" in said
+    assert all(said.count(name) == 1 for name in cut) and " --" not in said
+    refused = {row["crawl"]: row["cause"] for row in crawlsift.status(site.lake)["refused"]}
+    assert list(refused) == ["blank", "caf\udce9", "damaged", "huge", "notes"]
+    assert all(name in refused["damaged"] for name in cut)
+    failed = [] if small else [f"damaged/{cut[0]} +1", f"damaged/{cut[2]}"]
+    assert labels(ingest, "normalize", "failed") == failed
     assert labels(ingest, "admit") == ([] if small else [good])
-    assert labels(ingest, "sign", "skipped") == [None if small else "damaged/part-0000.parquet"]
+    assert len(labels(ingest, "sign", "skipped")) == (1 if small else 2)
     assert not list(site.lake.glob("work/*/job.json"))
 
 
@@ -305,15 +323,17 @@ def test_a_task_that_fails_for_good_is_named_and_blocks_no_later_run(site):
     (ingest,) = site.tick()
     assert (ingest.state, labels(ingest, "sign", "failed")) == ("failed", ["a/part-0000.parquet"])
     assert "a: One of its tasks failed on every try" in ingest.errors["check_crawls"]
+    assert [row["crawl"] for row in crawlsift.status(site.lake)["refused"]] == ["a"]
     obstacle.unlink()
     assert [run.state for run in site.tick()] == ["success"] * 2
+    assert crawlsift.status(site.lake)["refused"] == []
     assert decisions(site.lake) == site.clean("a")
 
 
 @pytest.mark.parametrize("dag_id", [INGEST, DEDUP])
 def test_the_cli_may_overtake_a_run(site, dag_id):
     crawl = site.land("a", 1, shards=3)
-    site.config |= MAPPED | {"batch_shards": 1, "partition_documents": 20}
+    site.config |= MAPPED | {"batch_shards": 1, "partition_documents": 30}
     if dag_id == DEDUP:
         site.run(INGEST)
     with ThreadPoolExecutor(1) as pool:

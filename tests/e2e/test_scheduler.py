@@ -1,118 +1,13 @@
 """One real Airflow, with a lake for each test. Each ends in the decisions of a clean CLI run."""
 
-import json
+import os
 import shutil
-from contextlib import suppress
+import time
 from urllib.parse import quote
 
-import pytest
-from lakes import cli, decisions, similar_texts, write_crawl
-from preloading import preloading
+from served import Site, asset_events
 
 import crawlsift
-from demo.local_airflow import AIRFLOW, PARTS, AirflowError, LocalAirflow
-
-LAKES = {
-    "ticking": {"schedule": "* * * * * */20"},
-    "default": {"schedule": "@monthly", "since": "2100-01-01"},
-    "wide": {"schedule": "none", "partition_documents": 3000, "small_work_bytes": 0},
-    "cleared": {"schedule": "none", "small_work_bytes": 0},
-}
-DAG_FILE = """
-from airflow.sdk import DAG, Asset, task
-from crawlsift.airflow import make_dags
-
-make_dags(default_args={"retry_delay": 1})
-
-with DAG("downstream", schedule=[Asset("crawlsift_published")], is_paused_upon_creation=False):
-    @task
-    def count(triggering_asset_events=None):
-        return triggering_asset_events[Asset("crawlsift_published")][-1].extra["kept"]
-
-    count()
-"""
-
-
-@pytest.fixture(scope="module")
-def airflow(tmp_path_factory):
-    home = tmp_path_factory.mktemp("scheduler")
-    lines = []
-    for name, keys in LAKES.items():
-        (home / name / "landing").mkdir(parents=True)
-        places = {key: str(home / name / key) for key in ("lake", "landing")}
-        lines.append(f"[lakes.{name}]")
-        lines += [f"{key} = {json.dumps(value)}" for key, value in (places | keys).items()]
-    (home / "lakes.toml").write_text("\n".join(lines))
-    (home / "dags").mkdir()
-    (home / "dags" / "team.py").write_text(DAG_FILE)
-    env = {
-        "CRAWLSIFT_CONFIG": home / "lakes.toml",
-        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 300,
-    }
-    with LocalAirflow(home, env, dags=home / "dags", parallelism=3) as started:
-        started.start(["api-server", "dag-processor"])
-        started.spawn("scheduler", [*AIRFLOW, *PARTS["scheduler"]], preloading(home / "preload"))
-        started.wait_for_dag("downstream")
-        yield started
-
-
-def asset_events(airflow, **query):
-    """Airflow answers with status 500 while a run that one of them has caused is still queued."""
-
-    def answer():
-        with suppress(AirflowError):
-            return [airflow.listed("assets/events", "asset_events", **query)]
-
-    return airflow.wait_until(answer, "a list of Asset events")[0]
-
-
-class Site:
-    def __init__(self, airflow, name):
-        self.airflow, self.folder = airflow, airflow.home / name
-        self.lake, self.landing = self.folder / "lake", self.folder / "landing"
-        suffix = "" if name == "default" else f"_{name}"
-        self.ingest, self.dedup, self.asset = (
-            f"crawlsift_{stem}{suffix}" for stem in ("ingest", "dedup", "published")
-        )
-
-    def land(self, name, seed, documents=60, shards=2):
-        crawl = write_crawl(self.landing / name, similar_texts(seed, documents), shards)
-        (crawl / "_SUCCESS").touch()
-
-    def announced(self):
-        query = {"source_dag_id": self.dedup, "source_task_id": "announce", "order_by": "timestamp"}
-        return [event["extra"] for event in asset_events(self.airflow, **query)]
-
-    def wait_for_clean_state(self, *options):
-        """Until the Asset announces what one CLI run makes of the landing folder."""
-        clean = self.folder / "clean"
-        shutil.rmtree(clean, ignore_errors=True)
-        assert cli("ingest", clean, "--each", self.landing, *options).code == 0
-        expected = decisions(clean)
-        kept = sum(row["status"] == "kept" for row in expected)
-        counts = {"documents": len(expected), "kept": kept}.items()
-        self.airflow.wait_until(
-            lambda: any(counts <= extra.items() for extra in self.announced()[-1:]),
-            f"{self.asset} with {dict(counts)}",
-        )
-        assert decisions(self.lake) == expected
-        return kept
-
-    def wait_for_rest(self):
-        """Returns the states of all runs."""
-
-        def states():
-            runs = self.airflow.runs(self.ingest) + self.airflow.runs(self.dedup)
-            found = {run["state"] for run in runs}
-            return found if found <= {"success", "failed"} else None
-
-        return self.airflow.wait_until(states, "all runs to end")
-
-    def clear(self, dag_id, run_id, **options):
-        body = {"dry_run": False, "only_failed": False, "dag_run_id": run_id, **options}
-        cleared = self.airflow.api("POST", f"dags/{dag_id}/clearTaskInstances", body)
-        assert cleared["task_instances"]
-        return self.airflow.wait_for_run(dag_id, run_id)
 
 
 def test_the_schedule_keeps_the_lake_up_to_date(airflow):
@@ -154,9 +49,7 @@ def test_a_backfill_newest_first_and_all_at_once(airflow):
         site.land(name, seed)
     site.land("2024-12-01", 7)
     airflow.unpause(site.ingest)
-    body = {"dag_id": site.ingest, "run_backwards": True, "max_active_runs": 3}
-    dates = {"from_date": "2025-01-01T00:00:00Z", "to_date": "2025-03-01T00:00:00Z"}
-    airflow.api("POST", "backfills", body | dates)
+    site.backfill("2025-01-01T00:00Z", "2025-03-01T00:00Z", run_backwards=True, max_active_runs=3)
     assert site.wait_for_rest() == {"success"}
     shutil.rmtree(site.landing / "2024-12-01")  # out of range, so no run may have taken it
     kept = site.wait_for_clean_state()
@@ -168,6 +61,8 @@ def test_a_backfill_newest_first_and_all_at_once(airflow):
     tasks = airflow.tasks(site.ingest) + airflow.tasks(site.dedup)
     ran = {task["task_id"] for task in tasks if task["try_number"]}
     assert ran == {"select_crawls", "wake_dedup", "next_stale", "publish", "next_round", "announce"}
+    taking = [label for label in site.labels(site.ingest, "select_crawls") if "takes" in label]
+    assert len(taking) == 1 and "takes 3:" in taking[0], "one process has taken them all"
 
     def counted_downstream():
         for run in airflow.runs("downstream")[-1:]:
@@ -177,6 +72,42 @@ def test_a_backfill_newest_first_and_all_at_once(airflow):
         return False
 
     airflow.wait_until(counted_downstream, "a downstream DAG to hear of it", 120)
+
+
+def test_a_lake_in_another_zone_says_what_it_takes_and_what_it_leaves(airflow):
+    site = Site(airflow, "tokyo")
+    for seed, name in enumerate(["2026-01-10", "2026-01-11", "2026-02-01", "2026-02-02"]):
+        site.land(name, seed, documents=9, shards=1)
+    for name, minutes in {"2026-02-01": 61, "2026-02-02": 0}.items():
+        (site.landing / name / "_SUCCESS").unlink()
+        os.utime(site.landing / name / "part-0000.parquet", (time.time() - 60 * minutes,) * 2)
+    (site.landing / "2026-02-01/cut.jsonl").write_text('{"text": "oak"}\n{"text": "e')
+    os.utime(site.landing / "2026-02-01/cut.jsonl", (0, 0))
+    (site.landing / "loose.jsonl").touch()
+    airflow.unpause(site.ingest)
+    assert site.wait_for_rest() == {"success"}
+    (tick,) = airflow.runs(site.ingest)
+    assert "T15:00:00" in tick["logical_date"]
+    said = site.log(site.ingest, tick["dag_run_id"], "select_crawls")
+    assert "Passing over 2026-01-10: it is before 2026-01-20" in said["info"]
+    assert "Passing over 2026-02-02: it has no _SUCCESS marker" in said["info"]
+    assert "loose.jsonl" in said["warning"] and "cut.jsonl, row 1:" in said["warning"]
+
+    # The 10th and the 11th as a browser in London sends them: Tokyo's 11th and 12th.
+    site.backfill("2026-01-10T00:00:00Z", "2026-01-11T23:59:00Z")
+    assert site.wait_for_rest() == {"success"}
+    assert site.labels(site.ingest, "select_crawls")[1:] == [
+        "2026-01-11 (Asia/Tokyo): takes 2026-01-11; does not reach 2026-01-10",
+        "2026-01-12 (Asia/Tokyo): nothing new",
+    ]
+    first, second = (
+        site.log(site.ingest, run["dag_run_id"], "select_crawls")
+        for run in airflow.runs(site.ingest)[1:]
+    )
+    assert "not in the lake: 2026-01-10. Crawls' dates are in Asia/Tokyo" in first["warning"]
+    assert "has no crawl for it" in second["info"]
+    assert "Asia/Tokyo" in airflow.api("GET", f"dags/{site.ingest}/details")["doc_md"]
+    assert crawlsift.status(site.lake)["ranking"] == ["2026-01-11", "2026-02-01"]
 
 
 def test_a_crawl_of_2000_shards(airflow):
@@ -204,7 +135,11 @@ def test_bad_input_is_not_retried_and_any_task_may_be_cleared(airflow):
     assert failed == {"normalize": 1, "check_crawls": 1}
 
     # Clearing a part of the run must not turn it green while the crawl is missing.
+    shard.rename(renamed := shard.with_name("other.parquet"))
     assert site.clear(site.ingest, run_id, task_ids=["admit"], include_downstream=True) == "failed"
+    assert "other.parquet" in site.log(site.ingest, run_id, "check_crawls")["error"], "read again"
+    assert "Skipped. This crawl was left out" in site.log(site.ingest, run_id, "admit", 0)["info"]
+    renamed.unlink()
     shard.write_bytes(whole)
     assert site.clear(site.ingest, run_id) == "success"
     site.wait_for_clean_state()
