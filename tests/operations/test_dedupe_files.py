@@ -11,6 +11,7 @@ import os
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from lakes import cli, similar_texts, words, write_crawl
 
 import crawlsift
@@ -192,6 +193,16 @@ def test_dropped_rows_are_sound_and_name_their_witness(mixed):
     ]
     table = pq.read_table(mixed / "dropped/e.snappy.parquet")
     assert table["kept_id"].to_pylist() == ["e.snappy.parquet#0", None]
+
+
+def test_the_card_says_what_the_first_file_does_not(tmp_path):
+    write_spelled(tmp_path / "in/c.csv", spelled("c.csv"))
+    crawlsift.dedupe(tmp_path / "in", output=tmp_path / "out", rows="all", annotate=True)
+    card = yaml.safe_load((tmp_path / "out/README.md").read_text().split("---")[1])
+    assert (card["configs"][0]["sep"], card["configs"][0]["skiprows"]) == (";", 1)
+    types = {feature["name"]: feature["dtype"] for feature in card["dataset_info"]["features"]}
+    assert list(types)[:3] == ["id", "Text", "status"]
+    assert (types["kept_id"], types["score"], types["copies"]) == ("string", "float64", "int64")
 
 
 def test_every_row_with_nothing_added_is_the_source_less_its_blank_lines(mixed, tmp_path):

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+UNPARSED = "crawlsift_unparsed"
+"""The key that holds a line which is no JSON object."""
+
 
 class Edit(NamedTuple):
     """Of every row of a file."""

@@ -1,9 +1,10 @@
 """Writes CSV and TSV: a source's rows as it spells them, or the columns that were read of them."""
 
+import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -55,11 +56,29 @@ def writing(sink: Any, schema: pa.Schema, style: Style) -> Iterator[Write]:
 
 @contextmanager
 def copier(file: SourceFile, as_lines: bool) -> Iterator[Copier]:
-    with ExitStack() as stack:
-        layout = find_layout(file) or Layout(1, Dialect(","), [], Columns((), None, None))
-        layout = layout._replace(dialect=find_dialect(file, layout))
-        records = stack.enter_context(open_records(file, layout, layout.dialect))
+    layout = _layout_of(file)
+    with open_records(file, layout, layout.dialect) as records:
         yield _CsvCopier(file, layout, records)
+
+
+def _layout_of(file: SourceFile) -> Layout:
+    layout = find_layout(file) or Layout(1, Dialect(","), [], Columns((), None, None))
+    return layout._replace(dialect=find_dialect(file, layout))
+
+
+def pandas_options(file: SourceFile) -> dict[str, Any]:
+    """What `read_csv` has to be told of this file, or of a copy of its rows."""
+    layout = _layout_of(file)
+    quoting: dict[str, dict[str, Any]] = {
+        "backslash": {"escapechar": "\\"},
+        "none": {"quoting": csv.QUOTE_NONE},
+    }
+    options = {
+        "sep": layout.dialect.separator,
+        "skipinitialspace": layout.dialect.spaced,
+        "skiprows": layout.first_line - 1,
+    } | quoting.get(layout.dialect.quoting, {})
+    return {name: value for name, value in options.items() if value}
 
 
 class _CsvCopier(Copier):

@@ -9,14 +9,12 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from crawlsift.formats.copying import Copier, Edit, chosen
+from crawlsift.formats.copying import UNPARSED, Copier, Edit, chosen
 from crawlsift.formats.json_records import layout_of, spelled_lines, spelled_values
 from crawlsift.formats.json_writing import json_lines
 from crawlsift.formats.rows import SourceFile
 from crawlsift.formats.scanner import BOM
 from crawlsift.formats.strings import is_utf8
-
-_UNPARSED = "crawlsift_unparsed"
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
@@ -83,4 +81,4 @@ def _fields(value: bytes) -> dict[str, Any]:
             }
         except (ValueError, RecursionError, AttributeError):
             pass
-    return {_UNPARSED: value.decode(errors="backslashreplace")}
+    return {UNPARSED: value.decode(errors="backslashreplace")}

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import xxhash
 
@@ -16,11 +17,14 @@ _README = "README.md"
 _HIDDEN = ".huggingface.yaml"
 _SEAL = "# Written by crawlsift, which leaves it alone once it is edited: {}\n"
 _SEALED = re.compile(_SEAL.format("(?P<checksum>[0-9a-f]{16})").encode())
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _LONGEST_CARD = 256_000_000
 _UNFINISHED = "This export is not finished. Run it again."
 
 
-def write_card(folder: Folder, files: Mapping[str, int], is_finished: bool) -> None:
+def write_card(
+    folder: Folder, files: Mapping[str, int], hints: Mapping[str, dict[str, Any]], is_finished: bool
+) -> None:
     """`files` has the rows of each. Until `is_finished`, the card makes loading fail."""
     cards = {name: _card_at(folder, name) for name in (_README, _HIDDEN)}
     formats = {path: _format_of(path) for path in files}
@@ -35,7 +39,8 @@ def write_card(folder: Folder, files: Mapping[str, int], is_finished: bool) -> N
     if name:
         listed = [path for path in files if formats[path] == usual]
         listed = [path for path in listed if files[path]] or listed  # an empty one is refused
-        card = _card(name, listed if is_finished else [_UNFINISHED], usual)
+        own = {"sample_by": "document"} if usual == "text" else hints.get(usual, {})
+        card = _card(name, listed if is_finished else [_UNFINISHED], dict(own))
         if card != cards[name]:
             folder.write(name, card)
 
@@ -55,16 +60,22 @@ def _card_at(folder: Folder, name: str) -> bytes | None:
     return card if is_ours else b""
 
 
-def _card(name: str, paths: Collection[str], format: str) -> bytes:
+def _card(name: str, paths: Collection[str], hints: dict[str, Any]) -> bytes:
+    features = hints.pop("features", None)
     lines = ["configs:", "- config_name: default"]
-    lines += ["  sample_by: document"] * (format == "text")
+    lines += [f"  {key}: {_spelled(value)}" for key, value in hints.items()]
     lines += ["  data_files:", "  - split: train", "    path:"]
-    lines += [
-        f"    - {json.dumps(glob.escape(path), ensure_ascii=False)}" for path in sorted(paths)
-    ]
+    lines += [f"    - {_spelled(glob.escape(path))}" for path in sorted(paths)]
+    if features:
+        lines += ["dataset_info:", "  features:", *(f"  - {_spelled(each)}" for each in features)]
     head, tail = "".join(f"{line}\n" for line in lines), ""
     if name == _README:
         head = f"---\n{head}"
         tail = "---\n\nExported by crawlsift. `_manifest.json` has the settings and the counts.\n"
     seal = _SEAL.format(xxhash.xxh3_64_hexdigest(f"{head}{tail}".encode()))
     return f"{head}{seal}{tail}".encode()
+
+
+def _spelled(value: Any) -> str:
+    """JSON is YAML, but for the characters that YAML takes only as escapes."""
+    return _NOT_YAML.sub(lambda c: f"\\u{ord(c[0]):04x}", json.dumps(value, ensure_ascii=False))

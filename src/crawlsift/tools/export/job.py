@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from crawlsift.engine.run import Run
 from crawlsift.errors import CrawlsiftError, UsageError
@@ -13,6 +13,7 @@ from crawlsift.storage.opening import open_folder
 from crawlsift.tools.export.annotations import added_names
 from crawlsift.tools.export.exclusions import Excluded, read_exclusions
 from crawlsift.tools.export.files import columns_of, require_columns
+from crawlsift.tools.export.hints import hints_of
 from crawlsift.tools.export.json_schema import wider_schemas
 from crawlsift.tools.export.options import ExportOptions
 
@@ -37,6 +38,8 @@ class ExportJob(Record):
     """By the path of a shard's copy, which of the `schemas` it is to have, unless its own."""
     added: list[str]
     """The names of the annotations, if they are wanted."""
+    hints: dict[str, dict[str, Any]]
+    """For the dataset card."""
 
     @property
     def crawls(self) -> dict[str, Decided]:
@@ -76,6 +79,7 @@ def plan_export(
         path: schemas.setdefault(encode_schema(schema), len(schemas))
         for path, schema in (wider_schemas(run, state.published) if is_widened else {}).items()
     }
+    added = added_names(state.published, shards) if options.annotate else []
     return ExportJob(
         out=folder.url,
         options=options,
@@ -86,7 +90,8 @@ def plan_export(
         warnings=warnings,
         schemas=list(schemas),
         wider=numbers,
-        added=added_names(state.published, shards) if options.annotate else [],
+        added=added,
+        hints=hints_of(run.lake, state.published, options, added),
     )
 
 

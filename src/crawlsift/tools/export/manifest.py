@@ -133,7 +133,7 @@ class ExportFolder:
         if to_write or stale:
             claims = {"files": self._files, "mirrors": self._mirrors}
             self._write(_UNFINISHED, self._before.model_copy(update=claims))
-            self._write_card(is_finished=False)
+            write_card(self._folder, self._rows(), {}, is_finished=False)
             self._folder.delete(MANIFEST)
             self._finished = None
         self._drop_litter()
@@ -161,6 +161,7 @@ class ExportFolder:
         written: dict[str, Written],
         published: Published,
         counts: dict[str, dict[str, Any]],
+        hints: dict[str, dict[str, Any]],
     ) -> tuple[int, list[str]]:
         """Delete our stale files and write the manifest.
 
@@ -193,15 +194,14 @@ class ExportFolder:
         if any(file.size is None for file in self._files.values()):
             self._write(_UNFINISHED, manifest)  # another crawl's export is still to be finished
         else:
-            self._write_card(is_finished=True)
+            write_card(self._folder, self._rows(), hints, is_finished=True)
             if manifest != self._finished:
                 self._write(MANIFEST, manifest)
             self._folder.delete(_UNFINISHED)
         return len(present) - len(left), left
 
-    def _write_card(self, is_finished: bool) -> None:
-        rows = {path: file.rows for path, file in self._files.items()}
-        write_card(self._folder, rows, is_finished)
+    def _rows(self) -> dict[str, int]:
+        return {path: file.rows for path, file in self._files.items()}
 
     def _write(self, name: str, manifest: _Manifest) -> None:
         self._folder.write(name, manifest.model_dump_json(indent=1).encode())

@@ -146,8 +146,8 @@ class Export:
         return [placing.written for placing in placings]
 
     def finish(self, findings: Sequence[Finding], written: dict[str, Written]) -> dict[str, Any]:
-        wanted, counts = _files_of(findings), self._counts(findings)
-        deleted, left = self._output.finish(wanted, written, self._job.published, counts)
+        job, wanted, counts = self._job, _files_of(findings), self._counts(findings)
+        deleted, left = self._output.finish(wanted, written, job.published, counts, job.hints)
         return {
             "out": self._folder.url,
             "crawls": list(counts.values()),
@@ -156,7 +156,7 @@ class Export:
             "deleted": deleted,
             "left_alone": left,
             "size": self._output.size_of(wanted),
-            "warnings": self._job.warnings + [_LEFT_ALONE.format(path) for path in left],
+            "warnings": job.warnings + [_LEFT_ALONE.format(path) for path in left],
         }
 
     def _counts(self, findings: Iterable[Finding]) -> dict[str, dict[str, Any]]:
