@@ -64,6 +64,18 @@ class Corpus:
         """Ids, URLs, content hashes and the reasons for rejections."""
         return self._reader("documents", "index").pieces(docs, columns)
 
+    def sizes(self, docs: Numbers) -> Numbers:
+        """The bytes of each text. An index of the first release lacks them."""
+        sizes = np.empty(len(docs), np.int64)
+        for start, stop, read in self.index(docs, ["hash_low", "bytes"]):
+            if "bytes" in (table := read()).column_names:
+                sizes[start:stop] = table["bytes"].fill_null(0)
+                continue
+            for piece in self.texts(docs[start:stop]):
+                lengths = pc.binary_length(piece.read()["text"]).fill_null(0)
+                sizes[start:][piece.start : piece.stop] = lengths
+        return sizes
+
     def _reader(self, result: str, field: str) -> RowReader:
         if (name := f"{result}.{field}") not in self._readers:
             files = [(attrgetter(name)(shard), shard.documents.rows) for shard in self.shards]

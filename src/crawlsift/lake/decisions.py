@@ -21,8 +21,9 @@ def scan_decisions(scan: Scan, entries: Sequence[Decided]) -> str:
         return files
     first = _first_docs(entries)
     numbers = f"doc - {first} AS doc, rank - {first} AS rank"
-    measured = "CASE WHEN jaccard IS NOT NULL THEN 'jaccard' END AS measure, jaccard AS score"
-    return f"(SELECT * EXCLUDE (witness) REPLACE ({numbers}), {measured} FROM {files})"
+    added = "CASE WHEN jaccard IS NOT NULL THEN 'jaccard' END AS measure, jaccard AS score"
+    added += ", NULL::BIGINT AS bytes"
+    return f"(SELECT * EXCLUDE (witness) REPLACE ({numbers}), {added} FROM {files})"
 
 
 def scan_cuts(scan: Scan, published: Published, entries: Sequence[Decided]) -> str:

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -25,6 +25,9 @@ _FILES_WORTH_A_LISTING = 20
 
 
 class Lake:
+    is_scratch = False
+    """Whether it ends with this process, and so does without all that only later runs need."""
+
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.manifests = Manifests(folder)
@@ -39,6 +42,13 @@ class Lake:
         lake = cls(open_folder(location))
         lake.require_existing()
         return lake
+
+    @staticmethod
+    def scratch() -> AbstractContextManager["Lake"]:
+        """A temporary lake, yet to be set up. Its copies give only the column `text`."""
+        from crawlsift.lake.scratch import scratch_lake
+
+        return scratch_lake()
 
     def require_existing(self) -> None:
         if not self.exists():

@@ -214,6 +214,8 @@ class Decision(Record):
     first_doc: int | None = None
     """Only in format 1, which numbered documents through the crawls; see `decisions.py`."""
     counts: dict[str, int]
+    bytes: dict[str, int] = {}
+    """Of text, by status. Format 1 has none."""
     comparisons: int
     """How many pairs had their similarity computed."""
     seconds: dict[str, float]
@@ -225,6 +227,12 @@ class Decision(Record):
             rows = sum(fields["counts"].values())
             return fields | {"parts": [{"file": fields["file"], "rows": rows}]}
         return fields
+
+    @property
+    def sizes(self) -> dict[str, int | None]:
+        """`bytes` of all text, and `kept_bytes` and so on, as summaries and views have them."""
+        each = {f"{status}_bytes": self.bytes.get(status) for status in STATUSES}
+        return {"bytes": sum(self.bytes.values()) if self.bytes else None, **each}
 
     @property
     def files(self) -> list[Blob]:

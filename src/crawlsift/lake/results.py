@@ -97,7 +97,7 @@ _TABLE = (
         "deciding",
         ("documents", "signatures", "keys"),
         ("threshold", "verify", "keep", "scope"),
-        version=2,
+        version=3,
     ),
     Result(
         "trim",

@@ -68,6 +68,7 @@ def _make(folder: str) -> None:
 
 class LocalFolder(Folder):
     is_remote = False
+    _syncs = True
 
     def __init__(self, url: str) -> None:
         self.url = os.path.abspath(os.path.expanduser(url))
@@ -195,10 +196,10 @@ class LocalFolder(Folder):
     def _place(self, staged: Path, path: str, exclusive: bool, lasting: bool = True) -> None:
         target = f"{self.url}/{path}"
         _make(folder := os.path.dirname(target))
-        if lasting:
+        if lasting and self._syncs:
             _sync(staged)  # or a power cut could leave the name without the contents
         (os.link if exclusive else os.replace)(staged, target)
-        if exclusive:
+        if exclusive and self._syncs:
             _sync(folder)  # a commit must outlast the cleaning that follows it
 
     def delete(self, path: str) -> None:
@@ -211,3 +212,9 @@ class LocalFolder(Folder):
 
     def attach(self, connection: Any) -> str:
         return self.url
+
+
+class PassingFolder(LocalFolder):
+    """For files that need not outlast a power cut."""
+
+    _syncs = False

@@ -123,6 +123,7 @@ def counts_of(entry: Decided) -> dict[str, Any]:
         "crawl": crawl.name,
         "documents": crawl.documents,
         **entry.decision.counts,
+        **entry.decision.sizes,
         **(entry.trim.counts if entry.trim else {}),
         "source": crawl.source,
         "files": crawl.files,

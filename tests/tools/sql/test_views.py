@@ -19,7 +19,7 @@ from crawlsift.lake.views.catalog import VIEWS
 
 ROWS = {"crawls": 3, "decisions": 10, "documents": 10, "kept": 5, "clusters": 5, "rejected": 0}
 ROWS |= {"signatures": 9, "overlap": 24, "novelty": 12, "sketches": 12, "trimmed": 5}
-ROWS |= {"cuts": 0, "boilerplate": 0}
+ROWS |= {"cuts": 0, "boilerplate": 0, "losses": 4}
 
 
 def stock_duckdb(lake, *, variable=True, **options):

@@ -12,6 +12,7 @@ VIEWS = {
         trims.TRIMMED,
         trims.CUTS,
         fates.CLUSTERS,
+        fates.LOSSES,
         fates.REJECTED,
         documents.SIGNATURES,
         documents.BOILERPLATE,

@@ -18,15 +18,15 @@ from crawlsift.lake.views.view import (
 
 
 def _crawls(shown: Shown) -> str:
-    counts = ("documents", *STATUSES)
-    rows = []
+    names, rows = list(CRAWLS.columns)[1:], []
     for entry in shown.published.crawls:
-        numbers = [entry.crawl.documents, *(entry.decision.counts[status] for status in STATUSES)]
-        rows.append(f"({literal(entry.crawl.name)}, {', '.join(f'{n}::BIGINT' for n in numbers)})")
-    return f"FROM (VALUES {', '.join(rows)}) AS crawls(crawl, {', '.join(counts)})"
+        own = {"documents": entry.crawl.documents, **entry.decision.counts, **entry.decision.sizes}
+        numbers = (f"{'NULL' if own[name] is None else own[name]}::BIGINT" for name in names)
+        rows.append(f"({literal(entry.crawl.name)}, {', '.join(numbers)})")
+    return f"FROM (VALUES {', '.join(rows)}) AS crawls(crawl, {', '.join(names)})"
 
 
-CRAWLS = View(
+CRAWLS: View = View(
     "crawls",
     "One row for each crawl, with its counts.",
     CRAWL
@@ -37,7 +37,9 @@ CRAWLS = View(
         "near": count("Dropped as similar to a kept document."),
         "empty": count("Rows whose text is blank or null."),
         "rejected": count("Rows that could not be used."),
-    },
+        "bytes": count("Of all its text, in UTF-8: the sum of the five that follow."),
+    }
+    | {f"{status}_bytes": count(f"Of the text of its {status} rows.") for status in STATUSES},
     _crawls,
 )
 
@@ -64,6 +66,7 @@ DECISIONS: View = View(
         "verified": Column("BOOLEAN", "Whether jaccard is exact rather than estimated."),
         "measure": text("For a drop, the measure that reached its threshold. A copy has jaccard."),
         "score": Column("DOUBLE", "What that measure gives for the drop and its witness."),
+        "bytes": count("The size of its text in UTF-8; 0 where it has none."),
     },
     lambda shown: _decided(shown, DECISIONS),
 )
@@ -71,10 +74,11 @@ DECISIONS: View = View(
 
 _CLUSTERS = """\
 SELECT crawl, file, row, id, url, host, 1 + coalesce(dropped, 0) AS copies,
-    crawl AS first_seen, coalesce(last_dropped, crawl) AS last_seen
+    least(crawl, first_dropped) AS first_seen, greatest(crawl, last_dropped) AS last_seen
 FROM (FROM decisions WHERE status = 'kept') LEFT JOIN (
     SELECT kept_crawl AS crawl, kept_file AS file, kept_row AS row,
-        count(*) AS dropped, max(decisions.crawl) AS last_dropped
+        count(*) AS dropped,
+        min(decisions.crawl) AS first_dropped, max(decisions.crawl) AS last_dropped
     FROM decisions WHERE status IN ('exact', 'near') GROUP BY kept_crawl, kept_file, kept_row
 ) USING (crawl, file, row)"""
 
@@ -87,10 +91,26 @@ CLUSTERS = View(
     | HOST
     | {
         "copies": count("The document itself and all that were dropped for it."),
-        "first_seen": text("The first crawl that holds one of them."),
-        "last_seen": text("The last crawl that holds one of them."),
+        "first_seen": text("The first crawl, by name, that holds one of them."),
+        "last_seen": text("The last crawl, by name, that holds one of them."),
     },
     lambda shown: _CLUSTERS,
+)
+
+
+LOSSES = View(
+    "losses",
+    "What each crawl lost to each: its drops, by the crawl of their witnesses.",
+    CRAWL
+    | {
+        "kept_crawl": text("The crawl of the witnesses, which may be the same."),
+        "documents": count("The documents that were dropped."),
+        "bytes": count("Of their text."),
+    },
+    lambda shown: (
+        "SELECT crawl, kept_crawl, count(*) AS documents, sum(bytes)::BIGINT AS bytes\n"
+        "FROM decisions WHERE status IN ('exact', 'near') GROUP BY crawl, kept_crawl"
+    ),
 )
 
 

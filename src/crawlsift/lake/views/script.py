@@ -26,9 +26,8 @@ def views_sql(lake: Lake, published: Published, root: str | None = None, note: s
     folder = literal(root) if root else _VARIABLE_ROOT
     shown, statements = _shown(lake, published), [_files_macro(create, folder)]
     for name, view in VIEWS.items():
-        select = view.select(shown) if published.crawls else None
         statements += [
-            f"\n{create} VIEW {name} AS\n{select or _no_rows(view)};",
+            f"\n{create} VIEW {name} AS\n{_select(view, shown)};",
             f"COMMENT ON VIEW {name} IS {literal(view.comment)};",
             *(
                 f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(comment)};"
@@ -47,7 +46,7 @@ def views_for(lake: Lake, published: Published, root: str, text: str) -> str:
     shown, statements = _shown(lake, published), []
     for name, view in reversed(VIEWS.items()):
         if re.search(rf"\b{name}\b", text, re.IGNORECASE):
-            select = (view.select(shown) if published.crawls else None) or _no_rows(view)
+            select = _select(view, shown)
             statements.append(f"CREATE VIEW {name} AS\n{select};")
             text += f"\n{select}"
     return "\n".join([_files_macro("CREATE", literal(root)), *reversed(statements)])
@@ -94,6 +93,8 @@ def repair_views_file(lake: Lake) -> None:
         pass
 
 
-def _no_rows(view: View) -> str:
+def _select(view: View, shown: Shown) -> str:
+    if shown.published.crawls and (select := view.select(shown)):
+        return select
     nulls = ", ".join(f"NULL::{kind} AS {name}" for name, (kind, _) in view.columns.items())
     return f"SELECT {nulls} WHERE false"

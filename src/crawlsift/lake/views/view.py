@@ -43,7 +43,7 @@ def interval(prefix: str, of: str) -> dict[str, Column]:
     }
 
 
-CRAWL = {"crawl": text("The crawl's name. Crawls rank by it.")}
+CRAWL = {"crawl": text("The crawl's name.")}
 PLACE = CRAWL | {
     "file": text("The source file's path within the crawl."),
     "row": count("The row within that file, from 0."),

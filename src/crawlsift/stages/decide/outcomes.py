@@ -10,6 +10,7 @@ class Stored(Record):
 class Resolved(Record):
     part: Part | None
     counts: dict[str, int]
+    bytes: dict[str, int]
 
 
 class Visits(Record):

@@ -17,7 +17,7 @@ from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.home import DROP
 from crawlsift.stages.decide.outcomes import Resolved, Stored, Visits
 from crawlsift.stages.decide.witnesses import NAMES
-from crawlsift.stages.ingest.index import INDEX
+from crawlsift.stages.ingest.index import CONTENTS, INDEX
 
 _DECISIONS = f"""
     SELECT crawl, file, row, coalesce(id, file || '#' || row) AS id, url, {HOST} AS host,
@@ -28,14 +28,14 @@ _DECISIONS = f"""
         coalesce(kept_id, kept_file || '#' || kept_row) AS kept_id, kept_url, jaccard,
         CASE WHEN is_near AND measure = '{JACCARD}' THEN $verified
              WHEN kept_row IS NOT NULL THEN true END AS verified, measure, score,
-        reason, doc, rank, hash_high, hash_low {{more}}
+        bytes, reason, doc, rank, hash_high, hash_low {{more}}
     FROM resolved"""
 
 
 def resolve(deciding: Deciding, task: int) -> None:
     locations, settings = deciding.locations(task), deciding.job.settings
     if task and not len(locations):
-        deciding.work.save(f"resolved-{task}", Resolved(part=None, counts={}))
+        deciding.work.save(f"resolved-{task}", Resolved(part=None, counts={}, bytes={}))
         return
     ranked = deciding.post("ranked").records(task, deciding.tasks, RANKED)
     rows = ranked["location"] - deciding.first - task * deciding.share
@@ -48,16 +48,16 @@ def resolve(deciding: Deciding, task: int) -> None:
     witnesses = np.where(originals == locations, NOBODY, originals)
     witnesses[dropped], is_near = drops["witness"][which], np.zeros(len(locations), np.bool_)
     is_near[dropped] = (np.array(deciding.measures.names) != COPY)[drops["measure"][which]]
-    near = np.flatnonzero(is_near)
 
-    index = deciding.corpus.index(locations, INDEX.names)
-    own = read_whole(index) if index else INDEX.empty_table()
+    index, sizes = deciding.corpus.index(locations, CONTENTS), deciding.corpus.sizes(locations)
+    own = read_whole(index) if index else INDEX.empty_table().select(CONTENTS)
     columns = {
         **deciding.corpus.places(locations),
         **dict(zip(own.column_names, own.columns, strict=True)),
         **deciding.corpus.places(witnesses, "kept_"),
         **_names(deciding, task, witnesses),
         "is_near": is_near,
+        "bytes": sizes,
         **_scores(deciding, witnesses, dropped, drops.take(which)),
         "doc": locations - deciding.first,
         "rank": pa.array(ranks, mask=ranks == NOBODY),
@@ -69,9 +69,12 @@ def resolve(deciding: Deciding, task: int) -> None:
         select = _DECISIONS.format(more="".join(f", {name}" for name in more))
         sql.write(select, staged, "zstd, COMPRESSION_LEVEL 1", verified=settings.verify == "exact")
         part = Part(file=deciding.lake.store(staged, "decisions"), rows=len(locations))
-    drop_count = int(np.count_nonzero(witnesses != NOBODY))
-    counts = {"kept": len(rows) - drop_count, "exact": drop_count - len(near), "near": len(near)}
-    deciding.work.save(f"resolved-{task}", Resolved(part=part, counts=counts))
+    is_drop, is_signed = witnesses != NOBODY, ranks != NOBODY
+    by_status = {"kept": is_signed & ~is_drop, "exact": is_drop & ~is_near, "near": is_near}
+    counts = {status: int(np.count_nonzero(which)) for status, which in by_status.items()}
+    by_status["empty"] = ~is_signed  # a rejected row has no text
+    totals = {status: int(sizes[which].sum()) for status, which in by_status.items()}
+    deciding.work.save(f"resolved-{task}", Resolved(part=part, counts=counts, bytes=totals))
 
 
 def _scores(
@@ -119,6 +122,7 @@ def record(deciding: Deciding) -> Decision:
         hashes=runs("hashes"),
         kept=runs("kept"),
         counts={status: counts[status] for status in STATUSES},
+        bytes={status: sum(each.bytes.get(status, 0) for each in resolved) for status in STATUSES},
         comparisons=work.require("visits", Visits).comparisons,
         seconds=work.seconds(),
     )

@@ -1,4 +1,4 @@
-"""A shard's index: each row's id, URL, reason for a rejection, and the hash of its text."""
+"""A shard's index: each row's id, URL, reason for a rejection, and its text's hash and size."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -10,6 +10,10 @@ import pyarrow.compute as pc
 import xxhash
 
 from crawlsift.formats.shard import Batch
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import Blob
+from crawlsift.lake.rows import batches_of
+from crawlsift.lake.spans import bytes_of
 
 INDEX = pa.schema(
     [
@@ -18,15 +22,18 @@ INDEX = pa.schema(
         ("reason", pa.string()),
         ("hash_high", pa.uint64()),
         ("hash_low", pa.uint64()),
+        ("bytes", pa.int32()),
     ]
 )
+CONTENTS = INDEX.names[:-1]
+"""The columns that say what a shard holds. The first release stored no others."""
 
 
 class Contents:
     """A hash of a shard's index that depends neither on its batches nor on any library."""
 
     def __init__(self) -> None:
-        self._hashes = [xxhash.xxh3_128() for _ in range(2 * len(INDEX))]
+        self._hashes = [xxhash.xxh3_128() for _ in range(2 * len(CONTENTS))]
 
     def including(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for own, (data, _) in zip(self._hashes, _hashed(batch), strict=True):
@@ -35,6 +42,16 @@ class Contents:
 
     def digests(self) -> list[str]:
         return [each.hexdigest() for each in self._hashes]
+
+
+def have_same_contents(lake: Lake, *indexes: Blob) -> bool:
+    found = set()
+    for index in indexes:
+        contents = Contents()
+        for batch in batches_of(lake, index, CONTENTS):
+            contents.including(batch)
+        found.add(tuple(contents.digests()))
+    return len(found) == 1
 
 
 def digests_of_each(batch: pa.RecordBatch, sizes: Sequence[int]) -> list[tuple[str, ...]]:
@@ -50,7 +67,7 @@ def digests_of_each(batch: pa.RecordBatch, sizes: Sequence[int]) -> list[tuple[s
 def _hashed(batch: pa.RecordBatch) -> Iterator[tuple[memoryview, Any]]:
     """For each column its sizes and then its values: the bytes, and how many each row has."""
     nothing = memoryview(b"")
-    for column in batch.columns:
+    for column in batch.select(CONTENTS).columns:
         if column.type != pa.string():
             yield nothing, 0
             yield column.fill_null(0).to_numpy().view(np.uint8).data, 8
@@ -61,18 +78,17 @@ def _hashed(batch: pa.RecordBatch) -> Iterator[tuple[memoryview, Any]]:
 
 
 def _bytes_of(strings: pa.Array) -> memoryview:
-    _, offsets, data = strings.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, strings.offset * 4)
-    return memoryview(data or b"")[bounds[0] : bounds[-1]]
+    data, bounds = bytes_of(strings)
+    return data[bounds[0] : bounds[-1]].data
 
 
 def index_of(batch: Batch) -> pa.RecordBatch:
     text = batch.text
-    _, offsets, data = text.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4).tolist()
-    view, digest = memoryview(data or b""), xxhash.xxh3_128_digest
-    digests = b"".join([digest(view[start:stop]) for start, stop in pairwise(bounds)])
+    data, bounds = bytes_of(text)
+    view, digest = data.data, xxhash.xxh3_128_digest
+    digests = b"".join([digest(view[start:stop]) for start, stop in pairwise(bounds.tolist())])
     halves = np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
     no_text = text.is_null().to_numpy(zero_copy_only=False) if text.null_count else None
     hashes = [pa.array(np.ascontiguousarray(half), mask=no_text) for half in halves.T]
-    return pa.RecordBatch.from_arrays([batch.id, batch.url, batch.reason, *hashes], schema=INDEX)
+    columns = [batch.id, batch.url, batch.reason, *hashes, pc.binary_length(text)]
+    return pa.RecordBatch.from_arrays(columns, schema=INDEX)

@@ -17,13 +17,12 @@ from crawlsift.formats.listing import reader_of
 from crawlsift.formats.makeup import digest_of, stamp_now
 from crawlsift.formats.shard import Shard, open_shard
 from crawlsift.lake.columns import StoredColumns, encode_schema
-from crawlsift.lake.layout import checksum_of
 from crawlsift.lake.records import Documents, fingerprint
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
 from crawlsift.stages.ingest.erase import erase_copy, honours_rules, without_forgotten
-from crawlsift.stages.ingest.index import Contents, index_of
+from crawlsift.stages.ingest.index import Contents, have_same_contents, index_of
 from crawlsift.stages.ingest.job import BatchResult, IngestJob, PlannedShard, Skipped
 from crawlsift.stages.ingest.packed_copies import copy_tiny_shards
 from crawlsift.storage.folder import Folder
@@ -171,7 +170,8 @@ def _documents(
         _require_unchanged(root, planned)
         run.lake.remember(recipe, documents)
     # The first release noted no content, so the same rows go on under the name that they had.
-    if before and checksum_of(before.index.path) == checksum_of(documents.index.path):
+    is_renamed = before and before.identity != documents.identity and before.rows == documents.rows
+    if before and is_renamed and have_same_contents(run.lake, before.index, documents.index):
         return documents.model_copy(update={"content": before.identity})
     return documents
 

@@ -147,6 +147,8 @@ def sketch_range(run: Run, work: Workspace, task: int) -> None:
 
 def merged_sketches(run: Run, work: Workspace, content: str) -> dict[str, Blob]:
     """Stores the crawl's sketches, once every range has its own."""
+    if run.lake.is_scratch:
+        return {}
     with _planned(work) as plan:
         if plan.content != content:
             raise UnfinishedError("The crawl has been signed again since it was sketched.")
@@ -165,6 +167,6 @@ def merged_sketches(run: Run, work: Workspace, content: str) -> dict[str, Blob]:
 
 def sketch(run: Run, work: Workspace) -> None:
     """All the tasks, in this process."""
-    tasks = range(share_rows(run, work))
+    tasks = range(0 if run.lake.is_scratch else share_rows(run, work))
     for stage in (hash_keys, sketch_range):
         run.side_by_side(partial(stage, run, work), tasks)

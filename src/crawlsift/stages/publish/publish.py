@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from crawlsift.engine.run import Run
 from crawlsift.lake.cleanup import clean_up
-from crawlsift.lake.records import Published, State, fingerprint
+from crawlsift.lake.records import Published, State, Summaries, fingerprint
 from crawlsift.lake.views.script import repair_views_file
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.standing import Standing, standing
@@ -37,9 +37,10 @@ def publish(run: Run) -> Outcome:
             needed = Published(crawls=now.decided, summaries=state.published.summaries)
             with Workspace.held(lake, needed):  # or a cleaner could take the new files
                 state = lake.commit(change)
-        repair_views_file(lake)
-        lake.manifests.settle(state)
-        clean_up(lake, state, now.settings.grace_hours, is_pending=now.is_pending)
+        if not lake.is_scratch:
+            repair_views_file(lake)
+            lake.manifests.settle(state)
+            clean_up(lake, state, now.settings.grace_hours, is_pending=now.is_pending)
     return Outcome(state.published, state.published in made, now.is_pending)
 
 
@@ -49,13 +50,16 @@ def _is_due(run: Run, now: Standing) -> bool:
 
 
 def _published(run: Run, now: Standing) -> Published:
-    from crawlsift.stages.publish.summarize import summarize
+    summaries = Summaries()
+    if not run.lake.is_scratch:
+        from crawlsift.stages.publish.summarize import summarize
 
+        summaries = summarize(run, now.settings, now.decided, now.state.published)
     contents = [(entry.crawl.content, entry.decision.fingerprint) for entry in now.decided]
     return Published(
         fingerprint=fingerprint(now.settings.stated(), contents),
         settings=now.settings,
         analyzer_version=str(now.settings.features.identity().get("analyzer_version", "")),
         crawls=now.decided,
-        summaries=summarize(run, now.settings, now.decided, now.state.published),
+        summaries=summaries,
     )

@@ -116,7 +116,7 @@ class CutAudit:
 
         self._sql.table("chosen", f"FROM own_spans {sampling(self._sample)}")
         documents = """
-            SELECT crawl, file, row, doc, id, stays, blocks, bytes, blank, cuts
+            SELECT crawl, file, row, doc, id, stays, blocks, chosen.bytes, blank, cuts
             FROM chosen JOIN own USING (file, row) JOIN (
                 SELECT rank, list({'start': start, 'end': "end", 'crawl': kept_crawl,
                     'rank': kept_rank} ORDER BY start, "end") AS cuts FROM cut
