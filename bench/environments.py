@@ -1,6 +1,7 @@
 """Install each peer in a virtual environment of its own, under .bench/peers."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from bench.workspace import WORK, progress
 REQUIREMENTS = {
     "daft": ["daft==0.7.26", "numpy", "pyarrow", "scipy"],
     "rensa": ["rensa==0.5.0", "numpy", "pyarrow", "scipy"],
+    "rensa_tuned": ["rensa==0.5.0", "numba", "numpy", "pyarrow", "scipy"],
     "datatrove": ["datatrove[processing]==0.10.1", "orjson", "pyarrow", "spacy"],
     "text-dedup": ["text-dedup==0.4.1"],
 }
@@ -35,4 +37,5 @@ def environment(peer: str, requirements: list[str] | None = None) -> Environment
         installed = json.loads(subprocess.check_output([*pip, "list", "--format=json"]))
         versions = {entry["name"].replace("_", "-"): entry["version"] for entry in installed}
         record.write_text(json.dumps({"requirements": requirements, "versions": versions}))
-    return Environment(python, json.loads(record.read_text())["versions"][peer])
+    package = re.match(r"[\w-]+", requirements[0])[0]
+    return Environment(python, json.loads(record.read_text())["versions"][package])

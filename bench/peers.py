@@ -7,6 +7,7 @@ Every peer uses 5-word shingles and aims at Jaccard 0.8.
 """
 
 import os
+import string
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ import pyarrow.parquet as pq
 
 WORKERS = 2
 BANDS, ROWS = 9, 13  # what the usual optimizer of false positives and negatives picks for 0.8
+_BLANKS = str.maketrans(dict.fromkeys(string.punctuation, " "))
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "DAFT_ANALYTICS_ENABLED": "0",
@@ -123,7 +125,7 @@ def _rensa_shard(shard):
 
     rows = []
     for batch in pq.ParquetFile(shard).iter_batches(256, columns=["text"]):
-        words = [text.lower().split() for text in batch["text"].to_pylist()]
+        words = [text.lower().translate(_BLANKS).split() for text in batch["text"].to_pylist()]
         windows = [
             zip(*(w[i:] for i in range(5)), strict=False) if len(w) > 4 else [w] for w in words
         ]
@@ -133,11 +135,41 @@ def _rensa_shard(shard):
     return np.concatenate(rows)
 
 
-def rensa(shards, out):
+def _tuned_shard(shard):
+    from rensa import RMinHash
+
+    from bench.flat_shingles import shingle_hashes
+
+    rows = []
+    for batch in pq.ParquetFile(shard).iter_batches(500, columns=["text"], use_threads=False):
+        _, offsets, data = batch["text"].cast(pa.string()).buffers()
+        bounds = np.frombuffer(offsets, np.int32)[: len(batch) + 1]
+        hashes = shingle_hashes(np.frombuffer(data, np.uint8), bounds)
+        digests = RMinHash.digest_matrix_from_flat_token_hashes(*hashes, 128, 42).to_rows()
+        rows.append(np.array(digests, np.uint32)[:, : BANDS * ROWS])
+    return np.concatenate(rows)
+
+
+def rensa(shards, out, sign=_rensa_shard):
     """rensa's R-MinHash over shingles made in Python, two processes, no verification."""
     with get_context("spawn").Pool(WORKERS) as pool:
-        signatures = np.concatenate(pool.map(_rensa_shard, shards, 1))
+        signatures = np.concatenate(pool.map(sign, shards, 1))
     write_kept(shards, out, first_of_each_component(signatures))
+
+
+def rensa_tuned(shards, out):
+    """The same, fed by a compiled shingler that folds only ASCII."""
+    rensa(shards, out, _tuned_shard)
+
+
+def warm_up(peer):
+    """So that no timed run reads the libraries from disk, or compiles."""
+    import_module(PEERS[peer].__name__.removesuffix("_tuned"))
+    if peer == "rensa_tuned":
+        from bench.flat_shingles import shingle_hashes
+
+        _, offsets, data = pa.array(["a page"]).buffers()
+        shingle_hashes(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int32))
 
 
 def datatrove(shards, out):
@@ -202,14 +234,15 @@ PEERS = {
     "copy": copy,
     "daft": daft,
     "rensa": rensa,
+    "rensa_tuned": rensa_tuned,
     "datatrove": datatrove,
     "text-dedup": text_dedup,
 }
 
 if __name__ == "__main__":
     os.environ.update(NO_TELEMETRY)
-    if sys.argv[1] == "warm-up":  # so that no timed run reads the libraries from disk
-        import_module(PEERS[sys.argv[2]].__name__)
+    if sys.argv[1] == "warm-up":
+        warm_up(sys.argv[2])
     elif sys.argv[1] == "daft-signing":
         print(daft_signing_seconds(Path(sys.argv[2])))
     else:

@@ -47,6 +47,10 @@ class AccessError(StorageError, CrawlError):
     """A store that refused: no such bucket, or no right to it. Other crawls may lie elsewhere."""
 
 
+def changed_error(what: str) -> CrawlError:
+    return CrawlError(f"{what} changed during the run. Run again once it is finished.")
+
+
 def raise_storage_fault_in(error: Exception) -> None:
     """DuckDB passes on a fault of a Python file system only as the text of a traceback."""
     if found := re.search(r"^(Storage|Access)Error: (.+)", str(error), re.MULTILINE):

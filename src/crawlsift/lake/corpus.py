@@ -67,8 +67,10 @@ class Corpus:
     def sizes(self, docs: Numbers) -> Numbers:
         """The bytes of each text. An index of the first release lacks them."""
         sizes = np.empty(len(docs), np.int64)
-        for start, stop, read in self.index(docs, ["hash_low", "bytes"]):
-            if "bytes" in (table := read()).column_names:
+        for start, stop, read in self.index(docs, ["hash_low", "reason", "bytes"]):
+            table = read()
+            has_text = pc.and_(table["hash_low"].is_valid(), table["reason"].is_null())
+            if "bytes" in table.column_names and not table["bytes"].filter(has_text).null_count:
                 sizes[start:stop] = table["bytes"].fill_null(0)
                 continue
             for piece in self.texts(docs[start:stop]):

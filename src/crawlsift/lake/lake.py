@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -42,13 +42,6 @@ class Lake:
         lake = cls(open_folder(location))
         lake.require_existing()
         return lake
-
-    @staticmethod
-    def scratch() -> AbstractContextManager["Lake"]:
-        """A temporary lake, yet to be set up. Its copies give only the column `text`."""
-        from crawlsift.lake.scratch import scratch_lake
-
-        return scratch_lake()
 
     def require_existing(self) -> None:
         if not self.exists():

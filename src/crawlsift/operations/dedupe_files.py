@@ -20,7 +20,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
-from crawlsift.operations.passing_lake import passing_lake
+from crawlsift.lake.scratch import scratch_lake
 from crawlsift.operations.summary import summary
 from crawlsift.settings import Settings
 from crawlsift.stages.ingest.plan import Request
@@ -86,7 +86,7 @@ def dedupe_files(
     opening: AbstractContextManager[Lake] = (
         nullcontext(_set_up(kept, changes, names))
         if kept
-        else passing_lake(changes, needs_copy=converts or settings.trim != "none")
+        else scratch_lake(changes, needs_copy=converts or settings.trim != "none")
     )
     with opening as opened:
         run = Run(opened, **running)

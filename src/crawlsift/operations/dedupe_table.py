@@ -19,8 +19,8 @@ from crawlsift.formats.columns import USUAL_TEXT, resolve
 from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import read_whole
+from crawlsift.lake.scratch import scratch_lake
 from crawlsift.operations.frames import Frame, frame_of
-from crawlsift.operations.passing_lake import passing_lake
 from crawlsift.settings import Settings, sort_terms
 from crawlsift.stages.ingest.plan import Request
 from crawlsift.stages.ingest.shares import unread_warnings
@@ -45,7 +45,7 @@ def dedupe_table(
     needed = _needed_columns(frame, chosen)
     with (
         tempfile.TemporaryDirectory(prefix="crawlsift-") as folder,
-        passing_lake(changes, needs_copy=chosen.trim != "none") as lake,
+        scratch_lake(changes, needs_copy=chosen.trim != "none") as lake,
     ):
         _write_shards(needed, source := Path(folder, _NAME))
         run = Run(lake, **running)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import DamageError
+from crawlsift.errors import DamageError, changed_error
 from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.listing import is_shard
 from crawlsift.lake import refusals
@@ -14,7 +14,6 @@ from crawlsift.lake.takedown import require_rules
 from crawlsift.lake.workspace import Workspace
 from crawlsift.settings import Settings
 from crawlsift.stages.ingest.job import IngestJob
-from crawlsift.stages.ingest.normalize import changed_error
 from crawlsift.stages.ingest.plan import Plan, has_moved
 from crawlsift.stages.ingest.refusing import refuse
 from crawlsift.stages.ingest.signed import signed_crawl

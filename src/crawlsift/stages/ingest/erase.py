@@ -17,7 +17,7 @@ from crawlsift.lake.packs import store_pack
 from crawlsift.lake.records import Blob, Documents, fingerprint
 from crawlsift.lake.rules import FORGOTTEN
 from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
-from crawlsift.stages.ingest.index import INDEX, Contents, digests_of_each
+from crawlsift.stages.ingest.index import CONTENTS, INDEX, Contents, digests_of_each
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 
 _STAYING = {"id", "url", "_id_as_given", "_url_as_given"}
@@ -43,9 +43,10 @@ def honours_rules(run: Run, job: IngestJob, documents: Documents) -> bool:
 
 
 def _rejected(index: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:
-    reasons = pc.if_else(gone, FORGOTTEN, index["reason"])
-    columns = [reasons if name == "reason" else index[name] for name in INDEX.names]
-    return pa.RecordBatch.from_arrays(columns, schema=INDEX)
+    columns = {name: index[name] for name in CONTENTS}
+    columns["reason"] = pc.if_else(gone, FORGOTTEN, index["reason"])
+    sizes = index["bytes"] if "bytes" in index.column_names else pa.nulls(len(index), pa.int32())
+    return pa.RecordBatch.from_arrays([*columns.values(), _blank(sizes, gone)], schema=INDEX)
 
 
 def blanked(stored: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:

@@ -1,17 +1,15 @@
 """Normalize: copy a shard of any format into the lake, and index its rows by content hash."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from crawlsift.engine.run import Run
-from crawlsift.engine.writing import GroupedWriter, row_group_bytes
-from crawlsift.errors import BadFileError, CrawlError
+from crawlsift.engine.writing import GroupedWriter
+from crawlsift.errors import BadFileError, CrawlError, changed_error
 from crawlsift.formats.allowance import Allowance
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.makeup import digest_of, stamp_now
@@ -20,7 +18,7 @@ from crawlsift.lake.columns import StoredColumns, encode_schema
 from crawlsift.lake.records import Documents, fingerprint
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
+from crawlsift.stages.ingest.copy_files import Copy, index_writer
 from crawlsift.stages.ingest.erase import erase_copy, honours_rules, without_forgotten
 from crawlsift.stages.ingest.index import Contents, have_same_contents, index_of
 from crawlsift.stages.ingest.job import BatchResult, IngestJob, PlannedShard, Skipped
@@ -141,10 +139,6 @@ def _require_unchanged(root: Folder, planned: PlannedShard) -> None:
         raise changed_error(f"{root.url}/{planned.path}")
 
 
-def changed_error(what: str) -> CrawlError:
-    return CrawlError(f"{what} changed during the run. Run again once it is finished.")
-
-
 def _documents(
     run: Run,
     job: IngestJob,
@@ -153,7 +147,10 @@ def _documents(
     consume: Consumer,
 ) -> Documents:
     try:
-        digest = digest_of(root, planned.path, planned.makeup, run.checkpoint)
+        is_unique = run.lake.is_scratch and root.info(planned.path)
+        digest = (
+            job.name if is_unique else digest_of(root, planned.path, planned.makeup, run.checkpoint)
+        )
     except OSError as error:
         where = error.filename if planned.makeup else None
         raise BadFileError(
@@ -184,7 +181,7 @@ def _copy(
     rows = rejected = forgotten = 0
     contents = Contents()
 
-    def copied(copy: pq.ParquetWriter, index: GroupedWriter) -> Iterator[pa.Array]:
+    def copied(copy: Copy, index: GroupedWriter) -> Iterator[pa.Array]:
         nonlocal rows, rejected, forgotten
         for batch in shard.batches():
             run.checkpoint()
@@ -193,8 +190,7 @@ def _copy(
             arrays = columns.to_stored(batch.source, [batch.id, batch.url, batch.text])
             stored = pa.RecordBatch.from_arrays(arrays, schema=schema)
             stored, indexed, gone = without_forgotten(run, job, stored, index_of(batch))
-            groups = math.ceil(stored.nbytes / row_group_bytes(planned.size)) or 1
-            copy.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
+            copy.write(stored, indexed["reason"])
             index.write(contents.including(indexed))
             rows += len(stored)
             rejected += len(stored) - indexed["reason"].null_count
@@ -203,13 +199,14 @@ def _copy(
 
     folder = run.lake.folder
     with folder.staging() as copy_path, folder.staging() as index_path:
-        with copy_writer(copy_path, schema) as copy, index_writer(index_path) as index:
+        copy = Copy(run.lake, job, planned, shard.read_from["text"], schema, copy_path)
+        with copy.writer, index_writer(index_path) as index:
             consume(copied(copy, index))
         return Documents(
             fingerprint=recipe,
             content=fingerprint("rows", path, contents.digests()),
             reader=reader_of(path, job.options) or "",
-            file=run.lake.store(copy_path, "documents"),
+            file=copy.store(),
             index=run.lake.store(index_path, "index"),
             rows=rows,
             rejected=rejected,

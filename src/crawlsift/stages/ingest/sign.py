@@ -196,7 +196,8 @@ def _keys(run: Run, job: IngestJob, planned: PlannedShard, fingerprint: str) -> 
             write_statistics=["key"],
         ) as writer:
             columns = ["signature", "shingles"]
-            for batch in batches_of(run.lake, signatures.file, columns, _SIGNATURE_BYTES_AT_ONCE):
+            batches = batches_of(run.lake, signatures.file, columns, _SIGNATURE_BYTES_AT_ONCE)
+            for batch in () if run.lake.is_scratch else batches:  # only a later run reads them
                 signed = np.flatnonzero(batch["shingles"].to_numpy())
                 keys = measures.band_keys(as_matrix(batch["signature"]))[:, signed]
                 arrays = [keys.ravel().view(np.int64), np.tile(signed + first_row, len(keys))]

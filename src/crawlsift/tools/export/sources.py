@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from functools import cache
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import BadFileError, CrawlError
+from crawlsift.errors import BadFileError, CrawlError, changed_error
 from crawlsift.formats.allowance import Allowance
 from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.makeup import stamp_now
 from crawlsift.formats.rows import SourceFile
-from crawlsift.stages.ingest.normalize import changed_error
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.export.naming import type_of
 from crawlsift.tools.export.targets import Target
