@@ -1,6 +1,7 @@
 """A lake of any release opens whole, and goes on as if this release had written it."""
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def explained(lake):
     """The last kept document and the last drop of each kind."""
     last = "SELECT crawl, arg_max(id, (file, row)) AS id FROM decisions GROUP BY crawl, status"
     rows = crawlsift.sql(lake, f"{last} HAVING crawl = 'd' ORDER BY ALL")
-    return [crawlsift.explain(lake, row["crawl"], row["id"]) for row in rows]
+    found = [crawlsift.explain(lake, row["crawl"], row["id"]) for row in rows]
+    return re.sub(r'"bytes": \w+', "", json.dumps(found))  # which format 1 does not know
 
 
 def test_the_next_write_upgrades_it_with_no_source_and_no_signing(released):

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
@@ -90,6 +90,18 @@ class Run:
                 pool.shutdown(cancel_futures=True)
                 self._stopping.clear()
                 raise
+
+    def ahead(self, items: Iterator[T]) -> Generator[T, None, None]:
+        """Whenever a thread is free, it makes the next item while this one is used.
+
+        No item is None. Close it before anything that `items` uses.
+        """
+        with ThreadPoolExecutor(1) as maker:
+            item = next(items, None)
+            while item is not None:
+                coming = maker.submit(next, items, None) if self.free_threads() > 1 else None
+                yield item
+                item = coming.result() if coming else next(items, None)
 
     def checkpoint(self) -> None:
         """Long tasks call this, since only the main thread hears of Ctrl-C."""

@@ -1,7 +1,10 @@
-"""JSON Lines and JSON arrays, in two passes: the last object may add a field or change its type."""
+"""JSON Lines and JSON arrays. The last object may add a field or change its type, so a first
+pass finds the schema. If that holds from the first batch on, as a rule, there is no second."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
 import pyarrow as pa
 
@@ -10,40 +13,84 @@ from crawlsift.formats.columns import resolve
 from crawlsift.formats.json_records import JSON_NAMES, Record, records
 from crawlsift.formats.rows import Chunk, Rows, SourceFile, Unreadable, bounded
 
+_MOST_SPOOLED_BYTES = 2_000_000_000
+
 
 @contextmanager
 def read(file: SourceFile) -> Iterator[Rows]:
-    with file.open() as stream:
-        schema, empty = _survey(records(stream, file))
-    columns = resolve(schema, file.options, empty=empty)
-    text = columns.text[0] if len(columns.text) == 1 and columns.text[0] in schema.names else None
-    if (
-        text
-        and not columns.chats
-        and (json_types.holds_json(field := schema.field(text)) or field.type == pa.null())
-    ):
-        schema = schema.set(schema.get_field_index(text), pa.field(text, pa.string()))
-    else:
-        text = None
+    with tempfile.TemporaryFile(buffering=0) as spooled:
+        first_try = _FirstTry(spooled)
+        with file.open() as stream:
+            schema, empty = _survey(records(stream, file), first_try)
+        columns = resolve(schema, file.options, empty=empty)
+        texts = columns.text
+        text = texts[0] if len(texts) == 1 and texts[0] in schema.names else None
+        if (
+            text
+            and not columns.chats
+            and (json_types.holds_json(field := schema.field(text)) or field.type == pa.null())
+        ):
+            schema = schema.set(schema.get_field_index(text), pa.field(text, pa.string()))
+        else:
+            text = None
+        if first_try.has_all_as(schema):
+            yield Rows(schema, columns, first_try.chunks())
+            return
     with file.open() as stream:
         lines = records(stream, file)
         yield Rows(schema, columns, _chunks(_with_string(lines, text) if text else lines, schema))
 
 
-def _survey(lines: Iterator[Record]) -> tuple[pa.Schema, bool]:
+class _FirstTry:
+    """The rows under the schema of the first batch, for as long as that holds."""
+
+    def __init__(self, spooled: IO[bytes]) -> None:
+        self._spooled = spooled
+        self._schema: pa.Schema | None = None
+        self._parts: list[tuple[int, list[str | None] | None]] | None = []
+
+    def add(self, lines: list[Record], schema: pa.Schema) -> None:
+        self._schema = schema if self._schema is None else self._schema
+        if self._parts is None:
+            return
+        if not self.has_all_as(schema) or self._spooled.tell() > _MOST_SPOOLED_BYTES:
+            self._parts = None
+            return
+        try:
+            for source, reasons in _chunks(iter(lines), schema):
+                if self._spooled.write(data := source.serialize()) < len(data):
+                    raise OSError
+                self._parts.append((len(data), reasons))
+        except OSError:  # a full disk is no fault of the file's, and a second pass needs none
+            self._parts = None
+
+    def has_all_as(self, schema: pa.Schema) -> bool:
+        if self._parts is None or not self._schema:
+            return False
+        return bool(schema.equals(self._schema, check_metadata=True))
+
+    def chunks(self) -> Iterator[Chunk]:
+        self._spooled.seek(0)
+        for size, reasons in self._parts or ():
+            yield Chunk(pa.ipc.read_record_batch(self._spooled.read(size), self._schema), reasons)
+
+
+def _survey(lines: Iterator[Record], first_try: _FirstTry) -> tuple[pa.Schema, bool]:
     """The schema that holds every line, and whether there are none."""
-    shape = json_types.Shape()
+    shape, schema = json_types.Shape(), pa.schema([])
     first_reason = None
     rows = 0
     for batch in bounded(lines, lambda line: line.size):
         first_reason = first_reason or batch[0].reason
         shape.see([line.fields for line in batch if line.fields or not line.reason])
         rows += len(batch)
+        schema = pa.schema(inner.field(name) for name, inner in shape.fields.items())
+        first_try.add(batch, schema)
     if rows and not shape.types:
         raise Unreadable(f"no line is a JSON object in UTF-8 ({first_reason})")
     if shape.irregular:
         raise Unreadable(f"its lines have more than {json_types.MAX_FIELDS:,} different fields")
-    return pa.schema(inner.field(name) for name, inner in shape.fields.items()), not rows
+    return schema, not rows
 
 
 def _with_string(lines: Iterator[Record], name: str) -> Iterator[Record]:

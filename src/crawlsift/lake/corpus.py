@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Decided, Decision, Shard
 from crawlsift.lake.rows import Piece, RowReader, array_of, read_whole
+from crawlsift.lake.stand_ins import Spool
 from crawlsift.settings import Settings
 
 Numbers: TypeAlias = NDArray[np.int64]
@@ -87,6 +88,14 @@ class Corpus:
     def texts(self, docs: Numbers) -> list[Piece]:
         """The column `text`, as given."""
         return self.stored("documents", docs, ["text"])
+
+    @cached_property
+    def has_texts_at_hand(self) -> bool:
+        """Whether a few `compared` texts, wherever they lie, cost no more than their bytes."""
+        stand_ins = self.lake.stand_ins
+        if not stand_ins or self.settings.ignores_boilerplate:
+            return False
+        return all(isinstance(stand_ins.get(s.documents.file.path), Spool) for s in self.shards)
 
     def compared(self, docs: Numbers) -> list[Piece]:
         """The column `text`, as it is signed and verified."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
 from crawlsift.formats.listing import given_type
@@ -19,6 +19,9 @@ from crawlsift.settings import Settings, from_toml, to_toml
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.local import checksum
 from crawlsift.storage.opening import open_folder
+
+if TYPE_CHECKING:
+    from crawlsift.lake.stand_ins import StandIn
 
 _SUSPECT = b"suspect "
 _FILES_WORTH_A_LISTING = 20
@@ -33,6 +36,8 @@ class Lake:
         self.manifests = Manifests(folder)
         self.notices = Notices(folder)
         folder.declare_immutable(layout.DATA)
+        self.stand_ins: dict[str, StandIn] = {}
+        """By the path of a stored file. Only a scratch lake has any."""
         self._shard_lists: dict[str, list[Shard]] = {}
         self._shard_files: dict[str, set[str]] = {}
         self._receipts: dict[tuple[str, str], bytes] = {}

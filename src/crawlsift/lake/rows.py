@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob
+from crawlsift.lake.stand_ins import StandIn
 
 _PIECE_BYTES = 4_000_000
 
@@ -58,6 +59,9 @@ class RowReader:
             inside = rows[first : bounds[file + 1]] - self._first_rows[file]
             if member := self._blobs[file].member:
                 inside += member.start
+            if stand_in := self._lake.stand_ins.get(self._blobs[file].path):
+                pieces += _pieces_of(stand_in, inside, columns, first)
+                continue
             footer = self._footer(file)
             group_of_row = np.searchsorted(footer.first_rows, inside, side="right") - 1
             groups, starts = np.unique(group_of_row, return_index=True)
@@ -98,6 +102,19 @@ class RowReader:
         return table.take(rows - footer.first_rows[group_of_row] + read_before[which])
 
 
+def _pieces_of(
+    stand_in: StandIn, rows: NDArray[np.int64], columns: list[str] | None, first: int
+) -> Iterator[Piece]:
+    def read(group: int, own: NDArray[np.int64]) -> pa.Table:
+        table = stand_in.group(group).select(columns or stand_in.schema.names)
+        return table if len(table) == len(own) else table.take(own - stand_in.first_rows[group])
+
+    bounds = np.searchsorted(rows, stand_in.first_rows)
+    for group in np.flatnonzero(np.diff(bounds)).tolist():
+        start, stop = bounds[group : group + 2].tolist()
+        yield Piece(first + start, first + stop, partial(read, group, rows[start:stop]))
+
+
 def read_whole(pieces: Sequence[Piece]) -> pa.Table:
     """For a few rows, at least one."""
     return pa.concat_tables(piece.read() for piece in pieces)
@@ -117,6 +134,10 @@ def batches_of(
             np.arange(blob.member.rows), columns
         )
         yield from read_whole(pieces).combine_chunks().to_batches() if pieces else ()
+        return
+    if stand_in := lake.stand_ins.get(blob.path):
+        for group in range(len(stand_in.first_rows) - 1):
+            yield from stand_in.group(group).select(columns or stand_in.schema.names).to_batches()
         return
     with lake.parquet(blob) as stored:
         groups: list[int] = []

@@ -1,18 +1,20 @@
 """A lake that serves one `dedupe`, and is deleted with it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from crawlsift.lake import layout
-from crawlsift.lake.in_place import InPlace
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob
+from crawlsift.lake.stand_ins import StandIn
 from crawlsift.measures.registry import columns_compared
 from crawlsift.storage.local import PassingFolder
 from crawlsift.storage.owners import owned_name
+
+S = TypeVar("S", bound=StandIn)
 
 
 class ScratchLake(Lake):
@@ -26,22 +28,23 @@ class ScratchLake(Lake):
         settings = self.settings()
         self.needs_copy = needs_copy or settings.keep != "first" or bool(columns_compared(settings))
         """Otherwise, of a shard's copy only the column `text` is ever read, and never by SQL."""
-        self._in_place: dict[str, InPlace] = {}
+        self.spooled_bytes = 0
+        """Of sources that could have been read in place."""
+        self._staged: dict[Path, StandIn] = {}
+
+    def standing_in(self, stand_in: S) -> S:
+        """For the staged file at its path, once that is stored."""
+        self._staged[stand_in.path] = stand_in
+        return stand_in
 
     def store(self, staged: Path, kind: str, extension: str = "parquet") -> Blob:
         if extension == "json":  # which is checked as it is read
             return super().store(staged, kind, extension)
         blob = Blob(path=layout.blob(kind, owned_name(), extension), size=staged.stat().st_size)
         self.folder.put(staged, blob.path)
+        if stand_in := self._staged.pop(staged, None):
+            stand_in.path, self.stand_ins[blob.path] = Path(self.folder.url, blob.path), stand_in
         return blob
-
-    def stand_in(self, blob: Blob, source: InPlace) -> None:
-        """Have a copy that holds no rows give those of its source."""
-        self._in_place[blob.path] = source
-
-    def parquet(self, blob: Blob, metadata: Any = None) -> AbstractContextManager[Any]:  # type: ignore[override]
-        source = self._in_place.get(blob.path)
-        return source.opened(metadata) if source else super().parquet(blob, metadata)
 
     def is_intact(self, blob: Blob) -> bool:
         return self.folder.info(blob.path) is not None

@@ -59,7 +59,8 @@ def fetch_texts(deciding: Deciding, task: int) -> None:
     def packed(table: pa.Table) -> pa.Array:
         return array_of(table, "text")
 
-    _serve(deciding, TEXTS, task, deciding.corpus.compared, packed)
+    if not deciding.corpus.has_texts_at_hand:
+        _serve(deciding, TEXTS, task, deciding.corpus.compared, packed)
 
 
 def as_values(offsets: Records, data: object) -> pa.Array:
@@ -129,7 +130,9 @@ def _in_chunks(
     def read(piece: Piece) -> pa.Array:
         return packed(piece.read())
 
-    wave = _PIECES_PER_THREAD * (4 if deciding.lake.folder.is_remote else run.free_threads())
+    # The pieces of a source that is read in place are whole row groups.
+    each = 1 if deciding.lake.stand_ins else _PIECES_PER_THREAD
+    wave = each * (4 if deciding.lake.folder.is_remote else run.free_threads())
     for at in run.until_stopped(range(0, len(pieces), wave)):
         if not deciding.lake.folder.is_remote:
             yield from run.side_by_side(read, pieces[at : at + wave])

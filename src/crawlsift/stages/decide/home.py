@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from crawlsift.engine.exchange import Records, records_of
-from crawlsift.engine.sorting import find
+from crawlsift.engine.sorting import find, stable_order
+from crawlsift.lake.rows import Piece, array_of
 from crawlsift.measures.measure import Flags, Take
 from crawlsift.measures.registry import COPY, JACCARD
 from crawlsift.stages.decide.candidates import (
@@ -163,7 +164,17 @@ class Home:
         return self._held.enter_context(Fetched(self._deciding, TEXTS, self._number, locations))
 
     def _read_texts(self, wanted: Numbers, take: Take) -> None:
-        self._texts.read(wanted, take)
+        corpus = self._deciding.corpus
+        if not corpus.has_texts_at_hand:
+            self._texts.read(wanted, take)
+            return
+        locations = self._documents["location"]
+        docs = wanted[stable_order(locations[wanted])]
+
+        def give(piece: Piece) -> None:
+            take(array_of(piece.read(), "text"), docs[piece.start : piece.stop])
+
+        self._deciding.run.side_by_side(give, corpus.texts(locations[docs]))
 
     def _room(self, measure: int, words: int) -> Any:
         """Borrowed from the run for the visit, since fresh pages are dear."""

@@ -1,28 +1,33 @@
 """How the lake's copy of a shard and its index are written."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from crawlsift.engine.run import Run
 from crawlsift.engine.writing import GroupedWriter, row_group_bytes
 from crawlsift.formats.listing import file_type
-from crawlsift.lake.in_place import InPlace
-from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Blob
+from crawlsift.formats.shard import Shard
 from crawlsift.lake.scratch import ScratchLake
+from crawlsift.lake.stand_ins import InPlace, Spool
 from crawlsift.stages.ingest.index import INDEX
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 from crawlsift.storage.opening import open_folder
 
-_PLAIN = {"use_dictionary": False, "write_statistics": False}
 
-
-def copy_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def copy_writer(path: Path, schema: pa.Schema, codec: str = "zstd") -> pq.ParquetWriter:
     return pq.ParquetWriter(
-        path, schema, compression="zstd", compression_level=1, write_page_checksum=True, **_PLAIN
+        path,
+        schema,
+        compression=codec,
+        compression_level=1,
+        use_dictionary=False,
+        write_statistics=False,
+        write_page_checksum=True,
     )
 
 
@@ -30,46 +35,44 @@ def index_writer(path: Path) -> GroupedWriter:
     return GroupedWriter(path, INDEX, rows=4096)
 
 
-class Copy:
-    """A scratch lake's is not compressed, and holds no more than will be read: as a rule the
-    texts, and not even those if the source can give them again."""
+@contextmanager
+def copying(
+    run: Run, job: IngestJob, planned: PlannedShard, shard: Shard, schema: pa.Schema, path: Path
+) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    """Gives what writes the copy's rows. A scratch lake keeps no more of them than it will read."""
+    lake, group_bytes = run.lake, row_group_bytes(planned.size)
+    if isinstance(lake, ScratchLake) and not lake.needs_copy:
+        texts = pa.schema([schema.field("text")], schema.metadata)
+        source = _in_place(run, lake, job, planned, shard, texts, path)
+        with lake.standing_in(source or Spool(path, texts)) as stand_in:
+            yield lambda stored: stand_in.write(stored.select(["text"]))
+        return
 
-    def __init__(
-        self,
-        lake: Lake,
-        job: IngestJob,
-        planned: PlannedShard,
-        text_column: str | None,
-        schema: pa.Schema,
-        path: Path,
-    ) -> None:
-        self._lake, self._path, self._rows = lake, path, 0
-        self._group_bytes = row_group_bytes(planned.size)
-        self._source: InPlace | None = None
-        if not isinstance(lake, ScratchLake):
-            self.writer = copy_writer(path, schema)
-            return
-        if not lake.needs_copy:
-            schema = pa.schema([schema.field("text")], schema.metadata)
-            root, kind = open_folder(job.root), file_type(planned.path, job.options.format)
-            if kind == ("parquet", None) and text_column and not (planned.makeup or root.is_remote):
-                source = InPlace(root, planned.path, planned.stamp, text_column, schema)
-                self._source = source if source.is_cheap_to_read() else None
-        self.writer = pq.ParquetWriter(path, schema, compression="none", **_PLAIN)
+    def write(stored: pa.RecordBatch) -> None:
+        groups = math.ceil(stored.nbytes / group_bytes) or 1
+        writer.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
 
-    def write(self, stored: pa.RecordBatch, reasons: pa.Array) -> None:
-        if self._source:
-            rejected = pc.indices_nonzero(reasons.is_valid()).to_numpy() + self._rows
-            self._source.rejected += rejected.tolist()
-        else:
-            stored = stored.select(self.writer.schema.names)
-            groups = math.ceil(stored.nbytes / self._group_bytes) or 1
-            self.writer.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
-        self._rows += len(stored)
+    with copy_writer(path, schema, "lz4" if lake.is_scratch else "zstd") as writer:
+        yield write
 
-    def store(self) -> Blob:
-        """Once its writer is closed."""
-        blob = self._lake.store(self._path, "documents")
-        if self._source and isinstance(self._lake, ScratchLake):
-            self._lake.stand_in(blob, self._source)
-        return blob
+
+def _in_place(
+    run: Run,
+    lake: ScratchLake,
+    job: IngestJob,
+    planned: PlannedShard,
+    shard: Shard,
+    schema: pa.Schema,
+    path: Path,
+) -> InPlace | None:
+    """Decoding a source again costs several times what a spool does while that is in the system's
+    cache. So the first sources, which later ones meet most, are spooled up to the run's memory."""
+    root, column = open_folder(job.root), shard.read_from["text"]
+    is_plain = file_type(planned.path, job.options.format) == ("parquet", None)
+    if not (is_plain and column) or planned.makeup or root.is_remote:
+        return None
+    source = InPlace(path, schema, root, planned.path, planned.stamp, column)
+    if source.is_practical and lake.spooled_bytes + source.size > run.memory:
+        return source
+    lake.spooled_bytes += source.size
+    return None

@@ -1,7 +1,7 @@
 """Normalize: copy a shard of any format into the lake, and index its rows by content hash."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from crawlsift.lake.columns import StoredColumns, encode_schema
 from crawlsift.lake.records import Documents, fingerprint
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.ingest.copy_files import Copy, index_writer
+from crawlsift.stages.ingest.copy_files import copying, index_writer
 from crawlsift.stages.ingest.erase import erase_copy, honours_rules, without_forgotten
 from crawlsift.stages.ingest.index import Contents, have_same_contents, index_of
 from crawlsift.stages.ingest.job import BatchResult, IngestJob, PlannedShard, Skipped
@@ -181,7 +181,7 @@ def _copy(
     rows = rejected = forgotten = 0
     contents = Contents()
 
-    def copied(copy: Copy, index: GroupedWriter) -> Iterator[pa.Array]:
+    def copied(copy: Callable[[pa.RecordBatch], None], index: GroupedWriter) -> Iterator[pa.Array]:
         nonlocal rows, rejected, forgotten
         for batch in shard.batches():
             run.checkpoint()
@@ -190,7 +190,7 @@ def _copy(
             arrays = columns.to_stored(batch.source, [batch.id, batch.url, batch.text])
             stored = pa.RecordBatch.from_arrays(arrays, schema=schema)
             stored, indexed, gone = without_forgotten(run, job, stored, index_of(batch))
-            copy.write(stored, indexed["reason"])
+            copy(stored)
             index.write(contents.including(indexed))
             rows += len(stored)
             rejected += len(stored) - indexed["reason"].null_count
@@ -199,14 +199,17 @@ def _copy(
 
     folder = run.lake.folder
     with folder.staging() as copy_path, folder.staging() as index_path:
-        copy = Copy(run.lake, job, planned, shard.read_from["text"], schema, copy_path)
-        with copy.writer, index_writer(index_path) as index:
-            consume(copied(copy, index))
+        with (
+            copying(run, job, planned, shard, schema, copy_path) as copy,
+            index_writer(index_path) as index,
+            closing(run.ahead(copied(copy, index))) as texts,
+        ):
+            consume(texts)
         return Documents(
             fingerprint=recipe,
             content=fingerprint("rows", path, contents.digests()),
             reader=reader_of(path, job.options) or "",
-            file=copy.store(),
+            file=run.lake.store(copy_path, "documents"),
             index=run.lake.store(index_path, "index"),
             rows=rows,
             rejected=rejected,

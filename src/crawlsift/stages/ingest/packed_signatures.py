@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from crawlsift.engine.run import Run
 from crawlsift.lake.packs import store_pack
@@ -25,10 +24,9 @@ def sign_packed(run: Run, job: IngestJob, signer: Signer, shards: Shards) -> Non
     for lot in _lacking(job, "signatures", shards):
         copies = [(copy.file, copy.rows) for _, copy, _ in lot]
         texts = (array_of(piece.read(), "text") for piece in _all_of(run, copies, ["text"]))
-        with run.lake.folder.staging() as staged:
-            signer.write(run.until_stopped(texts), staged)
-            with pq.ParquetFile(staged) as written:
-                table = written.read(use_threads=False)
+        batches: list[pa.RecordBatch] = []
+        signer.sign(run.until_stopped(texts), batches.append)
+        table = pa.Table.from_batches(batches, signer.schema)
         sizes = [rows for _, rows in copies]
         files = store_pack(run.lake, "signatures", table, sizes)
         members = np.repeat(np.arange(len(lot)), sizes)

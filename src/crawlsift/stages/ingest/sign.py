@@ -119,7 +119,8 @@ class _Making:
 
         def consume(texts: Iterator[pa.Array]) -> None:
             nonlocal blank
-            blank = self.signer.write(texts, staged, row_group_bytes(planned.size))
+            with self.signer.writer(run.lake, staged, row_group_bytes(planned.size)) as writer:
+                blank = self.signer.sign(texts, writer.write)
 
         def make(fingerprint: str) -> Signatures:
             assert planned.documents is not None

@@ -1,7 +1,7 @@
 """DuckDB streams a shard's texts through the compiled kernel, as an Arrow UDF."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,9 @@ import pyarrow as pa
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
 from crawlsift.engine.writing import GroupedWriter
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.scratch import ScratchLake
+from crawlsift.lake.stand_ins import Spool
 from crawlsift.text.features import Features
 
 _ROWS_AT_ONCE = 1000
@@ -24,24 +27,29 @@ class Signer:
         self._connection = sql.connection
         self._features = features
         minima = pa.list_(pa.field("element", pa.uint32(), False), features.num_hashes)
-        self._schema = pa.schema(
+        self.schema = pa.schema(
             [("signature", minima), ("text_hash", pa.uint64()), ("shingles", pa.int64())]
         )
         # DuckDB passes on only the text of what our callbacks raise.
         self._faults: list[BaseException] = []
 
-    def write(self, texts: Iterator[pa.Array], path: Path, group_bytes: int = 400_000) -> int:
+    def writer(self, lake: Lake, path: Path, group_bytes: int) -> GroupedWriter | Spool:
+        if isinstance(lake, ScratchLake):
+            return lake.standing_in(Spool(path, self.schema))
+        return GroupedWriter(
+            path, self.schema, max(group_bytes // (4 * self._features.num_hashes), 1)
+        )
+
+    def sign(self, texts: Iterator[pa.Array], write: Callable[[pa.RecordBatch], object]) -> int:
         """Write a row for each text, and return how many have no shingles."""
         self.seconds -= time.perf_counter()
         blank = 0
-        group_rows = max(group_bytes // (4 * self._features.num_hashes), 1)
         stream = pa.RecordBatchReader.from_batches(_TEXTS, self._batches(texts))
         try:
-            with GroupedWriter(path, self._schema, group_rows) as writer:
-                scan = self._connection.from_arrow(stream.__arrow_c_stream__())
-                for batch in scan.select("unnest(signed(text))").to_arrow_reader(_ROWS_AT_ONCE):
-                    writer.write(batch.cast(self._schema))
-                    blank += int(np.count_nonzero(batch["shingles"].to_numpy() == 0))
+            scan = self._connection.from_arrow(stream.__arrow_c_stream__())
+            for batch in scan.select("unnest(signed(text))").to_arrow_reader(_ROWS_AT_ONCE):
+                write(batch.cast(self.schema))
+                blank += int(np.count_nonzero(batch["shingles"].to_numpy() == 0))
         finally:
             self.seconds += time.perf_counter()
             faults, self._faults = self._faults, []
@@ -73,7 +81,7 @@ class Signer:
             raise
         signatures = pa.FixedSizeListArray.from_arrays(minima.ravel(), minima.shape[1])
         columns = [signatures, pa.array(text_hashes), pa.array(shingles)]
-        return pa.StructArray.from_arrays(columns, self._schema.names)
+        return pa.StructArray.from_arrays(columns, self.schema.names)
 
 
 @contextmanager

@@ -34,6 +34,8 @@ def _kept_rows(run: Run, file: Blob, columns: list[str], keep: Mask) -> Batches:
 
 
 def columns_of(lake: Lake, shard: Shard) -> StoredColumns:
+    if stand_in := lake.stand_ins.get(shard.documents.file.path):
+        return StoredColumns.of_stored(stand_in.schema)
     with lake.parquet(shard.documents.file) as stored:
         return StoredColumns.of_stored(stored.schema_arrow)
 

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
@@ -64,18 +63,14 @@ class ShardWriter:
                 self._encode(stack)
 
     def _numbered(self, pieces: Iterator[T], rows: Numbers) -> Generator[tuple[Numbers, T]]:
-        """Each piece with its rows' numbers. A free thread reads the next one meanwhile."""
+        """Each piece with its rows' numbers."""
         done = 0
-        with ThreadPoolExecutor(1) as reader:
-            piece = next(pieces, None)
-            while piece is not None and done + len(piece) <= len(rows):
-                self._run.checkpoint()
-                is_free = self._run.free_threads() > 1 and done + len(piece) < len(rows)
-                ahead = reader.submit(next, pieces, None) if is_free else None
-                yield rows[done : done + len(piece)], piece
-                done += len(piece)
-                piece = ahead.result() if ahead else next(pieces, None)
-        if piece is not None or done != len(rows):
+        with closing(self._run.ahead(pieces)) as coming:
+            for piece in self._run.until_stopped(coming):
+                if (done := done + len(piece)) > len(rows):
+                    break
+                yield rows[done - len(piece) : done], piece
+        if done != len(rows):
             assert self._source
             raise changed(self._source)
 
