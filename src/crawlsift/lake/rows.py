@@ -53,7 +53,7 @@ class RowReader:
     def pieces(self, rows: NDArray[np.int64], columns: list[str] | None) -> list[Piece]:
         """Cut the reading of `rows`, which ascend, into pieces, each for `rows[start:stop]`."""
         bounds = np.searchsorted(rows, self._first_rows)
-        pieces = []
+        pieces: list[Piece] = []
         for file in np.flatnonzero(np.diff(bounds)).tolist():
             first = int(bounds[file])
             inside = rows[first : bounds[file + 1]] - self._first_rows[file]
