@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from crawlsift.engine.run import Progress, Run
+from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import require_crawl
 from crawlsift.operations.summary import finished, summary
@@ -28,10 +29,12 @@ def remove(
     run = Run(opened, threads=threads, memory=memory, progress=progress)
     state, settings = opened.state(), opened.settings()
     # After an interrupted removal the name is published still.
-    require_crawl(name, {*state.crawls, *(entry.crawl.name for entry in state.published.crawls)})
+    published = (entry.crawl.name for entry in state.published.crawls)
+    require_crawl(name, {*state.crawls, *published, *refusals.notes(opened)})
     if dry_run:
         result = foresee(opened, state.without(name), [], settings)
     else:
         opened.commit(lambda state: state.without(name))
+        refusals.lift(opened, name, skipped=())
         result = summary(run, bring_up_to_date(run, []), started)
     return finished({"removed": name} | result, settings_warnings(opened))

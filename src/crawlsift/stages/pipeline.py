@@ -20,6 +20,7 @@ from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.faults import FaultyJobError, conclude, task_of
 from crawlsift.stages.ingest.job import IngestJob
 from crawlsift.stages.ingest.plan import Request, plan
+from crawlsift.stages.ingest.refusing import note_refusals
 from crawlsift.stages.ingest.templates.stages import LINE_STAGES
 from crawlsift.stages.publish.publish import publish
 from crawlsift.stages.trim import stages as trimming
@@ -94,6 +95,7 @@ def _decide_and_publish(run: Run, done: Work) -> bool:
 def _ingest(run: Run, requests: Sequence[Request], done: Work) -> None:
     settings = run.lake.settings()
     planned = plan(run.lake, requests, settings, Batching())
+    note_refusals(run.lake, requests, planned)
     done.failed |= planned.errors
     done.warn(planned.warnings)
     if not (planned.jobs or planned.lost or planned.outdated):
