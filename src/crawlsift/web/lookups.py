@@ -14,7 +14,7 @@ from crawlsift.web.snapshot import Row, Snapshot
 
 _HITS = 20
 _PAGE = 100
-_LISTED = "crawl, file, row, id, url, status, jaccard, verified"
+_LISTED = "crawl, file, row, id, url, status, measure, score, verified"
 
 
 def totals(location: str) -> Row:

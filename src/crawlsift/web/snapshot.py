@@ -10,6 +10,7 @@ from crawlsift.engine.steps import steps
 from crawlsift.errors import UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Decided
+from crawlsift.measures.registry import JACCARD, thresholds
 from crawlsift.stages.decide.stages import STAGES as DECIDING
 from crawlsift.storage.folder import Location
 from crawlsift.tools.explain.explain import add_diffs
@@ -57,6 +58,7 @@ class Snapshot:
         self.names = [entry.crawl.name for entry in state.published.crawls]
         self.newest = set(sorted(self.names)[-LISTED:])
         self.ranking_rule = ranking_rule(self.settings.model_dump())
+        self.thresholds = thresholds(self.settings)
         self._answers = _answers(self.lake.folder.url, state.published.model_dump_json())
         self._run = Run(self.lake)
 
@@ -95,20 +97,43 @@ class Snapshot:
         return dict(self._answers["overlap", key])
 
     def similarity(self, crawl: str | None = None) -> Row:
-        """The near drops by hundredths of similarity, and whether promise 1 holds for them."""
+        """The near drops by Jaccard in hundredths of it, and whether promise 1 holds for them."""
         bins = self._remembered(
             f"""SELECT least(floor(jaccard * 100 + 1e-9), 99)::INT AS hundredth, count(*) AS drops,
                     min(jaccard) AS lowest, count(*) FILTER (NOT verified) AS unverified,
                     count(*) FILTER (jaccard < {self.settings.threshold!r}::DOUBLE) AS under
-                FROM chosen WHERE status = 'near' GROUP BY ALL ORDER BY ALL""",
+                FROM chosen WHERE status = 'near' AND measure = '{JACCARD}'
+                GROUP BY ALL ORDER BY ALL""",
             crawl,
         )
-        sums = {name: sum(row[name] for row in bins) for name in ("unverified", "under")}
+        sums = {name: sum(row[name] for row in bins) for name in ("drops", "unverified", "under")}
         return {
             "bins": {row["hundredth"]: row["drops"] for row in bins},
             "lowest": bins[0]["lowest"] if bins else None,
+            "others": [row for row in self.measures(crawl) if row["measure"] != JACCARD],
             **sums,
         }
+
+    def measures(self, crawl: str | None = None) -> list[Row]:
+        """For each that is on: its `threshold`, near `drops`, `lowest` score and those `under`."""
+        found = self._remembered(
+            f"""SELECT measure, count(*) AS drops, min(score) AS lowest,
+                    count(*) FILTER (score < {self._threshold}) AS under
+                FROM chosen WHERE status = 'near' GROUP BY ALL""",
+            crawl,
+        )
+        rows = {row["measure"]: row for row in found}
+        return [
+            {"measure": name, "threshold": least, "drops": 0, "lowest": None, "under": 0}
+            | rows.get(name, {})
+            for name, least in self.thresholds.items()
+        ]
+
+    @property
+    def _threshold(self) -> str:
+        """In SQL, that of a drop's measure."""
+        cases = (f"WHEN '{name}' THEN {least!r}::DOUBLE" for name, least in self.thresholds.items())
+        return f"CASE measure {' '.join(cases)} END"
 
     def clusters(self, crawl: str | None = None) -> list[Row]:
         """The kept documents that the most were dropped for, each seen in whichever crawls."""
@@ -156,11 +181,14 @@ class Snapshot:
         )
 
     def closest(self, crawl: str | None = None) -> list[Row]:
-        """The drops nearest the threshold, one for a witness, each with its `diff`."""
+        """The drops nearest their threshold, one for a witness, each with its `diff`.
+
+        A key is the same or it is not, so no drop by one is close.
+        """
         drops = self._remembered(
-            f"""SELECT crawl, file, row, id, url, jaccard, verified, {_WITNESS},
-                    abs(jaccard - {self.settings.threshold!r}::DOUBLE) AS margin
-                FROM chosen WHERE status = 'near'
+            f"""SELECT crawl, file, row, id, url, measure, score, verified, {_WITNESS},
+                    abs(score - {self._threshold}) AS margin
+                FROM chosen WHERE status = 'near' AND measure <> 'key'
                 QUALIFY row_number() OVER (
                     PARTITION BY kept_crawl, kept_file, kept_row ORDER BY margin, crawl, doc) = 1
                 ORDER BY margin, hash_low, crawl, doc LIMIT {CLOSEST}""",
