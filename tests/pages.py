@@ -153,3 +153,21 @@ def check_clusters(page, lake):
         {"host": host, "dropped": lost[host], "documents": documents[host]}
         for host in sorted(lost, key=lambda host: (-lost[host], host))
     ]
+
+
+def check_bytes(page, lake):
+    def sizes(row):
+        cells = (cell.attributes for cell in row.css("[data-bytes]"))
+        return {c["data-bytes"]: int(c["title"].split()[0].replace(",", "")) for c in cells}
+
+    assert [sizes(row) for row in page.css("#crawls [data-crawl]")] == crawlsift.sql(
+        lake, "SELECT bytes, kept_bytes FROM crawls"
+    )
+    losses = crawlsift.sql(lake, "FROM losses ORDER BY bytes DESC, crawl, kept_crawl")
+    assert [
+        {"crawl": row.attributes["data-crawl"], "kept_crawl": row.attributes["data-kept"]}
+        | figures(row)
+        | sizes(row)
+        for row in page.css("#losses [data-kept]")
+    ] == losses[:12]
+    return losses

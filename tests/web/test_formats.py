@@ -49,3 +49,8 @@ def test_long_names_are_cut_to_where_they_differ():
 )
 def test_an_expression_is_shown_as_it_was_grouped(typed, shown):
     assert formats.grouped(parse(typed, [*"abc", "x y", *(f"n{n}" for n in range(10))])) == shown
+
+
+def test_sizes_have_three_digits():
+    sizes = map(formats.size, (0, 999, 1000, 999_499, 999_500, 12_345_678_901))
+    assert list(sizes) == ["0 B", "999 B", "1 kB", "999 kB", "1 MB", "12.3 GB"]

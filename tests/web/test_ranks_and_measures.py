@@ -1,5 +1,6 @@
 """The pages and `status` of a lake that does not rank by name, and drops by a second measure."""
 
+import re
 import shutil
 from urllib.parse import urlencode
 
@@ -33,6 +34,8 @@ def lake(tmp_path_factory):
 def test_status_shows_the_ranking(lake, tmp_path):
     assert crawlsift.status(lake)["ranking"] == ["curated", "2026", "2025"]
     assert "Ranking: as listed (cur*, then later names first)." in cli("status", lake).out
+    size = sum(len(text) for own in PAGES.values() for text in own.values())
+    assert re.search(rf"all +{size / 1000:.1f} kB", cli("status", lake).out)
     edited = shutil.copytree(lake, tmp_path / "lake")
     crawlsift.init(edited, settings={"order": "oldest"})
     assert "Ranking: from the next run, curated, 2025, 2026 (" in cli("status", edited).out
@@ -45,6 +48,7 @@ def test_crawls_are_listed_by_rank_and_seen_by_name(lake):
     assert "cur*, then later names first" in text_of(page.css_first("#ranking"))
     seen = [[*map(text_of, row.css("td")[1:3])] for row in page.css("#largest tbody tr")]
     assert seen == [["2025", "2026"], ["2025", "2026"], ["2026", "curated"]]
+    pages.check_bytes(page, lake)
     pages.check_overlap(page, lake, "text")
 
 

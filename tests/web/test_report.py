@@ -10,7 +10,7 @@ from pages import figures, text_of
 import crawlsift
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import KEYS
-from crawlsift.web import snapshot
+from crawlsift.web import formats, snapshot
 from crawlsift.web.report import report_of
 
 
@@ -37,6 +37,12 @@ def test_figures_equal_the_views(usual_lake, report):
     pages.check_overview(page, usual_lake)
     pages.check_similarity(page, usual_lake)
     pages.check_clusters(page, usual_lake)
+    assert sorted(map(text_of, page.css("#losses .series title"))) == sorted(
+        f"{row['crawl']} "
+        + ("Within the crawl" if row["crawl"] == row["kept_crawl"] else f"To {row['kept_crawl']}")
+        + f": {formats.size(row['bytes'])}"
+        for row in pages.check_bytes(page, usual_lake)
+    )
     for key in KEYS:
         pages.check_overlap(page, usual_lake, key)
     assert text_of(page.css_first("[data-setting=sketch_size] td")) == "32 not the default"

@@ -1,6 +1,7 @@
 """Charts as SVG with no script and no style of their own: the page's stylesheet colours them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,12 @@ from pygal.style import Style
 
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings
-from crawlsift.web.formats import compact, count, duration, interval, told_apart
+from crawlsift.web.formats import compact, count, duration, interval, size, told_apart
 from crawlsift.web.snapshot import FATES, STAGES, Row
 
 _NARROW, _WIDE = 560, 1170
 _CHARACTER_WIDTH = 8.5
+_WINNERS = 4
 _COMMON: Row = dict(
     width=_NARROW,
     height=250,
@@ -44,6 +46,31 @@ def times(crawls: Sequence[Row]) -> Markup:
 
     series = {stage: [bar(row, stage) for row in crawls] for stage in STAGES}
     return _stacked("Time by stage for each crawl", crawls, series, "{:,g} s".format, least=0.001)
+
+
+def losses(crawls: Sequence[Row], pairs: Sequence[Row], in_bytes: bool) -> tuple[Markup, Row]:
+    """With its legend. The crawls that take most from others have a colour each."""
+    taken: Counter[str] = Counter()
+    for pair in pairs:
+        taken[pair["kept_crawl"]] += pair["size"] * (pair["kept_crawl"] != pair["crawl"])
+    winners = {name: f"winner{n}" for n, (name, _) in enumerate((+taken).most_common(_WINNERS))}
+    short = told_apart((row["crawl"] for row in crawls), 24)
+    legend = {series: f"To {short[name]}" for name, series in winners.items()}
+    legend |= {"others": "To other crawls"} if len(+taken) > _WINNERS else {}
+    legend["itself"] = "Within the crawl"
+    lost: Counter[tuple[str, str]] = Counter()
+    for pair in pairs:
+        is_own = pair["crawl"] == pair["kept_crawl"]
+        to = "itself" if is_own else winners.get(pair["kept_crawl"], "others")
+        lost[pair["crawl"], to] += pair["size"]
+    spell: Callable[[Any], str] = size if in_bytes else count
+
+    def bar(name: str, to: str) -> tuple[float, str]:
+        return lost[name, to], f"{name}\n{legend[to]}: {spell(lost[name, to])}"
+
+    series = {to: [bar(row["crawl"], to) for row in crawls] for to in legend}
+    title = "What each crawl lost, by the crawl that holds the witness"
+    return _stacked(title, crawls, series, size if in_bytes else compact), legend
 
 
 def growth(novelty: Sequence[Row], wide: bool) -> Markup:

@@ -33,6 +33,15 @@ def compact(number: float) -> str:
     return f"{number:g}"
 
 
+def size(number: float) -> str:
+    """Of bytes, to three digits."""
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if number < 999.5:
+            return f"{number:.3g} {unit}"
+        number /= 1000
+    return f"{number:,.1f} PB"
+
+
 def share(part: float, whole: float) -> str:
     """Only none is 0%, and only all is 100%."""
     if part <= 0 or not whole:

@@ -33,6 +33,7 @@ _FILTERS = (
     "share",
     "side_by_side",
     "similarity",
+    "size",
     "told_apart",
     "within",
 )

@@ -59,6 +59,8 @@ class Snapshot:
         self.newest = set(sorted(self.names)[-LISTED:])
         self.ranking_rule = ranking_rule(self.settings.model_dump())
         self.thresholds = thresholds(self.settings)
+        self.has_bytes = all(entry.decision.bytes for entry in state.published.crawls)
+        """A lake of format 1 has not counted them."""
         self._answers = _answers(self.lake.folder.url, state.published.model_dump_json())
         self._run = Run(self.lake)
 
@@ -66,18 +68,21 @@ class Snapshot:
     def crawls(self) -> list[Row]:
         drops = self._remembered(
             f"""SELECT crawl, status || if(kept_crawl = crawl, '_within', '_earlier') AS fate,
-                    count(*) AS n
+                    count(*) AS n, sum(bytes)::BIGINT AS bytes
                 FROM chosen WHERE {_IS_DROP} GROUP BY ALL"""
         )
         split = {(row["crawl"], row["fate"]): row["n"] for row in drops}
+        split |= {(row["crawl"], f"{row['fate']}_bytes"): row["bytes"] for row in drops}
+        figures = [*FATES, *(f"{fate}_bytes" for fate in FATES)]
         return [
-            {fate: split.get((entry.crawl.name, fate), 0) for fate in FATES} | _described(entry)
+            {name: split.get((entry.crawl.name, name), 0) for name in figures} | _described(entry)
             for entry in self.published.crawls
         ]
 
     @cached_property
     def totals(self) -> Row:
         counts = {"documents", "dropped", "total_seconds", *STATUSES, *FATES}
+        counts.update(["bytes", "kept_bytes", "dropped_bytes"] * self.has_bytes)
         counts.update(*(entry.trim.counts for entry in self.published.crawls[:1] if entry.trim))
         seconds = {stage: sum(row["seconds"][stage] for row in self.crawls) for stage in STAGES}
         return {name: sum(row[name] for row in self.crawls) for name in counts} | {
@@ -147,6 +152,15 @@ class Snapshot:
                     greatest(kept_crawl, max(seen)) AS last_seen
                 FROM largest JOIN (SELECT {witness}, crawl AS seen FROM whole) USING ({witness})
                 GROUP BY {_WITNESS}, dropped ORDER BY dropped DESC, 1, 2, 3""",
+            crawl,
+        )
+
+    def losses(self, crawl: str | None = None) -> list[Row]:
+        """The view `losses`, largest first. `size` is in bytes, or else in documents."""
+        return self._remembered(
+            f"""SELECT crawl, kept_crawl, count(*) AS documents, sum(bytes)::BIGINT AS bytes,
+                    coalesce(sum(bytes), count(*))::BIGINT AS size
+                FROM chosen WHERE {_IS_DROP} GROUP BY crawl, kept_crawl ORDER BY size DESC, 1, 2""",
             crawl,
         )
 
@@ -236,6 +250,7 @@ def _described(entry: Decided) -> Row:
         seconds.update({"trim": sum(entry.trim.seconds.values())})
     return counts_of(entry) | {
         "dropped": entry.decision.counts["exact"] + entry.decision.counts["near"],
+        "dropped_bytes": sum(entry.decision.bytes.get(status, 0) for status in ("exact", "near")),
         "seconds": {stage: seconds[stage] for stage in STAGES},
         "total_seconds": sum(seconds[stage] for stage in STAGES),
         "comparisons": entry.decision.comparisons,

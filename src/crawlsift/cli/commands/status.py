@@ -3,7 +3,7 @@ from typing import Any
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import plural, print_counts, print_json, say
+from crawlsift.cli.output import in_bytes, plural, print_counts, print_json, print_table, say
 from crawlsift.cli.summary import COUNTS, print_faults, print_trimmed
 
 PANEL = options.ASK
@@ -21,6 +21,7 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
         return
     if result["crawls"]:
         print_counts(result["crawls"], COUNTS)
+        _print_bytes(result["crawls"])
         print_trimmed(result["crawls"])
         _print_ranking(result)
     else:
@@ -38,6 +39,17 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
             "from the lake's own files."
         )
     print_faults(result)
+
+
+def _print_bytes(crawls: list[dict[str, Any]]) -> None:
+    if any(crawl["bytes"] is None for crawl in crawls):  # as in format 1
+        return
+    columns = {"text": "bytes"} | {name: f"{name}_bytes" for name in ("kept", "exact", "near")}
+    rows = [(crawl["crawl"], [crawl[key] for key in columns.values()]) for crawl in crawls]
+    rows.append(("all", [sum(crawl[key] for crawl in crawls) for key in columns.values()]))
+    *body, totals = ([name, *(f"{in_bytes(n):>9}" for n in sizes)] for name, sizes in rows)
+    say("")
+    print_table(["crawl", *(f"{name:>9}" for name in columns)], body, totals if body[1:] else None)
 
 
 def _print_ranking(result: dict[str, Any]) -> None:
