@@ -5,7 +5,7 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, console, plural, print_json, print_table, say
+from crawlsift.cli.output import complain, console, in_bytes, plural, print_json, print_table, say
 from crawlsift.minhash.banding import percent, probability
 
 PANEL = options.CHOOSE
@@ -86,8 +86,6 @@ def _print_banding(result: dict[str, Any]) -> None:
 
 def _print_forecast(forecast: dict[str, Any]) -> None:
     """The table comes last, where it stays on the screen."""
-    from rich.filesize import decimal
-
     for row in forecast["thresholds"]:
         if row["above"] or row["below"]:
             say(f"\nClosest to {row['threshold']:g}:")
@@ -97,7 +95,7 @@ def _print_forecast(forecast: dict[str, Any]) -> None:
             _print_pair("kept", pair)
     say(
         f"\nWhat each threshold would drop, estimated from {forecast['sampled']:,} "
-        f"of {forecast['documents']:,} documents ({decimal(forecast['bytes'])}):\n"
+        f"of {forecast['documents']:,} documents ({in_bytes(forecast['bytes'])}):\n"
     )
     print_table(
         ["threshold", "dropped", "share", "95% interval", "bytes", "share", "95% interval"],
@@ -105,8 +103,8 @@ def _print_forecast(forecast: dict[str, Any]) -> None:
             [
                 *(r["threshold"], r["dropped"], f"{r['share']:.1%}"),
                 f"{r['low']:,} to {r['high']:,}",
-                *(decimal(r["bytes"]), f"{r['bytes_share']:.1%}"),
-                f"{decimal(r['bytes_low'])} to {decimal(r['bytes_high'])}",
+                *(in_bytes(r["bytes"]), f"{r['bytes_share']:.1%}"),
+                f"{in_bytes(r['bytes_low'])} to {in_bytes(r['bytes_high'])}",
             ]
             for r in forecast["thresholds"]
         ),

@@ -4,12 +4,11 @@ A few long documents hold much of the text. A sample of documents misses them, a
 honest interval for bytes.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from crawlsift.lake.corpus import Corpus, Numbers
 from crawlsift.sketches.shares import share_interval
@@ -43,10 +42,11 @@ def of_documents(documents: Corpus, size: int) -> Sample:
 
 def of_bytes(documents: Corpus, size: int) -> Sample:
     """All the bytes, if the lake has no more than `size` documents."""
-    sizes = list(_sizes(documents))
+    crawls = (np.arange(start, end) for start, end in pairwise(documents.starts) if start < end)
+    sizes = [documents.sizes(docs).astype(np.int32) for docs in crawls]
     total = sum(int(some.sum(dtype=np.int64)) for some in sizes)
     if size >= len(documents):
-        return Sample(np.arange(len(documents)), np.concatenate(sizes), total)
+        return Sample(np.arange(len(documents)), np.concatenate(sizes, dtype=np.int64), total)
     drawn = np.sort(np.random.default_rng(1).choice(total, min(size, total), replace=False))
     docs, first, before = [], 0, 0
     for some in sizes:
@@ -55,9 +55,3 @@ def of_bytes(documents: Corpus, size: int) -> Sample:
         docs.append(first + np.searchsorted(ends, own, side="right"))
         first, before = first + len(some), ends[-1]
     return Sample(*np.unique(np.concatenate(docs), return_counts=True), total)
-
-
-def _sizes(documents: Corpus) -> Iterator[Numbers]:
-    for bounds in pairwise(documents.starts):
-        for piece in documents.texts(np.arange(*bounds)):
-            yield pc.binary_length(piece.read()["text"]).fill_null(0).to_numpy()
