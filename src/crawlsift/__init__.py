@@ -10,6 +10,7 @@ from crawlsift.errors import CrawlsiftError, IngestError, UsageError
 
 if TYPE_CHECKING:
     from crawlsift.operations.dedupe import dedupe
+    from crawlsift.operations.forget import forget
     from crawlsift.operations.ingest import ingest
     from crawlsift.operations.init import init
     from crawlsift.operations.remove import remove
@@ -36,6 +37,7 @@ __all__ = [
     "dedupe",
     "explain",
     "export",
+    "forget",
     "ingest",
     "init",
     "overlap",
@@ -56,6 +58,7 @@ _HOMES = {
     "dedupe": "operations.dedupe",
     "explain": "tools.explain.explain",
     "export": "tools.export.export",
+    "forget": "operations.forget",
     "ingest": "operations.ingest",
     "init": "operations.init",
     "overlap": "tools.overlap.overlap",

@@ -1,0 +1,194 @@
+"""A takedown that lasts, and taking one back."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from crawlsift.engine.run import Progress, Run
+from crawlsift.errors import UsageError
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import State
+from crawlsift.lake.rules import Key, Rule
+from crawlsift.lake.takedown import is_unfinished, rules_of, takedown_warnings, with_rules
+from crawlsift.operations.summary import finished, summary
+from crawlsift.operations.takedowns.duplicates import come_back, hashes_by_rule, spared_by
+from crawlsift.operations.takedowns.given import given_rules
+from crawlsift.operations.takedowns.survey import Places, Survey, survey
+from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.stages.standing import standing
+from crawlsift.storage.folder import Location
+from crawlsift.tools.status import settings_warnings
+
+Rules: TypeAlias = dict[Key, Rule]
+
+_MOST_TRIES = 3  # each after another writer has come between publishing and cleaning
+
+
+def forget(
+    lake: Location,
+    *,
+    ids: str | int | Iterable[str | int] | None = None,
+    urls: str | Iterable[str] | None = None,
+    hosts: str | Iterable[str] | None = None,
+    from_files: Location | Iterable[Location] | None = None,
+    with_duplicates: bool = False,
+    undo: bool = False,
+    dry_run: bool = False,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Erase the rows with these ids, URLs or hosts from every crawl, past and future.
+
+    `undo` takes the rules back, and restores the rows whose sources are still there. With none of
+    the first four options, it changes nothing and gives the lake's `rules`.
+    """
+    started = time.perf_counter()
+    opened = Lake.open(lake)
+    run = Run(opened, threads=threads, memory=memory, progress=progress)
+    if undo and with_duplicates:
+        raise UsageError("--undo takes a rule back with its duplicates. Drop --with-duplicates.")
+    if all(each is None for each in (ids, urls, hosts, from_files)):
+        if undo or with_duplicates:
+            raise UsageError("Say which rule: give --id, --url, --host or --from.")
+        state = opened.state()
+        listed = _listed(_rules_in(opened, state))
+        return {"lake": opened.folder.url, **listed, "warnings": takedown_warnings(opened, state)}
+
+    given = given_rules({"id": ids, "url": urls, "host": hosts}, from_files)
+    if with_duplicates and not dry_run and not standing(opened).is_published:
+        bring_up_to_date(run, [])  # for it is the decisions that tell the duplicates
+    change = _Undoing(run, given) if undo else _Forgetting(run, given, with_duplicates)
+    warnings = settings_warnings(opened) + change.warnings
+    if dry_run:
+        foreseen = {"lake": opened.folder.url, "failed": {}, "warnings": []}
+        return finished(foreseen | change.foreseen() | _listed(change.rules), warnings)
+
+    opened.commit(change.committed)
+    work = bring_up_to_date(run, [])
+    for _ in range(_MOST_TRIES):
+        if not work.failed and is_unfinished(opened, opened.state()):
+            bring_up_to_date(run, [])
+    state = opened.state()
+    unfinished = takedown_warnings(opened, state)
+    result = summary(run, work, started) | change.done(state) | _listed(_rules_in(opened, state))
+    result |= {"advice": [], "finished": not unfinished}
+    return finished(result, warnings + change.later_warnings + unfinished)
+
+
+def _rules_in(lake: Lake, state: State) -> Rules:
+    return {rule.key: rule for rule in rules_of(lake, state.takedown)}
+
+
+def _listed(rules: Rules) -> dict[str, Any]:
+    shown = {"kind", "value", "with_duplicates"}
+    return {"rules": [rules[key].model_dump(include=shown) for key in sorted(rules)]}
+
+
+def _some(rules: list[Rule]) -> str:
+    named = ", ".join(f"{rule.kind} {rule.value}" for rule in rules[:5])
+    return named + f" and {len(rules) - 5:,} more" * (len(rules) > 5)
+
+
+class _Change(ABC):
+    """Of the rules, worked out on the state that is the newest as it begins."""
+
+    found: Survey
+
+    def __init__(self, run: Run, given: Rules) -> None:
+        self.run, self.given, self.state = run, given, run.lake.state()
+        self.before = _rules_in(run.lake, self.state)
+        self.warnings = ["No rule is given: the lists are empty."] * (not given)
+        self.later_warnings: list[str] = []
+
+    @abstractmethod
+    def applied_to(self, rules: Rules) -> Rules: ...
+
+    @abstractmethod
+    def foreseen(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def done(self, state: State) -> dict[str, Any]: ...
+
+    @property
+    def rules(self) -> Rules:
+        return self.applied_to(self.before)
+
+    def survey(self) -> None:
+        self.found = survey(self.run, self.state.by_name(), self.rules.values(), self.given)
+
+    def committed(self, state: State) -> State:
+        """The crawls in which the survey found nothing to do get the new stamp with no job."""
+        lake = self.run.lake
+        after = with_rules(lake, state, self.applied_to(_rules_in(lake, state)).values())
+        untouched = self.found.untouched if state.takedown == self.state.takedown else {}
+        held: dict[str, Any] = {"rules": after.rules, "unrestored": []}
+        crawls = {
+            name: crawl.model_copy(update=held) if untouched.get(name) == crawl else crawl
+            for name, crawl in state.crawls.items()
+        }
+        return after.model_copy(update={"crawls": crawls})
+
+
+class _Forgetting(_Change):
+    def __init__(self, run: Run, given: Rules, with_duplicates: bool) -> None:
+        super().__init__(run, given)
+        places = Places(run.lake, self.state)
+        self.given = {k: self.before.get(k) or places.resolved(rule) for k, rule in given.items()}
+        self.survey()
+        own, rest = hashes_by_rule(run, self.state.published, self.found.hits)
+        hit = set(self.found.hits["rule"].unique().to_pylist())
+        if idle := [rule for n, rule in enumerate(given.values()) if n not in hit]:
+            self.warnings.append(f"No row matches {_some(idle)}. Later crawls are held to it.")
+        self.warnings += [
+            f"The id {rule.value} names {len(own[n]):,} different texts, and stands for them all."
+            for n, rule in enumerate(self.given.values())
+            if rule.kind == "id" and not rule.texts and len(own.get(n, ())) > 1
+        ][:5]
+        for number, (key, rule) in enumerate(list(self.given.items())):
+            rule = rule.merged(duplicates=rest.get(number, ()))
+            self.given[key] = rule.widened(own.get(number, ())) if with_duplicates else rule
+        if with_duplicates:
+            self.survey()
+        self._spared = spared_by(run, self.state.published, self.found.hits)
+
+    def applied_to(self, rules: Rules) -> Rules:
+        def merged(old: Rule, new: Rule) -> Rule:
+            old = old.merged(new.texts, new.duplicates)
+            return old.widened(()) if new.with_duplicates else old
+
+        return rules | {key: merged(rules.get(key, new), new) for key, new in self.given.items()}
+
+    def foreseen(self) -> dict[str, Any]:
+        return {"would_forget": self.found.rows(), "duplicates": len(self._spared)}
+
+    def done(self, state: State) -> dict[str, Any]:
+        back = come_back(self.run, state.published, self._spared)
+        return {"forgotten": self.found.rows(), "duplicates": len(self._spared), "came_back": back}
+
+
+class _Undoing(_Change):
+    def __init__(self, run: Run, given: Rules) -> None:
+        super().__init__(run, given)
+        if unknown := [rule for key, rule in given.items() if key not in self.before]:
+            self.warnings.append(
+                f"There is no rule for {_some(unknown)}. `forget LAKE` lists them."
+            )
+        self.survey()
+
+    def applied_to(self, rules: Rules) -> Rules:
+        return {key: rule for key, rule in rules.items() if key not in self.given}
+
+    def foreseen(self) -> dict[str, Any]:
+        return {"would_restore": dict(self.found.to_restore)}
+
+    def done(self, state: State) -> dict[str, Any]:
+        waiting = [crawl for crawl in state.by_name() if crawl.unrestored]
+        left = survey(self.run, waiting, rules_of(self.run.lake, state.takedown), ()).to_restore
+        self.later_warnings += [
+            f"{name}: {rows:,} forgotten {'rows await' if rows > 1 else 'row awaits'} the source, "
+            f"{state.crawls[name].source}. Once it is back, `crawlsift ingest LAKE` restores them."
+            for name, rows in left.items()
+        ]
+        return {"restored": dict(self.found.to_restore - left), "unrestored": dict(left)}

@@ -1,0 +1,1 @@
+"""What `forget` does before it changes a lake."""

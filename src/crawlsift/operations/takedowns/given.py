@@ -1,0 +1,103 @@
+"""The rules that a user gives to `forget`: one by one, or in lists."""
+
+import re
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from typing import Any, get_args
+
+from crawlsift.errors import CrawlError, CrawlsiftError, UsageError
+from crawlsift.formats.listing import file_type
+from crawlsift.formats.options import ReadOptions
+from crawlsift.lake.rules import Key, Kind, Rule, host_and_rest
+from crawlsift.storage.folder import Folder
+from crawlsift.storage.opening import open_folder
+
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+_HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+
+
+def given_rules(values: dict[Kind, Any], files: Any) -> dict[Key, Rule]:
+    """Each of `values` and `files` is one or several."""
+    rules = [_rule(kind, value) for kind, some in values.items() for value in _each(some)]
+    for file in _each(files):
+        rules += _listed(open_folder(file))
+    return {rule.key: rule for rule in rules}
+
+
+def _each(some: Any) -> Iterable[Any]:
+    return () if some is None else [some] if isinstance(some, str | int | PathLike) else some
+
+
+def _rule(kind: Kind, given: object, where: str = "") -> Rule:
+    if not isinstance(given, str | int) or not str(given).strip():
+        raise UsageError(f"{where}{given!r} is no {kind} to forget.")
+    value = str(given) if kind == "id" else str(given).strip()
+    if re.search("[\ud800-\udfff]", value):
+        raise UsageError(f"{where}{value!r} is not UTF-8 text, as every {kind} in a lake is.")
+    if kind == "host":
+        host, rest = host_and_rest(value.removeprefix("*.").removeprefix("."))
+        if rest or not _HOST.fullmatch(host):
+            raise UsageError(
+                f"{where}{value!r} is not a host, such as example.com, which stands for its "
+                "subdomains and all ports too. For one page, give its URL as a url."
+            )
+        value = host
+    return Rule(kind=kind, value=value)
+
+
+def _listed(file: Folder) -> Iterator[Rule]:
+    if file.as_file() is None:
+        raise CrawlsiftError(f"There is no file {file.url} to take rules from. Check the path.")
+    return _in_table(file) if file_type(file.name) else _in_lines(file)
+
+
+def _in_lines(file: Folder) -> Iterator[Rule]:
+    """URLs, unless the first line says otherwise."""
+    try:
+        text = file.parent.read(file.name).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f"{file.url} is not UTF-8 text. Save it as that, or as .csv or .parquet.")
+    lines = [(n, line.strip()) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1)]
+    lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
+    kind = next((k for k in _KINDS if lines and lines[0][1].lower() in (k, f"{k}s")), None)
+    for number, line in lines[bool(kind) :]:
+        where = f"In {file.url}, line {number}: "
+        if not (kind or _URL.match(line)):
+            raise UsageError(
+                f"{where}{line[:80]!r} is not a URL. Begin a list of hosts with the line `host`, "
+                "and one of ids with `id`."
+            )
+        yield _rule(kind or "url", line, where)
+
+
+def _in_table(file: Folder) -> Iterator[Rule]:
+    """One rule a row, from the first of url, id and host that it has.
+
+    Rows of the view `decisions` have all three, and stand for their pages and not their hosts.
+    """
+    from crawlsift.formats.columns import locate
+    from crawlsift.formats.shard import open_shard
+    from crawlsift.formats.strings import as_label, column
+
+    for name in _KINDS:  # a reader wants to be told of one column that is there
+        try:
+            with open_shard(file.parent, file.name, ReadOptions(text_columns=(name,))) as table:
+                places = {kind: at for kind in _KINDS if (at := locate(table.schema, kind))}
+                for batch in table.batches():
+                    if fault := next(filter(None, batch.reason.to_pylist()), None):
+                        raise UsageError(f"A row of {file.url} cannot be read: {fault}.")
+                    cells = (as_label(column(batch.source, at)) for at in places.values())
+                    for row in zip(*(each.to_pylist() for each in cells), strict=True):
+                        held = [(k, v) for k, v in zip(places, row, strict=True) if v and v.strip()]
+                        if held:
+                            yield _rule(held[0][0], held[0][1].strip(), f"In {file.url}: ")
+            return
+        except CrawlError as error:
+            if f"there is no column {name!r}" not in str(error):
+                raise UsageError(str(error).partition(" Mend the file")[0]) from None
+    raise UsageError(
+        f"{file.url} has no column url, id or host. Give it a header line that names one."
+    )
