@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from forgetting import holders
-from guarded import contents, copy, flip, snapshot
+from guarded import copy, flip, snapshot
 from lakes import cli, fates, words, write_crawl
 
 import crawlsift
@@ -56,6 +56,11 @@ def lake(scene, tmp_path):
     return copy(scene / "lake", tmp_path / "lake")
 
 
+def contents(lake):
+    query = "FROM decisions JOIN documents USING (crawl, file, row, id, url) ORDER BY ALL"
+    return crawlsift.sql(lake, query)
+
+
 def forgotten(lake):
     rows = crawlsift.sql(lake, "SELECT id FROM rejected WHERE reason = 'forgotten' ORDER BY id")
     return [row["id"] for row in rows]
@@ -82,7 +87,9 @@ def test_a_takedown_from_start_to_undo(scene, lake, tmp_path):
     copies = {path for path in before if path.startswith(("data/documents", "data/signatures"))}
     assert len(copies - dict(before.items() & snapshot(lake).items()).keys()) == 2
     crawlsift.export(lake, out)
-    assert holders(out, "SECRET") == []
+    everything = crawlsift.export(lake, out / "all", rows="all", annotate=True)["crawls"]
+    assert holders(out, "SECRET|a-0") == [] and everything[0]["exported"] == 3
+    assert "forgotten" in cli("explain", lake, "a", "a-0").out
 
     # Its source again, and a later crawl with the page under a subdomain.
     later = write(tmp_path / "d", [("http://a.b.gone.example:80/", TEXT), *others("d")])
@@ -236,6 +243,7 @@ def test_an_unfinished_takedown_is_pending_and_a_fault(lake):
 
     with pytest.raises(KeyboardInterrupt):
         crawlsift.forget(lake, urls=PAGE, progress=stop)
+    assert "takedown is unfinished" in cli("export", lake, lake.parent / "out").err
     ran = cli("status", lake)
     assert "forget a" in ran.out and "takedown is unfinished" in ran.err
     assert "takedown is unfinished" in crawlsift.check(lake)["faults"][0]["problem"]
@@ -282,6 +290,20 @@ def test_a_row_with_no_id_is_forgotten_by_its_text(tmp_path):
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", [OTHERS[1], TEXT], id=[None, None]))
     assert forgotten(lake) == ["part-0000.parquet#1"]
     assert_gone(lake)
+
+
+def test_text_files_and_a_list_of_leaks(tmp_path):
+    (source := tmp_path / "a").mkdir()
+    for name, text in zip("wxyz", [TEXT, *OTHERS], strict=True):
+        (source / f"{name}.txt").write_text(text)
+    crawlsift.ingest(lake := tmp_path / "lake", source, format="text")
+    questions = write_crawl(tmp_path / "questions", OTHERS[:1])
+    crawlsift.decontaminate(lake, questions, output=(leaks := tmp_path / "leaks.parquet"))
+    crawlsift.forget(lake, ids="w.txt")
+    assert crawlsift.export(lake, tmp_path / "out", exclude=leaks)["crawls"][0]["exported"] == 2
+    assert crawlsift.forget(lake, from_files=leaks)["forgotten"] == {"a": 1}
+    assert crawlsift.forget(lake, ids="w.txt", undo=True)["restored"] == {"a": 1}
+    assert forgotten(lake) == ["x.txt"]
 
 
 def test_on_s3(scene, s3):

@@ -23,9 +23,9 @@ class Rule(Record):
     kind: Kind
     value: str
     with_duplicates: bool = False
-    texts: list[str] = []
+    texts: tuple[str, ...] = ()
     """The content hashes that it covers besides."""
-    duplicates: list[str] = []
+    duplicates: tuple[str, ...] = ()
     """Those of the duplicates that it spares. Nothing else tells, once their witness is gone."""
 
     @property
@@ -38,7 +38,8 @@ class Rule(Record):
     def merged(self, texts: Iterable[str] = (), duplicates: Iterable[str] = ()) -> Self:
         covered = {*self.texts, *texts}
         spared = {*self.duplicates, *duplicates} - covered
-        return self.model_copy(update={"texts": sorted(covered), "duplicates": sorted(spared)})
+        hashes = {"texts": tuple(sorted(covered)), "duplicates": tuple(sorted(spared))}
+        return self.model_copy(update=hashes) if covered or spared else self
 
     def widened(self, texts: Iterable[str]) -> Self:
         """To its duplicates, and to every copy of these `texts`."""

@@ -10,12 +10,13 @@ A takedown has three steps, and any run that writes finishes what a stopped one 
 import io
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from operator import attrgetter
 
 from crawlsift.errors import CrawlsiftError, DamageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Record, State, Takedown, fingerprint
+from crawlsift.lake.records import Record, State, Takedown
 from crawlsift.lake.rules import Rule
 from crawlsift.storage.local import checksum
 
@@ -24,11 +25,18 @@ _KINDS = ("rules", "rules_spare")
 
 
 class _Rules(Record):
+    after: int
+    """The manifest that they follow, so that no two changes have one file, or one stamp."""
     rules: list[Rule]
 
 
 def rules_of(lake: Lake, takedown: Takedown | None) -> list[Rule]:
-    return _Rules.model_validate_json(_read(lake, takedown)).rules if takedown else []
+    return _parsed(_read(lake, takedown)).rules if takedown else []
+
+
+@lru_cache(maxsize=1)
+def _parsed(data: bytes) -> _Rules:
+    return _Rules.model_validate_json(data)
 
 
 def _read(lake: Lake, takedown: Takedown) -> bytes:
@@ -47,7 +55,8 @@ def _read(lake: Lake, takedown: Takedown) -> bytes:
 
 def with_rules(lake: Lake, state: State, rules: Iterable[Rule]) -> State:
     """For a commit. It is `state` itself if that has these rules."""
-    listed, takedown = _Rules(rules=sorted(rules, key=attrgetter("key"))), None
+    listed = _Rules(after=state.number, rules=sorted(rules, key=attrgetter("kind", "value")))
+    takedown = None
     if listed.rules == rules_of(lake, state.takedown):
         return state
     if listed.rules:
@@ -56,7 +65,7 @@ def with_rules(lake: Lake, state: State, rules: Iterable[Rule]) -> State:
             with lake.folder.staging() as staged:
                 staged.write_bytes(data)
                 copies.append(lake.store(staged, kind, "json"))
-        takedown = Takedown(stamp=fingerprint(state.number, copies[0].identity), copies=copies)
+        takedown = Takedown(stamp=layout.checksum_of(copies[0].path), copies=copies)
     return state.model_copy(update={"takedown": takedown})
 
 

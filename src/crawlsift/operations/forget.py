@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from crawlsift.engine.run import Progress, Run
@@ -53,7 +54,7 @@ def forget(
         if undo or with_duplicates:
             raise UsageError("Say which rule: give --id, --url, --host or --from.")
         state = opened.state()
-        listed = _listed(_rules_in(opened, state))
+        listed = _listed(rules_of(opened, state.takedown))
         return {"lake": opened.folder.url, **listed, "warnings": takedown_warnings(opened, state)}
 
     given = given_rules({"id": ids, "url": urls, "host": hosts}, from_files)
@@ -63,7 +64,7 @@ def forget(
     warnings = settings_warnings(opened) + change.warnings
     if dry_run:
         foreseen = {"lake": opened.folder.url, "failed": {}, "warnings": []}
-        return finished(foreseen | change.foreseen() | _listed(change.rules), warnings)
+        return finished(foreseen | change.foreseen() | _listed(change.rules.values()), warnings)
 
     opened.commit(change.committed)
     work = bring_up_to_date(run, [])
@@ -72,7 +73,8 @@ def forget(
             bring_up_to_date(run, [])
     state = opened.state()
     unfinished = takedown_warnings(opened, state)
-    result = summary(run, work, started) | change.done(state) | _listed(_rules_in(opened, state))
+    result = summary(run, work, started) | change.done(state)
+    result |= _listed(rules_of(opened, state.takedown))
     result |= {"advice": [], "finished": not unfinished}
     return finished(result, warnings + change.later_warnings + unfinished)
 
@@ -81,9 +83,10 @@ def _rules_in(lake: Lake, state: State) -> Rules:
     return {rule.key: rule for rule in rules_of(lake, state.takedown)}
 
 
-def _listed(rules: Rules) -> dict[str, Any]:
-    shown = {"kind", "value", "with_duplicates"}
-    return {"rules": [rules[key].model_dump(include=shown) for key in sorted(rules)]}
+def _listed(rules: Iterable[Rule]) -> dict[str, Any]:
+    shown = "kind", "value", "with_duplicates"
+    rows = sorted(map(attrgetter(*shown), rules))
+    return {"rules": [dict(zip(shown, row, strict=True)) for row in rows]}
 
 
 def _some(rules: list[Rule]) -> str:
@@ -121,8 +124,10 @@ class _Change(ABC):
     def committed(self, state: State) -> State:
         """The crawls in which the survey found nothing to do get the new stamp with no job."""
         lake = self.run.lake
-        after = with_rules(lake, state, self.applied_to(_rules_in(lake, state)).values())
-        untouched = self.found.untouched if state.takedown == self.state.takedown else {}
+        is_as_surveyed = state.takedown == self.state.takedown
+        before = self.before if is_as_surveyed else _rules_in(lake, state)
+        after = with_rules(lake, state, self.applied_to(before).values())
+        untouched = self.found.untouched if is_as_surveyed else {}
         held: dict[str, Any] = {"rules": after.rules, "unrestored": []}
         crawls = {
             name: crawl.model_copy(update=held) if untouched.get(name) == crawl else crawl
@@ -140,7 +145,7 @@ class _Forgetting(_Change):
         own, rest = hashes_by_rule(run, self.state.published, self.found.hits)
         hit = set(self.found.hits["rule"].unique().to_pylist())
         if idle := [rule for n, rule in enumerate(given.values()) if n not in hit]:
-            self.warnings.append(f"No row matches {_some(idle)}. Later crawls are held to it.")
+            self.warnings.append(f"No row matches {_some(idle)}. The rule holds for later crawls.")
         self.warnings += [
             f"The id {rule.value} names {len(own[n]):,} different texts, and stands for them all."
             for n, rule in enumerate(self.given.values())
@@ -158,7 +163,8 @@ class _Forgetting(_Change):
             old = old.merged(new.texts, new.duplicates)
             return old.widened(()) if new.with_duplicates else old
 
-        return rules | {key: merged(rules.get(key, new), new) for key, new in self.given.items()}
+        known = rules.keys() & self.given.keys()
+        return rules | self.given | {key: merged(rules[key], self.given[key]) for key in known}
 
     def foreseen(self) -> dict[str, Any]:
         return {"would_forget": self.found.rows(), "duplicates": len(self._spared)}

@@ -132,4 +132,4 @@ class Places:
                 f"{rule.value} is a place in {names[0]} and in {names[1]}, with different texts. "
                 f"Put the crawl before it, as in {names[0]}/{rule.value}."
             )
-        return rule.model_copy(update={"texts": list(texts)})
+        return rule.model_copy(update={"texts": tuple(texts)})
