@@ -1,7 +1,7 @@
 """The whole rule by which documents are decided, as docs/settings.md states it, in plain Python.
 
 Unlike brute force it misses what the product misses, so it pins the windows and bounds.
-It shares with the product only the signatures, which are pinned by themselves.
+It shares with the product only the hashes and the signatures, which are pinned by themselves.
 """
 
 from collections import defaultdict
@@ -11,21 +11,46 @@ from math import comb
 import numpy as np
 import oracle
 
+from crawlsift.text.reference import shingle_set
+
 WINDOW, MOST_VERIFIED = 128, 32
 
 
 @cache
-def least_equal(threshold, hashes):
-    """The highest cut on equal minima that loses at most 0.1% of pairs at the threshold."""
+def least_equal(threshold, hashes, loss=0.001):
+    """The highest cut on equal minima that loses at most that share of pairs at the threshold."""
     lost = 0
     for equal in range(hashes):
         lost += comb(hashes, equal) * threshold**equal * (1 - threshold) ** (hashes - equal)
-        if lost > 0.001:
+        if lost > loss:
             return equal
     return hashes
 
 
-def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact", key_of=None):
+class Contained:
+    """A text as `containment` sees it, from the hashes of its shingles."""
+
+    def __init__(self, hashes):
+        self.hashes, wanted = hashes, min(max(len(hashes) // 8, 32), 640)
+        self.limit = min(wanted * 2**32 // len(hashes), 2**32) * 2**32 - 1
+        self.sample = sorted(value for value in hashes if value <= self.limit)
+        self.width = 2 ** (16 * max(len(self.sample), 1) - 1).bit_length()
+        self.bits = {value % self.width for value in self.sample}
+
+    def unlikeness(self, other, share):
+        """None if the screen turns the pair away."""
+        ours, theirs, looked, absent = len(self.hashes), len(other.hashes), 0, 0
+        for looked, value in enumerate((v for v in self.sample[:128] if v <= other.limit), 1):
+            absent += value % other.width not in other.bits
+            if looked - absent < least_equal(share, looked, 0.0002):
+                return None
+        order = 1024 * absent // max(looked, 1), 1024 * ours // (ours + theirs)
+        return order if theirs / ours >= share else None
+
+
+def decide(
+    crawls, signature_of, bands, rows, threshold=0.8, verify="exact", key_of=None, containment=None
+):
     """`crawls` are lists of (id, text) in rank order. Gives each id's status and witness.
 
     `key_of` has each id's value of `duplicate_key`, if that is set.
@@ -62,7 +87,16 @@ def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact", key
     def by_equality(own, crowded):
         return min(crowded, default=None)
 
-    texts = {}
+    def by_containment(own, crowded):
+        ours = contained[own]
+        ranked = ((crowded[o], ours.unlikeness(contained[o], containment), o) for o in crowded)
+        likely = sorted(each for each in ranked if each[1])[:MOST_VERIFIED]
+        for other in sorted(other for *_, other in likely):
+            if len(ours.hashes & contained[other].hashes) / len(ours.hashes) >= containment:
+                return other
+        return None
+
+    texts, contained = {}, {}
     for crawl in crawls:
         # A dropped document holds its place in a bucket only while its own crawl is decided.
         for members in buckets.values():
@@ -84,6 +118,9 @@ def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact", key
                 if key_of is not None:
                     by_key = [("key", key_of[name])] if key_of[name] else []
                     measures[:0] = (by_equality, [("copy", text)]), (by_equality, by_key)
+                if containment:
+                    contained[own] = Contained(shingle_set(text))
+                    measures.append((by_containment, contained[own].sample[:12]))
                 found = (measure(own, neighbours(keys)) for measure, keys in measures)
                 witness = next((other for other in found if other is not None), None)
                 if witness is None:
@@ -91,6 +128,7 @@ def decide(crawls, signature_of, bands, rows, threshold=0.8, verify="exact", key
                     fates[name] = ("kept", None)
                 else:
                     fates[name] = ("exact" if texts[witness] == text else "near", names[witness])
-                for key in (key for _, keys in measures for key in keys):
+                offered = contained[own].sample[12:] if containment else []
+                for key in [*(key for _, keys in measures for key in keys), *offered]:
                     buckets[key].append(own)
     return fates

@@ -73,6 +73,10 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _off_or_share(value: Any) -> Any:
+    return "off" if value is None or value is False else _word(_number(value))
+
+
 def _names(value: Any) -> Any:
     if isinstance(value, str):
         return tuple(name.strip() for name in value.split(",") if name.strip())
@@ -82,6 +86,9 @@ def _names(value: Any) -> Any:
 _Word = BeforeValidator(_word)
 _Number = BeforeValidator(_number)
 _Count = Annotated[int, Field(ge=1, le=MAX_HASHES), _Number]
+_Share = Annotated[
+    Literal["off"] | Annotated[float, Field(gt=0, le=1)], BeforeValidator(_off_or_share)
+]
 
 
 def _setting(default: Any, description: str, **limits: Any) -> Any:
@@ -139,6 +146,9 @@ class Settings(BaseModel):
     )
     duplicate_key: Annotated[str, AfterValidator(str.strip)] = _setting(
         "", 'A column, such as "url". Rows that have the same value in it are duplicates.'
+    )
+    containment: _Share = _setting(
+        "off", "Such as 0.9: drop a document if that share of its shingles lies in one kept one."
     )
     trim: Annotated[Literal["none", "boilerplate", "lines", "passages"], _Word] = _setting(
         "none", 'What exports cut from kept documents: "boilerplate", "lines" or "passages".'
@@ -274,6 +284,8 @@ def _explain(error: ValidationError, origin: str) -> str:
     name = fault["loc"][0]
     if name in ("bands", "rows"):
         reason += ', or "auto"'
+    if name in ("containment", "fuzzy"):
+        reason += ', or "off"'
     return f"Wrong setting{where}: {name} = {fault['input']!r}. {reason[0].upper()}{reason[1:]}."
 
 

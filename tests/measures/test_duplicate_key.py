@@ -12,12 +12,8 @@ from forging import forge_decisions
 from lakes import cli, decisions, fates, similar_texts, words, write_crawl
 
 import crawlsift
-from crawlsift.engine.run import Run
-from crawlsift.lake.lake import Lake
 from crawlsift.measures.key import Key
 from crawlsift.settings import Settings
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
 
 BY_URL = {"duplicate_key": "url"}
 
@@ -42,14 +38,8 @@ def measured(lake):
     return {r["id"]: (r["status"], r["kept_id"], r["measure"]) for r in decisions(lake)}
 
 
-def in_many_tasks(lake, folders, settings, documents):
-    run = Run(Lake.create(lake, settings), partition_documents=documents)
-    bring_up_to_date(run, [Request(folder.name, str(folder)) for folder in folders])
-    return lake
-
-
 @pytest.mark.parametrize("more", [{"order": "newest"}, {"keep": "longest"}], ids=str)
-def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, more):
+def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, in_many_tasks, more):
     chance, pool = random.Random(1), similar_texts(1, 90, families=25)
     rows = {
         name: [
@@ -71,7 +61,7 @@ def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, more):
         own.sort(key=lambda row: -len(row[1] or ""))
     assert measured(lake) == walk(row for own in ranked for row in own)
     assert len({(s, m) for s, _, m in measured(lake).values()}) == 5
-    assert decisions(in_many_tasks(tmp_path / "cut", folders, settings, 25)) == decisions(lake)
+    assert decisions(in_many_tasks(folders, settings, 25)) == decisions(lake)
     texts = {name: text for own in ranked for name, text, _ in own}
     for drop in (row for row in decisions(lake) if row["kept_id"]):
         assert drop["jaccard"] == oracle.jaccard(texts[drop["id"]], texts[drop["kept_id"]])
@@ -79,13 +69,13 @@ def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, more):
     assert crawlsift.check(lake, all=True)["faults"] == []
 
 
-def test_crowded_keys_and_copies_follow_the_rule(tmp_path):
+def test_crowded_keys_and_copies_follow_the_rule(tmp_path, in_many_tasks):
     first = [(words(20, 100 * n), f"u{n}") for n in range(1, 140)]
     rows = first + [(words(20), url) for _, url in first] + [(words(20), "")] * 140
     rows += [(words(20), "last")] * 2 + [(words(20, 100 * n), "many") for n in range(200, 500)]
     rows[300:300] = [(words(20, 50), "u1")]
     crawl = write_crawl(tmp_path / "a", [r[0] for r in rows], url=[r[1] for r in rows])
-    lake = in_many_tasks(tmp_path / "lake", [crawl], BY_URL, 300)
+    lake = in_many_tasks([crawl], BY_URL, 300)
 
     signed = {r["id"]: r["signature"] for r in crawlsift.sql(lake, "FROM signatures")}
     ranked = [[(f"a-{n}", text) for n, (text, _) in enumerate(rows)]]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Numbers, Take, packed
+from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take, packed
 from crawlsift.native.hooks import implements
 from crawlsift.settings import Settings
 
@@ -36,8 +36,8 @@ class Key(FurtherMeasure):
         present = (value.as_buffer() if value.is_valid else None for value in values)
         return pa.array([data and xxh3_128_digest(data) for data in present], pa.large_binary())
 
-    def keys(self, traits: pa.Array) -> tuple[NDArray[np.uint64], Numbers]:
-        return packed(traits, np.uint64)[0][::2], np.ones(len(traits), np.int64)
+    def keys(self, traits: pa.Array) -> Keys:
+        return Keys(packed(traits, np.uint64)[0][::2], np.ones(len(traits), np.int64))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
         halves = np.zeros((count, 2), np.uint64)

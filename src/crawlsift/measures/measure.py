@@ -6,7 +6,7 @@ measure's own, for which it implements the hooks below with `native.hooks.implem
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,16 @@ Take: TypeAlias = Callable[[Any, Numbers], None]
 """Is given some values, and which documents' they are. It may run on several threads."""
 
 NO_MATCH = -1
+
+
+class Keys(NamedTuple):
+    """Documents that share a key are candidates. Keys must be spread as hashes are."""
+
+    keys: NDArray[np.uint64]
+    """Those of each trait in turn."""
+    counts: Numbers
+    asks: Flags | bool = True
+    """Whether the document looks for candidates under each key, or is only to be found there."""
 
 
 class Measure(Protocol):
@@ -58,11 +68,8 @@ class FurtherMeasure(Measure, Protocol):
     def traits(self, values: pa.Array) -> pa.Array:
         """Large binary, of any sizes. Null for a row that is to match none."""
 
-    def keys(self, traits: pa.Array) -> tuple[NDArray[np.uint64], Numbers]:
-        """All keys in turn, and how many each trait has. None of these traits is null.
-
-        Documents that share a key are candidates. Keys must be spread as hashes are.
-        """
+    def keys(self, traits: pa.Array) -> Keys:
+        """Of traits that are not null."""
 
 
 def packed(traits: pa.Array, kind: Any) -> tuple[NDArray[Any], Numbers]:

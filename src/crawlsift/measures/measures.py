@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import FurtherMeasure, Measure, Numbers
+from crawlsift.measures.measure import Flags, FurtherMeasure, Measure, Numbers
 from crawlsift.measures.registry import JACCARD, further_measures, measure_of, measures_on
 from crawlsift.settings import Settings
 
@@ -30,15 +30,17 @@ class Measures:
         keys = self.jaccard.keys(signatures)
         return self._tagged(keys, JACCARD) if self.further else keys
 
-    def further_keys(self, traits: pa.Table) -> tuple[NDArray[np.uint64], Numbers]:
-        """Each key, and its row. Those of one measure are in the order of the rows."""
-        keys, rows = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+    def further_keys(self, traits: pa.Table) -> tuple[NDArray[np.uint64], Numbers, Flags]:
+        """Each key, its row, and whether that asks. One measure's are in the order of the rows."""
+        found = []
         for name, measure in self.further.items():
             present = np.flatnonzero(traits[name].is_valid())
-            found, counts = measure.keys(traits[name].drop_null().combine_chunks())
-            keys.append(self._tagged(found, name))
-            rows.append(np.repeat(present, counts))
-        return np.concatenate(keys), np.concatenate(rows)
+            own = traits[name].drop_null().combine_chunks()
+            keys, counts, asks = measure.keys(own)
+            rows = np.repeat(present, counts)
+            found.append((self._tagged(keys, name), rows, np.broadcast_to(asks, len(keys))))
+        keys, rows, asks = map(np.concatenate, zip(*found, strict=True))
+        return keys, rows, asks
 
     def _tagged(self, keys: NDArray[np.uint64], name: str) -> NDArray[np.uint64]:
         return keys & _UNTAGGED | np.uint64(self.names.index(name)) << _TAG_SHIFT

@@ -1,9 +1,11 @@
 """The shingles that given pairs of documents share, where a document may be in many pairs."""
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.measures.measure import Numbers, Take
@@ -21,24 +23,54 @@ class HeldSets(NamedTuple):
 
 
 def held_sets(
-    count: int, wanted: Numbers, read: Callable[[Numbers, Take], None], features: Features
+    count: int,
+    wanted: Numbers,
+    read: Callable[[Numbers, Take], None],
+    features: Features,
+    room: NDArray[np.uint64] | None = None,
 ) -> HeldSets:
-    """Of the `wanted` among so many documents. The others' sets are empty."""
-    chunks = []
-    read(wanted, lambda texts, docs: chunks.append((docs, shingle_sets(texts, features))))
-    start, size, used = np.zeros(count, np.int64), np.zeros(count, np.int64), 0
-    for docs, (values, offsets) in chunks:
-        start[docs], size[docs] = used + offsets[:-1], np.diff(offsets)
-        used += len(values)
-    joined = np.concatenate([np.empty(0, np.uint64), *(sets.values for _, sets in chunks)])
-    return HeldSets(joined, start, size)
+    """Of the `wanted` among so many documents, and in `room`, if that is known to be enough."""
+    start, size = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    chunks, used, placing = [np.empty(0, np.uint64)], 0, threading.Lock()
+
+    def take(texts: pa.Array, docs: Numbers) -> None:
+        nonlocal used
+        found, offsets = shingle_sets(texts, features)
+        with placing:
+            at, used = used, used + len(found)
+            if room is None:
+                chunks.append(found)
+        if room is not None:
+            room[at : at + len(found)] = found
+        start[docs], size[docs] = at + offsets[:-1], np.diff(offsets)
+
+    read(wanted, take)
+    return HeldSets(np.concatenate(chunks) if room is None else room, start, size)
 
 
 def jaccards(
     these: Numbers, those: Numbers, read: Callable[[Numbers, Take], None], features: Features
 ) -> NDArray[np.float64]:
-    """Exact. It is quickest if `those` are the ones that repeat."""
-    found, order = np.empty(len(these)), np.argsort(those, kind="stable")
+    shared, ours, theirs = _overlaps(these, those, read, features)
+    return np.asarray(shared / np.maximum(ours + theirs - shared, 1))
+
+
+def overlaps(these: pa.Array, those: pa.Array, features: Features) -> Numbers:
+    """Three rows: the shingles that each pair of texts shares, and the size of each one's set."""
+    coded = pa.concat_arrays([these, those]).fill_null("").dictionary_encode()
+    numbers = coded.indices.to_numpy().astype(np.int64).reshape(2, -1)
+
+    def read(wanted: Numbers, take: Take) -> None:
+        take(coded.dictionary.take(wanted), wanted)
+
+    return _overlaps(numbers[0], numbers[1], read, features)
+
+
+def _overlaps(
+    these: Numbers, those: Numbers, read: Callable[[Numbers, Take], None], features: Features
+) -> Numbers:
+    """It is quickest if `those` are the ones that repeat."""
+    found, order = np.empty((3, len(these)), np.int64), np.argsort(those, kind="stable")
     count = int(max(these.max(initial=0), those.max(initial=0))) + 1
     for at in range(0, len(order), _PAIRS_AT_ONCE):
         some = order[at : at + _PAIRS_AT_ONCE]
@@ -46,7 +78,7 @@ def jaccards(
         sets = held_sets(count, np.union1d(ours, theirs), read, features)
         table = np.empty(table_size(int(sets.size.max())), np.uint64)
         _count_pairs(sets, ours, theirs, table, shared)
-        found[some] = shared / np.maximum(sets.size[ours] + sets.size[theirs] - shared, 1)
+        found[:, some] = shared, sets.size[ours], sets.size[theirs]
     return found
 
 

@@ -33,6 +33,10 @@ class Entry(NamedTuple):
         return getattr(import_module(f"{__package__}.{module}"), name)(settings)
 
 
+def _unless_off(threshold: str | float) -> float | None:
+    return None if isinstance(threshold, str) else threshold
+
+
 def _when_columns_count(settings: Settings) -> float | None:
     return 1.0 if columns_compared(settings) else None
 
@@ -49,6 +53,13 @@ MEASURES = (
         columns=lambda settings: (settings.duplicate_key,),
     ),
     Entry(JACCARD, "", (), lambda settings: settings.threshold, 0),
+    Entry(
+        "containment",
+        "containment.Containment",
+        ("containment",),
+        lambda settings: _unless_off(settings.containment),
+        usual_keys=120,
+    ),
 )
 
 

@@ -87,6 +87,9 @@ def _print_steps(result: dict[str, Any], first: str, second: str) -> None:
         f"Jaccard     {result['jaccard']:.3f} exactly "
         f"({result['shared_shingles']:,} / {result['all_shingles']:,})\n"
         f"Estimate    {result['estimate']:.3f} "
-        f"(95% interval {result['low']:.3f} to {result['high']:.3f})\n"
-        f"B would be  {result['status']}: {result['reason']}."
+        f"(95% interval {result['low']:.3f} to {result['high']:.3f})"
     )
+    for each in result["further_measures"]:
+        name = each["measure"].capitalize()
+        say(f"{name:<12}{each['score']:.3f} exactly (threshold {each['threshold']:g})")
+    say(f"B would be  {result['status']}: {result['reason']}.")

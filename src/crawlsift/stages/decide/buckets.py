@@ -20,7 +20,9 @@ WISH = np.dtype([("location", "i8"), ("asker", "i4")])
 ORIGINAL = np.dtype([("location", "i8"), ("spot", "i8"), ("shingles", "i8")])
 MEMBER = np.dtype(np.uint32)
 # The members that one range of ranks has in one bucket. They lie from `start` in its own list.
-_CLAIM = np.dtype([("key", "u8"), ("start", "u4"), ("count", "u4"), ("first_rank", "u4")])
+_CLAIM = np.dtype(
+    [("key", "u8"), ("start", "u4"), ("count", "u4"), ("first_rank", "u4"), ("asks", "?")]
+)
 STANDING = np.dtype(
     [
         *[("key", "u8"), ("start", "u4"), ("count", "u4")],
@@ -38,14 +40,23 @@ def spread(deciding: Deciding, task: int) -> None:
     bands = rows["keys"][own]
     del rows
     further = (ranked_further_keys if deciding.is_ranked else saved_further_keys)(deciding, task)
-    keys, members = members_by_key(bands, further, fields["location"])
-    members = members.astype(MEMBER)
+    keys, members, asks = members_by_key(bands, further, fields["location"] - deciding.first)
+    members = members.astype(MEMBER, copy=False)
     del bands, further
     deciding.post("members").keep(task, members)
+    if deciding.measures.further and not deciding.is_ranked:
+        deciding.post("member_keys").keep(task, keys)
+    deciding.post("asking").keep(task, asks)
     starts, counts = groups(keys)
     keys, ranks = keys[starts], (spots[own] - deciding.first).astype(np.uint32)
     claims = records_of(
-        _CLAIM, len(keys), key=keys, start=starts, count=counts, first_rank=ranks[members[starts]]
+        _CLAIM,
+        len(keys),
+        key=keys,
+        start=starts,
+        count=counts,
+        first_rank=ranks[members[starts]],
+        asks=asks.all() or np.logical_or.reduceat(asks, starts),
     )
     deciding.post("claims").send_sorted(task, claims, deciding.key_bounds(keys, KEY_SPACE))
 
@@ -68,6 +79,9 @@ def bucket(deciding: Deciding, task: int) -> None:
     order = stable_order(claims["key"])
     keys = claims["key"][order]
     starts, sizes = groups(keys)
+    if not claims["asks"].all():
+        asked = np.logical_or.reduceat(claims["asks"][order], starts)
+        starts, sizes = starts[asked], sizes[asked]
     keys = keys[starts]
     old = _kept_members(deciding, keys)
     old_starts, old_sizes = groups(old["key"])

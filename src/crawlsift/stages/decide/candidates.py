@@ -30,7 +30,7 @@ class Buckets(NamedTuple):
     position: Numbers
     bucket_start: NDArray[np.int32]
     entries: NDArray[np.int32]
-    """The entries of document d are entries[entries_start[d] : entries_start[d + 1]]."""
+    """Document d asks under entries[entries_start[d] : entries_start[d + 1]]."""
     entries_start: Numbers
 
 
@@ -66,26 +66,28 @@ def scratch_for(documents: int) -> Scratch:
 
 @allocating_kernel
 def _index_entries(
-    member: NDArray[np.int32], position: Numbers, documents: int
+    member: NDArray[np.int32], position: Numbers, asks: Flags, documents: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], Numbers]:
     """The fields bucket_start, entries and entries_start of `Buckets`."""
     bucket_start = np.empty(len(member), np.int32)
     entries_start = np.zeros(documents + 2, np.int64)
     for entry in range(len(member)):
         bucket_start[entry] = bucket_start[entry - 1] if position[entry] else entry
-        entries_start[member[entry] + 2] += 1
+        entries_start[member[entry] + 2] += asks[entry]
     for doc in range(documents):
         entries_start[doc + 2] += entries_start[doc + 1]
     entries = np.empty(len(member), np.int32)
     for entry in range(len(member)):
-        entries[entries_start[member[entry] + 1]] = entry
-        entries_start[member[entry] + 1] += 1
+        if asks[entry]:
+            entries[entries_start[member[entry] + 1]] = entry
+            entries_start[member[entry] + 1] += 1
     return bucket_start, entries, entries_start
 
 
-def buckets_of(member: NDArray[Any], position: NDArray[Any], documents: int) -> Buckets:
-    members, positions = member.astype(np.int32), position.astype(np.int64)
-    return Buckets(members, positions, *_index_entries(members, positions, documents))
+def buckets_of(seats: NDArray[Any], documents: int) -> Buckets:
+    members, positions = seats["member"].astype(np.int32), seats["position"].astype(np.int64)
+    indexed = _index_entries(members, positions, seats["asks"].copy(), documents)
+    return Buckets(members, positions, *indexed)
 
 
 @helper

@@ -52,7 +52,6 @@ class Home:
         self._is_own = np.append(self._documents["home"] == number, False)
         self._measures = deciding.measures
         self._fates = self._fates_so_far()
-        self._stretch = min(_STRETCH_WORDS, deciding.job.array_bytes // 8)
         self._arenas: dict[int, list[Any]] = {}
         self._held = ExitStack()
 
@@ -110,14 +109,14 @@ class Home:
 
     def _stretch_of(self, due: Numbers) -> tuple[int, list[Flags]]:
         """How many of `due` all measures can load for, and whom each needs for that."""
-        size, loading = len(self._is_own), sum(costs is not None for _, costs in self._screens)
+        size = len(self._is_own)
 
         def reach(number: int, docs: Numbers) -> tuple[int, Flags]:
             screen, costs = self._screens[number]
             if costs is None:
                 return len(docs), np.ones(size, np.bool_)
             needed, choose = np.zeros(size, np.bool_), compiled(choose_stretch, [screen])
-            arguments = screen, costs, max(self._stretch // loading, 1), needed, scratch_for(size)
+            arguments = screen, costs, self._stretch, needed, scratch_for(size)
             return choose(self._buckets[number], docs, self._fates.dropped, *arguments), needed
 
         reached: list[tuple[int, Flags]] = []
@@ -148,10 +147,15 @@ class Home:
             fates.jaccard[new] = jaccards(new, witnesses, self._read_texts, features)
 
     @cached_property
+    def _stretch(self) -> int:
+        """The words that each measure may load at once."""
+        loading = sum(costs is not None for _, costs in self._screens)
+        return min(_STRETCH_WORDS, self._deciding.job.array_bytes // 8 // max(loading, 1))
+
+    @cached_property
     def _buckets(self) -> list[Buckets]:
         posts = (self._deciding.post(f"seats_{n}") for n in range(len(self._measures.all)))
-        seats = (post.kept(self._number, SEAT) for post in posts)
-        return [buckets_of(own["member"], own["position"], len(self._is_own)) for own in seats]
+        return [buckets_of(post.kept(self._number, SEAT), len(self._is_own)) for post in posts]
 
     @cached_property
     def _screens(self) -> list[tuple[Any, Numbers | None]]:

@@ -16,7 +16,7 @@ from crawlsift.engine.sorting import spans
 from crawlsift.stages.decide.buckets import MEMBER, ORIGINAL, STANDING
 from crawlsift.stages.decide.candidates import WINDOW
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
-from crawlsift.stages.decide.windows import ENTRY, send_entries
+from crawlsift.stages.decide.windows import ENTRY, send_entries, unasking
 
 _CELLS_PER_TASK = 64
 _LEAST_CELLS = 1024
@@ -27,7 +27,9 @@ _WORK_PER_DOCUMENT, _WORK_PER_NEIGHBOUR = 100, 0.5
 # An earlier document is as a rule met in several buckets, and fetched once.
 _MEETINGS = 8
 
-_PLACED = np.dtype([("key", "u8"), ("position", "u4"), ("total", "u4"), ("doc", "u4")])
+_PLACED = np.dtype(
+    [("key", "u8"), ("position", "u4"), ("total", "u4"), ("doc", "u4"), ("asks", "?")]
+)
 _WEIGHT = np.dtype([("work", "f4"), ("memory", "f4")])
 _CELL = np.dtype(np.int32)
 
@@ -36,7 +38,9 @@ def label(deciding: Deciding, task: int) -> None:
     owned = deciding.post("owned").kept(task, ORIGINAL)
     standings = deciding.post("standings").records(task, deciding.tasks, STANDING)
     counts = standings["count"].astype(np.int64)
-    docs = deciding.post("members").kept(task, MEMBER)[spans(standings["start"], counts)]
+    shared = spans(standings["start"], counts)
+    docs = deciding.post("members").kept(task, MEMBER)[shared]
+    asks = deciding.post("asking").kept(task, np.dtype(np.bool_))[shared]
     positions = spans(standings["before"], counts)
 
     def each(values: Records) -> Records:
@@ -47,13 +51,13 @@ def label(deciding: Deciding, task: int) -> None:
 
     totals = each(standings["total"])
     fields = {"key": each(standings["key"]), "position": positions, "total": totals, "doc": docs}
-    deciding.post("placed").keep(task, records_of(_PLACED, len(docs), **fields))
+    deciding.post("placed").keep(task, records_of(_PLACED, len(docs), **fields, asks=asks))
 
     leaders = owned["spot"].copy()
     np.minimum.at(leaders, docs, each(standings["leader"]))
     count = max(len(deciding.tasks) * _CELLS_PER_TASK, _LEAST_CELLS)
     cells = (_points(deciding, leaders, docs, positions, totals) * count).astype(_CELL)
-    neighbours = summed(np.minimum(positions, 2 * WINDOW))
+    neighbours = summed(np.minimum(positions, 2 * WINDOW) * asks)
     cells[neighbours == 0] = NOBODY  # first in all its buckets, and so kept
     deciding.post("cells").keep(task, cells)
 
@@ -116,7 +120,7 @@ def place(deciding: Deciding, task: int) -> None:
         len(placed),
         key=placed["key"],
         position=placed["position"],
-        home=homes[docs],
+        home=np.where(placed["asks"], homes[docs], unasking(homes)[docs]),
         spot=owned["spot"][docs],
         location=owned["location"][docs],
     )

@@ -5,23 +5,31 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import stable_order
 from crawlsift.lake.runs import store_run
-from crawlsift.stages.decide.buckets import RANKED
+from crawlsift.stages.decide.buckets import MEMBER, RANKED
 from crawlsift.stages.decide.deciding import KEY_SPACE, Deciding, Numbers
 from crawlsift.stages.decide.outcomes import Stored
 from crawlsift.stages.decide.rows import members_by_key, saved_further_keys, saved_rows
 from crawlsift.stages.decide.windows import ends_of_buckets
 
+_KEY = np.dtype(np.uint64)
 _KEPT = np.dtype([("key", "u8"), ("rank", "u4"), ("doc", "u4")])
 
 
 def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     """`dropped` has the locations of the originals in the task's share that are."""
     ranked = deciding.post("ranked").records(task, deciding.tasks, RANKED)  # in rank order
-    is_kept = (ranked["location"] == ranked["original"]) & ~np.isin(ranked["location"], dropped)
-    docs, ranks = (ranked[name][is_kept] - deciding.first for name in ("location", "spot"))
-    bands = saved_rows(deciding, task)["keys"][docs - task * deciding.share]
-    keys, members = members_by_key(bands, saved_further_keys(deciding, task), docs + deciding.first)
-    del bands
+    ranked = ranked.compress(ranked["location"] == ranked["original"])
+    is_kept = ~np.isin(ranked["location"], dropped)
+    docs, ranks = (ranked[name] - deciding.first for name in ("location", "spot"))
+    if deciding.measures.further and not deciding.is_ranked:  # `spread` has sorted these many keys
+        members = deciding.post("members").kept(task, MEMBER)
+        stays = is_kept[members]
+        keys, members = deciding.post("member_keys").kept(task, _KEY)[stays], members[stays]
+    else:
+        docs, ranks = docs[is_kept], ranks[is_kept]
+        bands = saved_rows(deciding, task)["keys"][docs - task * deciding.share]
+        keys, members, _ = members_by_key(bands, saved_further_keys(deciding, task), docs)
+        del bands
     docs, ranks = docs.astype(np.uint32), ranks.astype(np.uint32)
     kept = _ends(records_of(_KEPT, len(keys), key=keys, rank=ranks[members], doc=docs[members]))
     deciding.post("kept").send_sorted(task, kept, deciding.key_bounds(kept["key"], KEY_SPACE))

@@ -56,7 +56,7 @@ def rank(deciding: Deciding, task: int) -> None:
     deciding.post("ranked_before").send_sorted(task, bounds[:-1], np.arange(tasks + 1))
     if deciding.measures.further:
         further, owner_of_row = saved_further_keys(deciding, task), owners[np.argsort(order)]
-        to = owner_of_row[further["location"] - deciding.first - task * deciding.share]
+        to = owner_of_row[further["doc"] - np.int64(task * deciding.share)]
         deciding.post("keys_to_rank").deal(task, further, to, tasks)
 
 

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from crawlsift.engine.exchange import Records, records_of
-from crawlsift.engine.sorting import begins_group, find, stable_order
+from crawlsift.engine.sorting import begins_group, find, groups, spans, stable_order
 from crawlsift.lake.rows import Piece
+from crawlsift.measures.measure import Flags
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.stages.decide.deciding import Deciding, Numbers
 
-FURTHER_KEY = np.dtype([("key", "u8"), ("location", "i8")])
+FURTHER_KEY = np.dtype([("key", "u8"), ("doc", "u4"), ("asks", "u4")])
 
 
 def row_kind(deciding: Deciding) -> np.dtype[Any]:
@@ -48,8 +49,9 @@ def _keep_further_keys(deciding: Deciding, task: int, locations: Numbers) -> Non
     """They are not part of the rows, since a document has any number of them."""
 
     def cut(piece: Piece) -> Records:
-        keys, rows = deciding.measures.further_keys(piece.read())
-        return records_of(FURTHER_KEY, len(keys), key=keys, location=locations[piece.start + rows])
+        keys, rows, asks = deciding.measures.further_keys(piece.read())
+        docs = (locations[piece.start : piece.stop] - deciding.first)[rows]
+        return records_of(FURTHER_KEY, len(keys), key=keys, doc=docs, asks=asks)
 
     pieces = deciding.corpus.stored("traits", locations, list(deciding.measures.further))
     found = deciding.run.side_by_side(cut, pieces)
@@ -63,24 +65,35 @@ def saved_further_keys(deciding: Deciding, task: int) -> Records:
     return deciding.post("further_keys").kept(task, FURTHER_KEY)
 
 
-def members_by_key(bands: Records, further: Records, locations: Numbers) -> tuple[Records, Numbers]:
-    """The keys of some documents in order, and within a key, the documents as they are given.
+def members_by_key(
+    bands: Records, further: Records, docs: Numbers
+) -> tuple[Records, Records, Flags]:
+    """The keys of some documents in order, whose each is, and whether that one asks under it.
 
-    `bands` has a row for each of `locations`, and `further` may have the keys of others too.
+    Within a key the documents keep their order. `bands` has a row for each of `docs`, and
+    `further` may have the keys of others too.
     """
     if not len(further):
         order = stable_order(bands.ravel())
-        return bands.ravel()[order], order // bands.shape[1]
-    by_location = stable_order(locations)
-    own, which = find(locations[by_location], further["location"])
-    members = by_location[which]
-    in_order = stable_order(members)
-    keys = np.concatenate([bands.ravel(), further["key"][own[in_order]]])
-    members = np.append(np.repeat(np.arange(len(bands)), bands.shape[1]), members[in_order])
+        return bands.ravel()[order], order // bands.shape[1], np.ones(len(order), np.bool_)
+    starts, sizes = groups(further["doc"])
+    by_doc = stable_order(docs)
+    runs, which = find(docs[by_doc], further["doc"][starts].astype(np.int64))
+    in_order = stable_order(by_doc[which])
+    runs, members = runs[in_order], by_doc[which[in_order]]
+    further = further.take(spans(starts[runs], sizes[runs]))
+    keys = np.append(bands, further["key"])
+    # Whose each is and whether it asks, in one number, since gathering takes most of the time.
+    marks = np.append(
+        np.repeat(np.arange(1, 2 * len(docs), 2, dtype=np.uint32), bands.shape[1]),
+        np.repeat(2 * members.astype(np.uint32), sizes[runs]) + further["asks"],
+    )
+    del further
     order = stable_order(keys)
-    keys, members = keys[order], members[order]
-    is_first = begins_group(keys, members)
-    return (keys, members) if is_first.all() else (keys[is_first], members[is_first])
+    keys, marks = keys[order], marks[order]
+    if not (is_first := begins_group(keys, marks >> 1)).all():
+        keys, marks = keys[is_first], marks[is_first]
+    return keys, marks >> 1, (marks & 1).astype(np.bool_)
 
 
 def saved_rows(deciding: Deciding, task: int, name: str = "rows") -> Records:

@@ -14,10 +14,10 @@ from crawlsift.stages.decide.candidates import buckets_of, choose_stretch, compi
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.fetched import Fetched
 from crawlsift.stages.decide.fetching import SCREENS, TEXTS, ask, contents
-from crawlsift.stages.decide.windows import ENTRY
+from crawlsift.stages.decide.windows import ENTRY, unasking
 
 DOCUMENT = np.dtype([("spot", "i8"), ("location", "i8"), ("home", "i4")])
-SEAT = np.dtype([("member", "i4"), ("position", "u4")])
+SEAT = np.dtype([("member", "i4"), ("position", "u4"), ("asks", "?")])
 WATCH = np.dtype([("spot", "i8"), ("watcher", "i4")])
 _NO_LIMIT = 2**62
 
@@ -27,10 +27,14 @@ def gather(deciding: Deciding, task: int) -> None:
         entries = deciding.post("windows").records(home, deciding.tasks, ENTRY)
         entries = without_repeats(entries, "key", "position")
         firsts, member = distinct(entries["spot"])
-        seats = records_of(SEAT, len(entries), member=member, position=entries["position"])
+        asks = entries["home"] >= NOBODY
+        seats = records_of(
+            SEAT, len(entries), member=member, position=entries["position"], asks=asks
+        )
         for number, own in enumerate(deciding.measures.own_rows(entries["key"])):
             deciding.post(f"all_seats_{number}").keep(home, seats[own])
         fields = {name: entries[name][firsts] for name in DOCUMENT.names or ()}
+        fields["home"] = np.maximum(fields["home"], unasking(fields["home"]))
         deciding.post("all_documents").keep(home, records_of(DOCUMENT, len(firsts), **fields))
         for what in (SCREENS, *deciding.measures.further):
             ask(deciding, what, home, fields["location"])
@@ -69,13 +73,13 @@ def _seats_in_use(
     count, is_own = len(documents), documents["home"] == home
     needed, nobody = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
     measured, costs = screen_of(deciding, number, home, documents)
-    buckets = buckets_of(seats["member"], seats["position"], count)
+    buckets = buckets_of(seats, count)
     free, own = np.zeros(count, np.int64), np.flatnonzero(is_own)
     choose = compiled(choose_stretch, [measured])
     choose(buckets, own, nobody, measured, free, _NO_LIMIT, needed, scratch_for(count))
     del buckets, measured
 
-    is_due = (needed & is_own)[seats["member"]] & (seats["position"] > 0)
+    is_due = (needed & is_own)[seats["member"]] & (seats["position"] > 0) & seats["asks"]
     in_use = np.logical_or.reduceat(is_due, bucket_starts) if len(seats) else is_due
     return seats.take(spans(bucket_starts[in_use], bucket_sizes[in_use])), needed, costs is not None
 

@@ -102,10 +102,10 @@ LAST_READ_BY = {
     "offer": ("to_rank",),
     "spread": ("own", "keys_to_rank"),
     "bucket": ("claims",),
-    "place": ("standings", "members", "placed"),
+    "place": ("standings", "asking", "placed"),
     "gather": ("entries", "old_entries", "windows"),
     "finish": ("screens_heap", "texts_heap", *(f"{entry.name}_heap" for entry in MEASURES)),
-    "index": ("rows", "further_keys", "kept"),
+    "index": ("rows", "further_keys", "members", "member_keys", "kept"),
 }
 """The large exchanges. Where no task can be cleared, they need not fill the disk to the end."""
 _MOST_DOCUMENTS = 4_000_000_000  # so that 32 bits hold a rank

@@ -18,6 +18,11 @@ ENTRY = np.dtype(
 _BLOCK = 2048
 
 
+def unasking(homes: Records) -> Records:
+    """The `home` in an entry whose document is only to be found there; and back again."""
+    return 2 * NOBODY - 1 - homes
+
+
 def ends_of_buckets(keys: Records) -> Flags:
     """For members in order of key and rank: whether a later document's window can reach each."""
     is_within = np.ones(len(keys), np.bool_)
@@ -54,7 +59,7 @@ def reach(deciding: Deciding, task: int) -> None:
     ]
     entries = without_repeats(np.frombuffer(b"".join(pieces), ENTRY), "key", "position")
     del pieces
-    is_due = (entries["home"] != NOBODY) & (entries["position"] > 0)
+    is_due = (entries["home"] > NOBODY) & (entries["position"] > 0)
     due = np.flatnonzero(is_due & (_task_of(deciding, entries) == task))
     order, bounds = in_order_of(entries["home"][due], len(deciding.homes))
     due = due if order is None else due[order]

@@ -65,7 +65,7 @@ def key_packed(run: Run, job: IngestJob, shards: Shards) -> set[int]:
         keys, rows = keys.T.ravel(), np.repeat(signed, len(keys))
         if measures.further:
             traits = _held(run, [shards[n] for n, _, _ in lot], "traits", list(measures.further))
-            more, of_rows = measures.further_keys(traits.take(signed))
+            more, of_rows, _ = measures.further_keys(traits.take(signed))
             rows = np.append(rows, signed[of_rows])
             order = np.argsort(rows, kind="stable")
             keys, rows = np.append(keys, more)[order], rows[order]

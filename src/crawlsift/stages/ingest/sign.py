@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawlsift.engine.run import Run
-from crawlsift.engine.writing import GroupedWriter, row_group_bytes
+from crawlsift.engine.writing import row_group_bytes
 from crawlsift.errors import BadFileError
 from crawlsift.lake.corpus import without_boilerplate
 from crawlsift.lake.records import Keys, R, Signatures, Templates, Traits
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from crawlsift.stages.ingest.templates.marking import Marker
 
 _SIGNATURE_BYTES_AT_ONCE = 16_000_000
-_TRAIT_ROWS = 1024
+_Passing = Callable[[Iterator[pa.Array]], Iterator[pa.Array]]
 _KEYS = pa.schema([pa.field("key", pa.int64(), False), pa.field("row", pa.int64(), False)])
 
 
@@ -103,24 +103,34 @@ class _Making:
     """Seconds spent on traits and keys."""
 
     def all_results(self, number: int, planned: PlannedShard) -> PlannedShard:
-        planned = self._with_signatures(number, planned)
-        self.keying -= time.perf_counter()
         if further_measures(self.job.settings):
-            planned = self._with(
-                planned, "traits", Traits, partial(_traits, self.run, self.job, planned)
-            )
+            from crawlsift.stages.ingest.traits import TraitFile
+
+            with self.run.lake.folder.staging() as staged:
+                traits = TraitFile(self.run, self.job.settings, staged)
+                planned = self._with_signatures(number, planned, traits.on_the_way)
+                assert planned.documents is not None
+                texts = _compared_texts(self.run, self.job, planned)
+                make = partial(traits.store, (planned.path, planned.documents), texts)
+                self.keying -= time.perf_counter()
+                planned = self._with(planned, "traits", Traits, make)
+        else:
+            planned = self._with_signatures(number, planned, iter)
+            self.keying -= time.perf_counter()
         planned = self._with(planned, "keys", Keys, partial(_keys, self.run, self.job, planned))
         self.keying += time.perf_counter()
         return planned
 
-    def _with_signatures(self, number: int, planned: PlannedShard) -> PlannedShard:
+    def _with_signatures(
+        self, number: int, planned: PlannedShard, passing: _Passing
+    ) -> PlannedShard:
         """Whichever step has the texts in hand as they are compared passes them to the signer."""
         run, job, blank = self.run, self.job, None
 
         def consume(texts: Iterator[pa.Array]) -> None:
             nonlocal blank
             with self.signer.writer(run.lake, staged, row_group_bytes(planned.size)) as writer:
-                blank = self.signer.sign(texts, writer.write)
+                blank = self.signer.sign(passing(texts), writer.write)
 
         def make(fingerprint: str) -> Signatures:
             assert planned.documents is not None
@@ -167,19 +177,6 @@ def _compared_texts(run: Run, job: IngestJob, planned: PlannedShard) -> Iterator
         yield without_boilerplate(some, read_whole(templates.pieces(rows, None)))
 
 
-def _traits(run: Run, job: IngestJob, planned: PlannedShard, fingerprint: str) -> Traits:
-    from crawlsift.stages.ingest.traits import traits_of, traits_schema
-
-    assert planned.documents is not None
-    shards, texts = [(planned.path, planned.documents)], _compared_texts(run, job, planned)
-    with run.lake.folder.staging() as path:
-        schema = traits_schema(job.settings)
-        with GroupedWriter(path, schema, _TRAIT_ROWS, compression="none") as writer:
-            for batch in traits_of(run, job.settings, shards, texts):
-                writer.write(batch)
-        return Traits(fingerprint=fingerprint, file=run.lake.store(path, "traits"))
-
-
 def _keys(run: Run, job: IngestJob, planned: PlannedShard, fingerprint: str) -> Keys:
     """Band after band, so that a task for one range of keys can skip the other row groups."""
     from crawlsift.measures.measures import Measures
@@ -204,7 +201,7 @@ def _keys(run: Run, job: IngestJob, planned: PlannedShard, fingerprint: str) -> 
                 arrays = [keys.ravel().view(np.int64), np.tile(signed + first_row, len(keys))]
                 writer.write_table(pa.table(arrays, schema=_KEYS), row_group_size=65_536)
                 for piece in traits.pieces(signed + first_row, None) if traits else ():
-                    keys, rows = measures.further_keys(piece.read())
+                    keys, rows, _ = measures.further_keys(piece.read())
                     arrays = [keys.view(np.int64), signed[piece.start + rows] + first_row]
                     writer.write_table(pa.table(arrays, schema=_KEYS), row_group_size=65_536)
                 first_row += len(batch)

@@ -1,21 +1,57 @@
 """What the measures other than Jaccard note of each row."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from crawlsift.engine.run import Run
-from crawlsift.lake.records import Documents
+from crawlsift.engine.writing import GroupedWriter
+from crawlsift.lake.records import Documents, Traits
 from crawlsift.lake.values import ColumnReader
 from crawlsift.measures.measures import Measures
-from crawlsift.measures.registry import COPY, further_measures
+from crawlsift.measures.registry import COPY, columns_compared, further_measures
 from crawlsift.settings import Settings
 
 _ROWS_AT_ONCE = 16_384
+_GROUP_ROWS = 1024
 
 
-def traits_schema(settings: Settings) -> pa.Schema:
+class TraitFile:
+    """Of one shard."""
+
+    def __init__(self, run: Run, settings: Settings, staged: Path) -> None:
+        self._run, self._settings, self._staged = run, settings, staged
+        self._is_written = False
+
+    def on_the_way(self, compared: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        """Pass the texts on. If they are all that the measures need, that saves reading them."""
+        if columns_compared(self._settings):
+            yield from compared
+            return
+        measures, schema = Measures(self._settings).further.values(), _schema(self._settings)
+        with self._writer() as writer:
+            for texts in compared:
+                writer.write(pa.record_batch([m.traits(texts) for m in measures], schema=schema))
+                yield texts
+        self._is_written = True
+
+    def store(
+        self, shard: tuple[str, Documents], compared: Iterable[pa.Array], fingerprint: str
+    ) -> Traits:
+        if not self._is_written:
+            with self._writer() as writer:
+                for batch in traits_of(self._run, self._settings, [shard], compared):
+                    writer.write(batch)
+        return Traits(fingerprint=fingerprint, file=self._run.lake.store(self._staged, "traits"))
+
+    def _writer(self) -> GroupedWriter:
+        schema = _schema(self._settings)
+        return GroupedWriter(self._staged, schema, _GROUP_ROWS, compression="none")
+
+
+def _schema(settings: Settings) -> pa.Schema:
     return pa.schema([(entry.name, pa.large_binary()) for entry in further_measures(settings)])
 
 
@@ -42,4 +78,4 @@ def traits_of(
                 traits.append(pa.concat_arrays(list(map(measure.traits, values))))
             else:
                 traits.append(measure.traits(texts))
-        yield pa.record_batch(traits, schema=traits_schema(settings))
+        yield pa.record_batch(traits, schema=_schema(settings))

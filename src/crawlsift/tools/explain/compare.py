@@ -10,6 +10,7 @@ from crawlsift.errors import UsageError
 from crawlsift.lake.boilerplate import templates_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
+from crawlsift.measures.registry import COPY, JACCARD, columns_compared, further_measures
 from crawlsift.minhash import banding
 from crawlsift.minhash.sets import shingle_sets
 from crawlsift.minhash.signing import band_keys, sign
@@ -36,7 +37,9 @@ def compare(
     """The exact `jaccard` of two texts, its `estimate` from their signatures, and each step.
 
     `low` and `high` bound the estimate at 95%. `status` is what a lake of just these two would
-    say of the second, and `reason` why. A `lake` gives its settings, and its boilerplate.
+    say of the second, and `reason` why, with the `measure` and `score` of a drop.
+    `further_measures` has the score of each other measure of text that is on.
+    A `lake` gives its settings, and its boilerplate.
     """
     changes, templates = with_preset(preset, settings), [NOTHING, NOTHING]
     opened = None if lake is None else Lake.open(lake)
@@ -51,6 +54,8 @@ def compare(
             "Nothing was ignored, for boilerplate is found in a whole crawl. "
             "Name a lake that has found its own, with --lake."
         )
+    if columns := columns_compared(chosen):
+        warnings.append(f"A lake would also compare the column {', '.join(columns)}.")
     result = compare_under(chosen, a, b, templates)
     return result | {"warnings": warnings + result["warnings"]}
 
@@ -96,6 +101,8 @@ def compare_under(
             given, contents, counts, signed.signatures, strict=True
         )
     ]
+    further = _further_scores(chosen, texts) if both_have_text else []
+    measure, score = None, None
     if not both_have_text:
         status = "kept" if signed.shingles[1] else "empty"
         reason = "a blank text is similar to nothing"
@@ -103,12 +110,44 @@ def compare_under(
         status, reason = "exact", "the texts are the same, byte for byte"
     else:
         status, reason = _verdict(result, chosen)
+    if status in ("exact", "near"):
+        is_exact = chosen.verify == "exact" or a == b
+        measure, score = JACCARD, 1.0 if a == b else result["jaccard" if is_exact else "estimate"]
+    for each in further:
+        if status == "kept" and each["score"] >= each["threshold"]:
+            reason = f"its {each['measure']} score reaches {each['threshold']:g}"
+            if each["is_candidate"]:
+                status, measure, score = "near", each["measure"], each["score"]
+            else:
+                reason += ", but their samples are too unlike for that to be tried"
     return result | {
+        "measure": measure,
+        "score": score,
+        "further_measures": further,
         "status": status,
         "reason": reason,
         "texts": sides,
         "warnings": chosen.warnings(),
     }
+
+
+def _further_scores(settings: Settings, texts: pa.Array) -> list[dict[str, Any]]:
+    """Of the second text against the first, by each further measure of text."""
+    found = []
+    for entry in further_measures(settings):
+        if entry.name != COPY and not entry.columns(settings):
+            from crawlsift.stages.decide.pair import is_candidate
+
+            measure = entry.load(settings)
+            found.append(
+                {
+                    "measure": entry.name,
+                    "score": float(measure.scores(texts[1:], texts[:1])[0]),
+                    "threshold": entry.threshold(settings),
+                    "is_candidate": is_candidate(measure, measure.traits(texts)),
+                }
+            )
+    return found
 
 
 def _require_texts(a: str, b: str, settings: Settings) -> None:
