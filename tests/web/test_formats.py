@@ -34,6 +34,9 @@ def test_long_names_are_cut_to_where_they_differ():
         assert len(set(labels.values())) == 7 and labels["short"] == "short"
         assert max(map(len, labels.values())) <= most
     assert formats.told_apart(names, 18)[names[2]] == "…2026-02…head…"
+    assert (
+        formats.told_apart(names[:4:2], 40)[names[2]] == "common…awl-news-2026-02-engli…l-version"
+    )
     unbroken = [f"{'x' * 30}{n}{'y' * 30}" for n in "ab"]
     assert list(formats.told_apart(unbroken, 8).values()) == ["…xxxxay…", "…xxxxby…"]
 

@@ -15,6 +15,7 @@ from crawlsift.text.diff import Segment
 _SEGMENT_CHARACTERS = 400
 _HUNK_SEGMENTS = 24
 _OPERANDS = 6
+_LEAST_CONTEXT = 12
 _WORD = re.compile(r"\d[\d.-]*\d|[^\W_]+|.", re.DOTALL)  # a date is one
 
 
@@ -86,15 +87,25 @@ def told_apart(texts: Iterable[str], most: int) -> dict[str, str]:
 
     words = {text: _WORD.findall(text) for group in alike() for text in group}
     common = set.intersection(*map(set, words.values())) if words else set()
-    for text, own in words.items():
-        runs = groupby(own, common.__contains__)
-        labels[text] = clipped("".join("…" if out else "".join(run) for out, run in runs), most)
+    labels |= {text: _with_less_of(common, own, most) for text, own in words.items()}
     for group in alike():
         start = max(Prefix.similarity(min(group), max(group)) - most // 2, 0)
         for text in group:
             rest = "…" * bool(start) + text[start:]
             labels[text] = rest if len(rest) <= most else f"{rest[: most - 1]}…"
     return labels
+
+
+def _with_less_of(common: set[str], words: list[str], most: int) -> str:
+    """The runs of common words share the room that the others leave."""
+    runs = [(is_common, "".join(run)) for is_common, run in groupby(words, common.__contains__)]
+    spare = most - sum(len(run) for is_common, run in runs if not is_common)
+    room = spare // max(sum(is_common for is_common, _ in runs), 1)
+    shown = (
+        run if not is_common else clipped(run, room) if room >= _LEAST_CONTEXT else "…"
+        for is_common, run in runs
+    )
+    return clipped("".join(shown), most)
 
 
 def address(url: str | None, id: str) -> str:

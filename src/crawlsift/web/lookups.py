@@ -68,7 +68,7 @@ def named(shown: Snapshot, wanted: str) -> Row:
 
     It may be as a page prints it: with no scheme, and with "…" for what was left out.
     """
-    pattern = "%".join(re.sub(r"[%_\\]", r"\\\g<0>", part) for part in wanted.split("…", 2))
+    pattern = "%".join(re.sub(r"[%_\\]", r"\\\g<0>", part) for part in wanted.split("…", 4))
     rows = shown.rows(
         f"""SELECT {_LISTED}, count(*) OVER () AS total FROM chosen
             WHERE id LIKE $1 ESCAPE '\\' OR url LIKE $1 ESCAPE '\\'
