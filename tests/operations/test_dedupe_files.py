@@ -17,6 +17,7 @@ from lakes import cli, similar_texts, words, write_crawl
 import crawlsift
 from crawlsift.formats import rows as batching
 from crawlsift.formats.frames import zstd
+from crawlsift.storage.opening import open_folder
 from crawlsift.tools.export import stages, writing
 
 PAGE, OTHER = words(100), words(100, 500)
@@ -258,7 +259,9 @@ def test_cuts_change_only_the_text_of_the_rows_that_have_them(tmp_path):
     second = b'{"n": 1.50, "text": "%s\\n%s"}\n' % (menu.encode(), OTHER.encode())
     (source / "a.jsonl").write_bytes(first + second + b'{"n": 2, "text": "%s"}\n' % menu.encode())
     (source / "b.csv").write_text(f'id;text\n"1";"{menu}\n{words(30, 700)}"\n"2";"more"\n')
-    crawlsift.dedupe(source, output=tmp_path / "out", settings={"trim": "lines"})
+    result = crawlsift.dedupe(source, output=tmp_path / "out", settings={"trim": "lines"})
+    left = [f"{PAGE}\n{menu}", OTHER, words(30, 700), "more"]
+    assert result["crawls"][0]["exported_bytes"] == sum(map(len, left))
     assert read(tmp_path / "out/a.jsonl") == first + b'{"n":1.50,"text":"%s"}\n' % OTHER.encode()
     assert read(tmp_path / "out/b.csv") == f'id;text\n1;{words(30, 700)}\n"2";"more"\n'.encode()
 
@@ -321,7 +324,8 @@ def test_a_source_that_changes_is_an_error_and_leaves_no_data(tmp_path, source, 
 def test_a_second_run_renews_its_own_folder_and_no_other(tmp_path, source):
     out = tmp_path / "out"
     ran = cli("dedupe", source, "-o", out)
-    assert "In:      4 documents" in ran.out and "Out:     3 documents" in ran.out
+    assert "In:      4 documents, 12 B of text, in 2 files of 64 B\n" in ran.out
+    assert "Out:     3 documents, 9 B of text, in 2 files of 48 B" in ran.out
     (source / "a.jsonl").unlink()
     result = crawlsift.dedupe(source, output=out)
     assert (result["written"], result["unchanged"], result["deleted"]) == (0, 1, 1)
@@ -358,3 +362,37 @@ def test_a_slip_is_named_and_writes_nothing(tmp_path, source, arguments, message
     before = files(tmp_path)
     ran = cli("dedupe", *arguments.split())
     assert ran.code and message in ran.err and files(tmp_path) == before
+
+
+def test_a_table_gives_its_live_rows_and_an_archive_parquet(tmp_path):
+    from deltalake import DeltaTable, write_deltalake
+
+    rows = {"text": ["oak", "elm", "oak", "fir"], "lang": ["en", "en", "de", "de"]}
+    write_deltalake(tmp_path / "table", pa.table(rows), partition_by="lang")
+    DeltaTable(tmp_path / "table").delete("text = 'fir'")
+    crawlsift.dedupe(tmp_path / "table", output=tmp_path / "live")
+    live = pq.read_table(tmp_path / "live").to_pydict()
+    assert live == {"text": ["oak", "elm"], "lang": ["de", "en"]}
+
+    record = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 3\r\n\r\n%s\r\n\r\n"
+    archive = [(KEPT, record % text) for text in (b"oak", b"oak", b"elm")]
+    write_spelled(tmp_path / "a.warc.wet.gz", archive)
+    crawlsift.dedupe(tmp_path / "a.warc.wet.gz", output=tmp_path / "pages")
+    assert pq.read_table(tmp_path / "pages/a.parquet")["text"].to_pylist() == ["oak", "elm"]
+
+
+def test_from_one_bucket_folder_to_another(s3):
+    bucket = open_folder(s3)
+    bucket.write("in/a.jsonl.gz", gzip.compress(b'{"text": "oak"}\n' * 2))
+    crawlsift.dedupe(f"{s3}/in", output=f"{s3}/out")
+    assert gzip.decompress(bucket.read("out/a.jsonl.gz")) == b'{"text": "oak"}\n'
+    assert sorted(bucket.names("out")) == ["README.md", "_manifest.json", "a.jsonl.gz"]
+
+
+def test_a_forgotten_row_is_not_copied_from_its_source(tmp_path, source):
+    places = {name: tmp_path / name for name in ("output", "dropped", "lake")}
+    crawlsift.dedupe(source, **places)
+    assert cli("forget", tmp_path / "lake", "--id", "b.jsonl#1").code == 0
+    crawlsift.dedupe(source, **places)
+    written = [*files(tmp_path / "output").values(), *files(tmp_path / "dropped").values()]
+    assert [b'"elm"' in b"".join(written), b'"ash"' in b"".join(written)] == [True, False]

@@ -144,22 +144,24 @@ def program() -> None:
         # A file gets UTF-8 in any locale, and a terminal gets escapes for what it cannot show.
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    interrupted = False
+    interrupted = 0
 
-    def on_ctrl_c(*_: object) -> None:
+    def on_ctrl_c(number: int, _: object) -> None:
         nonlocal interrupted
-        interrupted = True
+        interrupted = number
         raise KeyboardInterrupt
 
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, on_ctrl_c)
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # or temporary files would stay behind
+        signal.signal(signal.SIGTERM, on_ctrl_c)
     try:
         main()
     except BaseException:
         # DuckDB and numba turn Ctrl-C into faults of their own.
         if not interrupted:
             raise
-        sys.exit(130)
+        sys.exit(128 + interrupted)
     finally:
         gc.freeze()
         try:

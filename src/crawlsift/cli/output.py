@@ -47,7 +47,7 @@ def print_json(result: Any) -> None:
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], footer: Sequence[Any] | None = None
+    header: Sequence[str], rows: Iterable[Sequence[Any]], *footers: Sequence[Any] | None
 ) -> None:
     """Integers get separators, and columns of numbers stand on the right.
 
@@ -62,7 +62,7 @@ def print_table(
 
     body = list(rows)
     names = [*map(printable, header)]
-    cells = [[*map(cell, row)] for row in [*body, *[footer or ()] * bool(footer)]]
+    cells = [[*map(cell, row)] for row in [*body, *filter(None, footers)]]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     least_width = -_GAP
     for at, name in enumerate(names):
@@ -77,7 +77,7 @@ def print_table(
         _print_records(names, cells)
         return
     for at, row in enumerate(cells):
-        table.add_row(*row, style="bold" if at == len(body) else None)
+        table.add_row(*row, style="bold" if at >= len(body) else None)
     out.print(table)
 
 
@@ -94,9 +94,13 @@ def _print_records(names: list[str], rows: list[list[str]]) -> None:
 
 
 def print_counts(crawls: list[dict[str, Any]], columns: Sequence[str], of: str = "crawl") -> None:
+    """With a last row of the bytes of their text, under the counts whose bytes are known."""
+    keys = ["bytes" if column == "documents" else f"{column}_bytes" for column in columns]
+    sizes = [[crawl.get(key) for crawl in crawls] for key in keys]
+    text = [None if None in each else in_bytes(sum(filter(None, each))) for each in sizes]
     totals = ["all", *(sum(crawl[column] for crawl in crawls) for column in columns)]
     rows = ([crawl["crawl"], *(crawl[column] for column in columns)] for crawl in crawls)
-    print_table([of, *columns], rows, totals if len(crawls) > 1 else None)
+    print_table([of, *columns], rows, totals * (len(crawls) > 1), ["text", *text] * any(text))
 
 
 def print_ignored(label: str, ignored: dict[str, Any] | None, width: int = 10) -> None:
@@ -115,7 +119,7 @@ def plural(count: int, noun: str) -> str:
 def in_bytes(size: int) -> str:
     from rich.filesize import decimal
 
-    return decimal(size)
+    return decimal(size) if size >= 1000 else f"{size} B"
 
 
 @contextmanager

@@ -179,6 +179,8 @@ def _require_room(
     output = ExportFolder(folder, (), None, options.mirrors)
     for source in sources:
         paths = paths_of(source.paths, reading, options)
+        if style_of(source.paths[0], reading, options).format == "text":
+            paths = [path for makeup in source.listing.makeups.values() for path in makeup.files]
         if folder.exists():
             output.require_known(p if options.is_flat else f"{source.name}/{p}" for p in paths)
 

@@ -59,6 +59,9 @@ def test_one_file_a_shard_and_a_manifest(lake, out):
         "crawl": "b",
         "documents": 4,
         **counts,
+        **{f"{status}_bytes": 3 * count * (status != "empty") for status, count in counts.items()},
+        "bytes": 9,
+        "exported_bytes": 6,
         "excluded": 0,
         "exported": 2,
     }

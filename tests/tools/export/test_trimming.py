@@ -35,7 +35,7 @@ def in_stock_duckdb(lake, query):
 
 @pytest.mark.parametrize("mode", [LINES, {"trim": "passages", "trim_min_tokens": 3}])
 def test_exports_and_views_hold_what_brute_force_leaves(tmp_path, monkeypatch, mode):
-    monkeypatch.setattr("crawlsift.stages.ingest.normalize.row_group_bytes", lambda size: 2000)
+    monkeypatch.setattr("crawlsift.stages.ingest.copy_files.row_group_bytes", lambda size: 2000)
     monkeypatch.setattr("crawlsift.lake.rows.batches_of.__defaults__", (3000,))
     texts, lake = cutting.patchwork(6, 80), tmp_path / "lake"
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", texts, shards=2))

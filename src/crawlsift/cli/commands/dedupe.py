@@ -108,12 +108,12 @@ def _print_summary(result: dict[str, Any]) -> None:
     print_counts(crawls, COUNTS, "source")
     print_trimmed(crawls)
     files = sum(crawl["files"] for crawl in crawls)
-    say(f"In:      {_amount(crawls, 'documents', files, result['source_size'])}")
+    say(f"In:      {_amount(crawls, 'documents', 'bytes', files, result['source_size'])}")
     for label, each in (("Out:", result), ("Dropped:", result["dropped"])):
         if each:
             files = each["written"] + each["unchanged"]
-            amount = _amount(each["crawls"], "exported", files, each["size"])
-            say(f"{label:<9}{amount}, in {each['out']}")
+            amount = _amount(each["crawls"], "exported", "exported_bytes", files, each["size"])
+            say(f"{label:<9}{amount}: {each['out']}")
     say(f"Done in {result['elapsed']:.1f} s.")
     for advice in result["advice"]:
         say(advice)
@@ -124,6 +124,9 @@ def _print_summary(result: dict[str, Any]) -> None:
         say(f"{plural(rejected, 'row')} rejected, such as {result['rejected_for']}.{more}")
 
 
-def _amount(crawls: list[dict[str, Any]], counted: str, files: int, size: int) -> str:
-    documents = plural(sum(crawl[counted] for crawl in crawls), "document")
-    return f"{documents} in {plural(files, 'file')} of {in_bytes(size)}"
+def _amount(crawls: list[dict[str, Any]], rows: str, text: str, files: int, size: int) -> str:
+    documents, text_bytes = (sum(crawl[key] for crawl in crawls) for key in (rows, text))
+    return (
+        f"{plural(documents, 'document')}, {in_bytes(text_bytes)} of text, "
+        f"in {plural(files, 'file')} of {in_bytes(size)}"
+    )

@@ -168,6 +168,7 @@ class Export:
                 "crawl": name,
                 "documents": entry.crawl.documents,
                 **entry.decision.counts,
+                **entry.decision.sizes,
                 **counts[name],
             }
             for name, entry in self._crawls.items()

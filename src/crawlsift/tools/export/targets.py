@@ -14,7 +14,7 @@ from crawlsift.engine.run import Run
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.writing import Style
 from crawlsift.lake.columns import decode_schema
-from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.corpus import Corpus, Numbers
 from crawlsift.lake.records import Decided, Shard, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
@@ -24,7 +24,7 @@ from crawlsift.tools.export.job import ExportJob, Sized, in_shares
 from crawlsift.tools.export.manifest import ExportedFile
 from crawlsift.tools.export.naming import harmless, paths_of, style_of
 from crawlsift.tools.export.options import ExportOptions
-from crawlsift.tools.export.trimming import CrawlCuts
+from crawlsift.tools.export.trimming import NO_CUTS, CrawlCuts, Spans
 
 _ROWS_AT_ONCE = 500_000
 _FIRST_OPTIONS = {"format", "signatures"}
@@ -66,21 +66,24 @@ def targets_of(
     schemas = list(map(decode_schema, job.schemas))
     cuts = CrawlCuts(lake, job.published.settings, entry.crawl, entry.trim) if entry.trim else None
     asked = options.model_dump(exclude={*_FIRST_OPTIONS, "mirrors"}, exclude_defaults=True)
-    for number, keep in zip(numbers, _wanted(run, job, entry, numbers), strict=True):
+    for number, (keep, sizes) in zip(numbers, _wanted(run, job, entry, numbers), strict=True):
         shard, wanted = shards[number], int(np.count_nonzero(keep))
         style = style_of(shard.path, reading, options)
         keep[excluded.get(shard.path, [])] = False
         counts = Counter(excluded=wanted - int(np.count_nonzero(keep)))
-        is_table = options.format != "same"
-        if is_table and not (len(keep) or columns_of(lake, shard).source.names):
+        if style.format == "parquet" and not (len(keep) or columns_of(lake, shard).source.names):
             # An empty text file has no columns. Another shard's keep the folder one table.
             shard = next((other for other in shards if other.documents.rows), shard)
             keep = np.zeros(shard.documents.rows, np.bool_)
-        spans = ""
+        spans = cuts.of(shard.path) if cuts else None
+        spans = spans and spans.among(keep)
         if cuts:
-            trimmed, spans = cuts.count(shard.path, keep, with_blank=options.rows == "all")
-            counts.update(trimmed)
+            counts.update(spans.counts() if spans else NO_CUTS)
+        if spans and options.rows != "all":
+            keep[spans.rows[spans.is_blank]] = False
         counts["exported"] = int(np.count_nonzero(keep))
+        if entry.decision.bytes:
+            counts["exported_bytes"] = _bytes_left(sizes, keep, spans)
         bits = np.packbits(keep)
         picked = xxhash.xxh3_128_hexdigest(bits.data)
         made_from = fingerprint(_contents(shard, options), options.format, picked)
@@ -88,7 +91,7 @@ def targets_of(
         if schema := None if wider is None else schemas[wider]:
             made_from = fingerprint(made_from, str(schema.types), schema.names)
         if spans and not options.signatures:
-            made_from = fingerprint(made_from, spans)
+            made_from = fingerprint(made_from, spans.checksum())
         if asked:
             fates = annotations and annotations.fingerprint(name, number)
             made_from = fingerprint(made_from, asked, job.added, fates)
@@ -101,6 +104,11 @@ def targets_of(
         yield Target(
             job, name, number, shard, reading, bits, files, style, schema, cuts, annotations, counts
         )
+
+
+def _bytes_left(sizes: Numbers, keep: Mask, spans: Spans | None) -> int:
+    cut = spans.among(keep).bytes.sum() if spans else 0
+    return int(sizes[np.flatnonzero(keep)].sum() - cut)
 
 
 def _contents(shard: Shard, options: ExportOptions) -> str:
@@ -119,19 +127,24 @@ def _text_files(run: Run, shard: Shard, keep: Mask) -> list[str]:
     return [paths[row] for row in np.flatnonzero(keep).tolist()]
 
 
-def _wanted(run: Run, job: ExportJob, entry: Decided, numbers: Sequence[int]) -> Iterator[Mask]:
-    """Small shards are read together, since they share row groups."""
+def _wanted(
+    run: Run, job: ExportJob, entry: Decided, numbers: Sequence[int]
+) -> Iterator[tuple[Mask, Numbers]]:
+    """With each row's bytes. Small shards are read together, since they share row groups."""
     corpus, name = Corpus.of(run.lake, job.published.settings, [entry]), entry.crawl.name
     sizes = np.array([shard.documents.rows for shard in corpus.shards], np.int64)
     ends, rows = np.cumsum(sizes), job.options.rows
-    columns = ["status"] if rows == "kept" else ["status", "reason"]
+    has_bytes = bool(entry.decision.bytes)
+    columns = ["status", *["reason"] * (rows != "kept"), *["bytes"] * has_bytes]
     for share in in_shares([Sized(name, n, int(sizes[n])) for n in numbers], _ROWS_AT_ONCE):
         some = share[name]
         docs = np.concatenate([np.arange(ends[n] - sizes[n], ends[n]) for n in some])
-        keep = np.empty(len(docs), np.bool_)
+        keep, text = np.empty(len(docs), np.bool_), np.zeros(len(docs), np.int64)
         for start, stop, read in run.until_stopped(corpus.decisions(docs, columns)):
-            keep[start:stop] = _among(read(), rows)
-        yield from np.split(keep, np.cumsum(sizes[some])[:-1])
+            keep[start:stop] = _among(decisions := read(), rows)
+            text[start:stop] = decisions["bytes"] if has_bytes else 0
+        bounds = np.cumsum(sizes[some])[:-1]
+        yield from zip(np.split(keep, bounds), np.split(text, bounds), strict=True)
 
 
 def _among(decisions: pa.Table, rows: str) -> Mask:

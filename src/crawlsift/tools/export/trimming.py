@@ -21,6 +21,8 @@ from crawlsift.lake.rows import Piece, RowReader, array_of, batches_of, read_who
 from crawlsift.lake.spans import staying
 from crawlsift.settings import Settings
 
+NO_CUTS = dict(trimmed=0, trimmed_bytes=0, left_blank=0)
+
 
 class Spans(NamedTuple):
     """Of the documents of one shard that have cuts."""
@@ -33,6 +35,10 @@ class Spans(NamedTuple):
     def among(self, keep: NDArray[np.bool_]) -> "Spans":
         own = keep[self.rows]
         return Spans(self.rows[own], self.stays.filter(own), self.bytes[own], self.is_blank[own])
+
+    def counts(self) -> dict[str, int]:
+        numbers = len(self.rows), int(self.bytes.sum()), int(self.is_blank.sum())
+        return dict(zip(NO_CUTS, numbers, strict=True))
 
     def checksum(self) -> str:
         digest, spans = xxhash.xxh3_128(), self.stays.flatten()
@@ -74,21 +80,6 @@ class CrawlCuts:
         table = read_whole(pieces)
         rows, gone, is_blank = (table[name].to_numpy() for name in ("row", "bytes", "blank"))
         return Spans(rows, array_of(table, "stays"), gone, is_blank)
-
-    def count(
-        self, file: str, keep: NDArray[np.bool_], with_blank: bool
-    ) -> tuple[Counter[str], str]:
-        """The counts of what goes, and a checksum of the cuts, if any.
-
-        Unless `with_blank`, the rows that are left blank are taken out of `keep`.
-        """
-        if (spans := self.of(file)) is None:
-            return Counter(trimmed=0, trimmed_bytes=0, left_blank=0), ""
-        spans = spans.among(keep)
-        keep[spans.rows[spans.is_blank]] = with_blank
-        gone, blank = int(spans.bytes.sum()), int(spans.is_blank.sum())
-        counts = Counter(trimmed=len(spans.rows), trimmed_bytes=gone, left_blank=blank)
-        return counts, spans.checksum()
 
     def trimmed(
         self,
