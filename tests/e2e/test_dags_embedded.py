@@ -7,6 +7,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from forgetting import holders
 from guarded import contents
 from lakes import cli, decisions, similar_texts, templated_texts, words, write_crawl
 
@@ -357,3 +358,27 @@ def test_a_crawl_that_cannot_be_decided_fails_its_run_and_holds_up_no_other(site
     assert [run.state for run in (failed, *later)] == ["failed"] + ["success"] * (not small)
     assert failed.errors["check_crawl"].startswith("Left out a. It cannot be decided")
     assert decisions(site.lake) == site.clean("b")
+
+
+def test_the_dags_honour_a_takedown_and_finish_one_that_was_stopped(site):
+    site.config |= MAPPED | {"max_rejected_share": 0.1, "export_to": site.folder / "out"}
+    texts = [words(20, 100 * n) + " SECRET" * (n % 3 == 1) for n in range(12)]
+    crawlsift.ingest(site.lake, write_crawl(site.landing / "a", texts))
+
+    def stop(label, done, total):
+        if label == "Reading and signing":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        crawlsift.forget(site.lake, hosts="site1.example", progress=stop)
+    write_crawl(site.landing / "b", texts)
+    runs = site.tick(most_mapped=1)
+    assert {run.state for run in runs} == {"success"} and PUBLISHED in runs[-1].events
+    assert [crawl["rejected"] for crawl in crawlsift.status(site.lake)["crawls"]] == [4, 4]
+    assert holders(site.lake, "SECRET") == holders(site.folder / "out", "SECRET") == []
+
+    # As if the cleaning that followed had been stopped.
+    (site.lake / "cleaning/swept.txt").unlink()
+    assert crawlsift.status(site.lake)["pending"]
+    site.tick()
+    assert crawlsift.status(site.lake)["pending"] == {}
