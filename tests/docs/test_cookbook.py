@@ -122,6 +122,40 @@ def test_latest_version_of_each_url(job):
     assert len(kept) == 2
 
 
+def test_takedown_by_host(job):
+    crawlsift.ingest("lake", [write_month(Path(), name) for name in PAGES])
+    crawlsift.export("lake", "clean")
+    assert any("a.example" in url for url in exported("clean", "url"))
+    job("Take down a host")
+    urls = exported("clean", "url")
+    assert "https://b.example/home" in urls and not any("a.example" in url for url in urls)
+    crawlsift.ingest("lake", write_crawl("later", [words(9)], url=["http://www.a.example/"]))
+    assert fates("lake")["later-0"] == ("rejected", None)
+
+
+def test_leak_list_and_takedown(job):
+    question, urls = words(20, 5000), [f"https://example.org/{n}" for n in range(3)]
+    texts = [words(100), f"{words(100, 200)} {question}", words(100, 400)]
+    crawlsift.ingest("lake", write_crawl("a", texts, url=urls))
+    Path("benchmarks").mkdir()
+    Path("benchmarks/questions.txt").write_text(question)
+    Path("takedowns.txt").write_text(urls[2])
+    job("Leave out benchmarks and a list of takedowns")
+    assert exported("clean") == ["a-0"]
+    assert [status for status, _ in fates("lake").values()] == ["kept", "kept", "rejected"]
+
+
+def test_losses_by_source(job):
+    curated, own = [words(104), words(50, 500)], words(30, 900)
+    web = [words(104, 8), curated[1], own, own]
+    crawlsift.ingest("lake", write_crawl("curated", curated), write_crawl("web", web))
+    assert job("What each source lost, in bytes").split() == [
+        "crawl,kept_crawl,documents,bytes",
+        f"web,curated,2,{len(web[0]) + len(web[1])}",
+        f"web,web,1,{len(own)}",
+    ]
+
+
 def test_a_split_has_no_leak_and_loses_nothing_else(job):
     # In each family, all are at 0.72 to each other: too many for a search's usual limit.
     texts = [f"{words(46, n // 20 * 100)} {words(8, 10_000 + 8 * n)}" for n in range(400)]
@@ -131,3 +165,7 @@ def test_a_split_has_no_leak_and_loses_nothing_else(job):
     apart = [text for text in texts if all(oracle.jaccard(text, t) < 0.7 for t in held_out)]
     assert exported("train", "text") == apart
     assert 0 < len(apart) < len(texts) - 10 * len(held_out) < len(texts)
+    crawlsift.ingest("lake", write_crawl("b", held_out))
+    assert (
+        "Make the list again" in cli("export", "lake", "train", "--exclude", "neighbours.json").err
+    )
