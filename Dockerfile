@@ -9,7 +9,10 @@ RUN pip install --no-cache-dir "/tmp/crawlsift[celery,delta,iceberg,warc]" && rm
 # group 0 may write to its home.
 ENV AIRFLOW_HOME=/opt/airflow HOME=/opt/airflow USER=airflow NUMBA_CACHE_DIR=/opt/airflow/kernels
 COPY dags /opt/airflow/dags
-RUN mkdir /opt/airflow/logs && chmod -R g=u /opt/airflow
+# Compiles the kernels. They serve every machine that has the processor of the one that builds.
+RUN python -c "import crawlsift, pyarrow; page = ' '.join(map(str, range(99))); \
+crawlsift.dedupe(pyarrow.table({'text': [page, page + ' end']}), threads=1)" \
+    && mkdir /opt/airflow/logs && chmod -R g=u /opt/airflow
 WORKDIR /opt/airflow
 USER 50000:0
 

@@ -56,3 +56,4 @@ ui: $(VENV)/.with-airflow
 bench:
 	$(MAKE) VENV=.bench/venv .bench/venv/.with-bench
 	.bench/venv/bin/python -m bench.run
+	.bench/venv/bin/python -m bench.shapes

@@ -25,6 +25,18 @@ def export(lake: Path, out: Path) -> Cost:
     return measure([CRAWLSIFT, "export", lake, out, "--threads", THREADS])[0]
 
 
+def dedupe(out: Path, *arguments: object, **variables: object) -> tuple[Cost, Any]:
+    """What it cost, and its JSON summary."""
+    environment = ["env", *(f"{name}={value}" for name, value in variables.items())]
+    command = [CRAWLSIFT, "dedupe", *arguments, "-o", out, "--threads", THREADS, "--json"]
+    cost, summary = measure([*environment, *command])
+    return cost, json.loads(summary)
+
+
+def crawls_in(corpus: Path) -> list[Path]:
+    return sorted(path for path in corpus.iterdir() if path.is_dir())
+
+
 def query(lake: Path, sql: str) -> list[dict[str, Any]]:
     return list(json.loads(measure([CRAWLSIFT, "sql", lake, sql, "--json"])[1]))
 

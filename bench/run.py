@@ -13,7 +13,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from itertools import starmap
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,7 +37,8 @@ from bench.measure import (
 )
 from bench.workspace import ROOT, WORK, argument_parser, progress, scratch
 
-DEFAULT_PEERS = ("copy", "daft", "rensa")
+DEFAULT_PEERS = ("copy", "daft", "rensa", "rensa_tuned")
+OURS = {"dedupe": "crawlsift `dedupe`", "lake": "crawlsift `ingest`, `export`"}
 START_UP_RUNS = 5
 
 
@@ -73,7 +74,9 @@ def race(tools: list[Tool], corpus: Path, folder: Path, runs: int) -> dict[str, 
             out = folder / tool.name
             if out.exists():
                 shutil.rmtree(out)
-            if tool.name == "crawlsift":
+            if tool.name == "dedupe":
+                cost, _ = product.dedupe(out / "kept", *product.crawls_in(corpus))
+            elif tool.name == "lake":
                 ingest, summary = product.ingest(out / "lake", "--each", corpus)
                 export = product.export(out / "lake", out / "kept")
                 parts = {f"Stage {name}, all tasks": s for name, s in summary["seconds"].items()}
@@ -123,7 +126,7 @@ def signing_speeds(corpus: Path, folder: Path, with_daft: bool) -> list[tuple[st
 
 def judge(tool: Tool, corpus: Path, folder: Path) -> dict[str, int]:
     progress(f"Judging {tool.label}")
-    kept = folder / tool.name / ("kept" if tool.name == "crawlsift" else "kept.parquet")
+    kept = folder / tool.name / ("kept" if tool.name in OURS else "kept.parquet")
     return dict(json.loads(measure([sys.executable, "-m", "bench.referee", corpus, kept])[1]))
 
 
@@ -141,7 +144,7 @@ def print_comparison(tools: list[Tool], verdicts: dict[str, dict[str, int]]) -> 
     print_table(header, rows)
     costs = [cost for tool in tools for cost in tool.costs]
     others = sum(cost.other_cpu for cost in costs) / sum(cost.wall for cost in costs)
-    exact = verdicts["crawlsift"]
+    exact = verdicts["lake"]
     print(
         f"{exact['documents']:,} pages that are not blank; an exact pass drops "
         f"{exact['should_drop']:,}.\nMedians of {len(tools[0].costs)} on {THREADS} "
@@ -152,12 +155,12 @@ def print_comparison(tools: list[Tool], verdicts: dict[str, dict[str, int]]) -> 
 
 def benchmark(corpus: Path, peers: list[str], runs: int, folder: Path) -> list[str]:
     """Print the figures, and return the faults of crawlsift's result."""
-    tools = [Tool("crawlsift", f"crawlsift {version('crawlsift')}"), *map(peer, peers)]
+    tools = [*starmap(Tool, OURS.items()), *map(peer, peers)]
     pin_cores()
     product.compile_kernels()
     warm(corpus)
     stages = race(tools, corpus, folder, runs)
-    lake, out = folder / "crawlsift" / "lake", folder / "crawlsift" / "kept"
+    lake, out = folder / "lake" / "lake", folder / "lake" / "kept"
     lake_bytes, source_bytes = folder_bytes(lake), folder_bytes(corpus, "*.parquet")
     details = [
         *((name, f"{statistics.median(took):.2f} s") for name, took in stages.items()),
@@ -168,12 +171,12 @@ def benchmark(corpus: Path, peers: list[str], runs: int, folder: Path) -> list[s
         ("Lake to sources", f"{lake_bytes / source_bytes:.2f}×"),
     ]
     progress("The timed part is over")
-    faults = export_faults(corpus, lake, out)
-    details.append(("Export is the sources less the drops", "NO" if faults else "yes"))
+    faults = export_faults(corpus, lake, out) + export_faults(corpus, lake, folder / "dedupe/kept")
+    details.append(("Both outputs are the sources less the drops", "NO" if faults else "yes"))
     verdicts = {tool.name: judge(tool, corpus, folder) for tool in tools if tool.name != "copy"}
     print_comparison(tools, verdicts)
     print_table(["crawlsift in detail", "Value"], details)
-    if unjustified := verdicts["crawlsift"]["unjustified"]:
+    if unjustified := verdicts["lake"]["unjustified"]:
         faults.append(f"{unjustified:,} drops have no kept page at the threshold")
     return faults
 

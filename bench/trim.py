@@ -8,13 +8,10 @@ itself as the corpus does. That needs about 12 GB of disk. Exits with 1 if a bou
 
 import json
 import os
-import string
 import sys
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -22,12 +19,13 @@ from bench import product
 from bench.environments import environment
 from bench.measure import GB, MB, Cost, folder_bytes, measure, median, pin_cores, print_table, warm
 from bench.run import default_corpus
-from bench.workspace import WORK, argument_parser, cached, progress, scratch
+from bench.tenfold import tenfold_of
+from bench.workspace import argument_parser, progress, scratch
 
 # Left to choose a boto3 that suits Dolma's s3fs, pip tries a thousand releases.
 DOLMA = ["dolma==1.2.1", "boto3==1.28.17"]
 MOST_OF_DOLMA = {"lines": 0.5, "passages": 1.0}
-MOST_PER_BYTE, MOST_PEAK, TIMES = 1.25, 2 * GB, 10
+MOST_PER_BYTE, MOST_PEAK = 1.25, 2 * GB
 
 
 class Trimmed(NamedTuple):
@@ -69,26 +67,6 @@ def run_dolma(documents: Path) -> Cost:
         marked = {file.name for file in folder.glob("attributes/lines/*")}
         assert marked == {file.name for file in folder.glob("documents/*")}, "Dolma skipped files"
     return cost
-
-
-def write_tenfold(corpus: Path, folder: Path) -> None:
-    for shard in sorted(corpus.glob("*/*.parquet")):
-        (folder / shard.parent.name).mkdir(exist_ok=True)
-        table = pq.read_table(shard, columns=["id", "text"])
-        texts = table["text"].combine_chunks()
-        *others, data = texts.buffers()
-        for turn in range(TIMES):
-            letters = np.arange(256, dtype=np.uint8)
-            for alphabet in (string.ascii_lowercase, string.ascii_uppercase):
-                letters[list(alphabet.encode())] = np.roll(list(alphabet.encode()), turn)
-            turned = pa.py_buffer(letters[np.frombuffer(data, np.uint8)])
-            column = pa.Array.from_buffers(texts.type, len(texts), [*others, turned])
-            pq.write_table(
-                table.set_column(1, "text", column),
-                folder / shard.parent.name / f"{turn}-{shard.name}",
-                compression="zstd",
-                row_group_size=1000,
-            )
 
 
 def trim(lake: Path, mode: str) -> Trimmed:
@@ -139,7 +117,7 @@ def side_by_side(corpus: Path, runs: int) -> tuple[Cost, dict[str, Trimmed]]:
 
 
 def at_tenfold(corpus: Path) -> dict[str, Trimmed]:
-    crawls = cached(WORK / f"tenfold-{corpus.name}", partial(write_tenfold, corpus))
+    crawls = tenfold_of(corpus)
     warm(crawls)
     with scratch() as folder:
         lake = decided(folder, crawls)

@@ -78,9 +78,11 @@ def test_the_shipped_tables_are_what_the_script_generates():
             assert np.array_equal(shipped[name], table), name
 
 
-def test_kernels_run_where_no_cache_can_be_written():
+def test_a_read_only_install_keeps_its_kernels_in_the_temporary_folder(tmp_path):
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
-    run(["-m", "pytest", "tests/minhash/test_sets_and_keys.py", "-k", "zero"], nowhere)
+    use = "from crawlsift.minhash.sets import table_size as size; assert size(3) == 16; "
+    for outcome in ("cache_misses", "cache_hits"):
+        run(["-c", f"{use} assert size.stats.{outcome}"], nowhere | {"TMPDIR": str(tmp_path)})
 
 
 def test_cached_kernels_load_without_the_rest_of_the_compiler(tmp_path):

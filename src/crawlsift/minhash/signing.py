@@ -28,7 +28,7 @@ from crawlsift.native.machine import (
 )
 from crawlsift.text.features import Features
 from crawlsift.text.reference import permutations
-from crawlsift.text.shingling import hash_spans, window_batches
+from crawlsift.text.shingling import hash_spans, window_batches, windows_of_nothing
 
 _WIDE, _NARROW = 64, 16
 _KEYS_AT_ONCE = 1 << 16
@@ -57,6 +57,14 @@ def sign(texts: pa.Array, features: Features) -> Signed:
             number_repeats(found)
         take_minima(found.hashes, found.offsets, coefficients, minima, signatures[rows])
     return Signed(signatures, text_hashes, shingles)
+
+
+def compile_signing(features: Features) -> None:
+    """All but the normalizer."""
+    found, minima = windows_of_nothing(features), scratch("minima", features.num_hashes, np.uint32)
+    hash_spans(found.tokens, found.tokens, found.hashes)
+    coefficients = _coefficients(features.seed, features.num_hashes)
+    take_minima(found.hashes, found.offsets, coefficients, minima, np.empty((0, 1), np.uint32))
 
 
 def hash_strings(texts: pa.Array) -> NDArray[np.uint64]:

@@ -1,13 +1,23 @@
 """How functions are compiled, and how the code is kept on disk for the next process."""
 
+import atexit
+import os
+import shutil
+import stat
+import tempfile
+import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
+from crawlsift.native import cold
 from crawlsift.native.sources import sources_digest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,12 +48,38 @@ def _load_lightly(compiled: Any, allocates: bool) -> None:
     def load_overload(signature: Any, context: Any) -> Any:
         if allocates:
             _start_runtime(context)
+        while (found := attempt(signature, context)) is None:
+            if not any(watch(compiled.__module__) for watch in list(cold.watchers)):
+                return attempt(signature, context)
+            time.sleep(0.05)
+        return found
+
+    def attempt(signature: Any, context: Any) -> Any:
         with suppress(OSError):
             return load(signature, context)
         return None
 
     if cache and load and _start_runtime and _NO_RUNTIME:
         cache.load_overload = load_overload
+
+
+@cache
+def _temporary_cache() -> str:
+    """Loading a kernel runs its file, so no other user may be able to write there."""
+    folder = Path(tempfile.gettempdir(), f"crawlsift-kernels-{os.getuid()}")
+    with suppress(OSError):
+        folder.mkdir(0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
+            return str(folder)
+    warnings.warn(
+        f"{folder} is not yours alone, so every run has to compile. Set NUMBA_CACHE_DIR to a "
+        "folder that you can write to.",
+        stacklevel=1,
+    )
+    passing = tempfile.mkdtemp(prefix="crawlsift-")
+    atexit.register(shutil.rmtree, passing, ignore_errors=True)
+    return passing
 
 
 def _cached(function: F, allocates: bool) -> F:
@@ -53,8 +89,9 @@ def _cached(function: F, allocates: bool) -> F:
     options = _OPTIONS if allocates else _OPTIONS | _NO_RUNTIME
     try:
         compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        compiled = numba.njit(**options)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's home is writable.
+        numba.config.CACHE_DIR = _temporary_cache()
+        compiled = numba.njit(cache=True, **options)(function)
     _load_lightly(compiled, allocates)
     return cast(F, compiled)
 

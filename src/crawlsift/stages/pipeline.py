@@ -16,6 +16,7 @@ from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.carry.carry import carry_over
 from crawlsift.stages.decide.job import DedupJob, next_stale
 from crawlsift.stages.decide.stages import LAST_READ_BY, STAGES, LeftOutError, performer
+from crawlsift.stages.first_run import sharing_compiling
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.faults import FaultyJobError, conclude, task_of
 from crawlsift.stages.ingest.job import IngestJob
@@ -72,10 +73,11 @@ def bring_up_to_date(run: Run, requests: Sequence[Request]) -> Work:
     for _ in range(_MOST_ROUNDS):
         fault = CrawlsiftError("The settings kept changing during the run. Run again.")
         try:
-            _ingest(run, requests, done)
-            requests = []
-            if _decide_and_publish(run, done):
-                return done
+            with sharing_compiling(run, run.lake.settings()):
+                _ingest(run, requests, done)
+                requests = []
+                if _decide_and_publish(run, done):
+                    return done
         except DamageError as error:
             fault = error
     raise fault

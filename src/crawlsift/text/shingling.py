@@ -63,6 +63,10 @@ def window_batches(texts: pa.Array, features: Features) -> Iterator[Batch]:
         yield Batch(rows, _windows(bounds, features), Texts(bounds[:-1], bounds[1:], memory))
 
 
+def windows_of_nothing(features: Features) -> Windows:
+    return _windows(np.zeros(1, np.int64), features)
+
+
 @kernel
 def hash_spans(starts: Array, ends: Array, hashes: Array) -> None:
     for i in range(len(starts)):

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 from guarded import delete
-from lakes import words
+from lakes import decisions, fates, words
 from late_crawls import MENU, History, write_files
 
 import crawlsift
@@ -114,3 +114,25 @@ def test_too_large_a_change_or_a_lost_old_file_has_all_decided_again(tmp_path):
     delete(three.lake / lake.shards(lake.state().crawls["a"])[0].keys.file.path)
     done = three.change([page("x", 0)])
     assert (done["decided"], done["carried"]) == (["a", "b", "c"], [])
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"order": "newest", "keep": "score desc", "duplicate_key": "url"}], ids=str
+)
+def test_a_crawl_that_a_change_meets_verifies_only_what_that_affects(tmp_path, settings):
+    pairs = [page(f"{n}-{k}", 1000 * n + k * (n % 3)) for n in range(1, 31) for k in (0, 1)]
+    chain = [page(f"link-{n}", 6 * n) for n in range(1, 9)]  # which a new first link turns over
+    old = write_files(tmp_path / "m", {"a": pairs[:30], "b": chain + pairs[30:]})
+    late = write_files(tmp_path / ("z" if settings else "a"), {"m": [page("link-0", 0)]})
+    lake = tmp_path / "lake"
+
+    def comparisons():
+        return Lake.open(lake).state().published.crawls[-1].decision.comparisons
+
+    crawlsift.ingest(lake, old, settings=settings)
+    before, at_first = fates(lake), comparisons()
+    crawlsift.ingest(lake, late)
+    crawlsift.ingest(tmp_path / "clean", old, late, settings=settings)
+    assert decisions(lake) == decisions(tmp_path / "clean")
+    assert sum(fates(lake)[name] != before[name] for name, *_ in chain) == len(chain)
+    assert comparisons() <= len(chain) < at_first / 2

@@ -2,7 +2,8 @@
 
 A late, changed or removed crawl makes all later results stale. Going through the crawls in rank
 order, each that has been made again adds its *change* from what is published, and each stale one
-that no change reaches is carried over with its files. The first that one reaches is left to a job.
+that no change reaches is carried over with its files. The first that one reaches is left to a job,
+with a note of which of its documents are affected.
 Changes and carried results are noted in the lake, so any process can go on.
 """
 
@@ -89,7 +90,10 @@ class _Pass:
             old, crawl = self._published.get(name), self._now.state.crawls[name]
             if not (old and self._is_as_was(old, crawl)):
                 return
-            if not all(map(self._add_change, waiting)) or changes.reach(self._files, old, crawl):
+            if not all(map(self._add_change, waiting)):
+                return
+            if changes.reach(self._files, old, crawl):
+                changes.narrow(old, crawl, stale[name])
                 return
             waiting.clear()
             result = changes.result(old)

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
+from crawlsift.engine.sorting import find
 from crawlsift.engine.steps import Steps, steps
 from crawlsift.lake.records import Blob, Crawl, Decided, Decision, Trim
 from crawlsift.lake.results import Recipes
@@ -76,6 +77,9 @@ class Changes(ABC):
                 sql.write("FROM change", staged)
                 return self.run.lake.store(staged, "changes"), rows
 
+    def narrow(self, old: Decided, crawl: Crawl, wanted: str) -> None:  # noqa: B027
+        """For a crawl that the changes `reach`, leave its job a note of what it may skip."""
+
     def reach(self, files: Sequence[Blob], old: Decided, crawl: Crawl) -> bool:
         """`files` are stored changes, and only ever grow."""
         if len(files) > self._known[0]:
@@ -88,9 +92,13 @@ class Changes(ABC):
 class Hashes:
     """A set of 64-bit hashes, to look for in stored files."""
 
-    def __init__(self, run: Run, sql: Steps, select: str) -> None:
+    def __init__(self, run: Run, hashes: NDArray[Any]) -> None:
+        self._run, self._sorted = run, np.unique(hashes.view(np.int64))
+
+    @classmethod
+    def of(cls, run: Run, sql: Steps, select: str) -> Self:
         (column,) = sql.connection.sql(select).to_arrow_table().columns
-        self._run, self._sorted = run, np.unique(column.drop_null().to_numpy().view(np.int64))
+        return cls(run, column.drop_null().to_numpy())
 
     def __len__(self) -> int:
         return len(self._sorted)
@@ -102,12 +110,10 @@ class Hashes:
         sieve[self._sorted >> 8 & len(sieve) - 1] = True
         return sieve
 
-    def has_any(self, hashes: NDArray[Any]) -> bool:
+    def places_in(self, hashes: NDArray[Any]) -> NDArray[np.int64]:
         hashes = hashes.view(np.int64)
-        likely = hashes[self._sieve[hashes >> 8 & len(self._sieve) - 1]]
-        return bool(
-            (self._sorted.take(self._sorted.searchsorted(likely), mode="clip") == likely).any()
-        )
+        likely = np.flatnonzero(self._sieve[hashes >> 8 & len(self._sieve) - 1])
+        return likely[find(self._sorted, hashes[likely])[0]]
 
     def may_be_in(self, files: Sequence[Blob], column: str) -> bool:
         if not len(self):
@@ -116,6 +122,6 @@ class Hashes:
             return True
         batches = (batch for file in files for batch in batches_of(self._run.lake, file, [column]))
         return any(
-            self.has_any(batch[column].drop_null().to_numpy())
+            len(self.places_in(batch[column].drop_null().to_numpy()))
             for batch in self._run.until_stopped(batches)
         )

@@ -67,7 +67,7 @@ class CutChanges(Changes):
         fatal = altered if self.settings.trim == "passages" else f"{_GONE} EXCEPT {_CAME}"
         if sql.run(f"{fatal} LIMIT 1").fetchall():
             return lambda old, crawl: True
-        gained = Hashes(self.run, sql, f"SELECT key FROM ({_CAME} EXCEPT {_GONE})")
+        gained = Hashes.of(self.run, sql, f"SELECT key FROM ({_CAME} EXCEPT {_GONE})")
         moved_from = sql.connection.sql(f"SELECT DISTINCT * FROM ({altered})").to_arrow_table()
 
         def reach(old: Decided, crawl: Crawl) -> bool:

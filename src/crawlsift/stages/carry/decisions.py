@@ -6,12 +6,17 @@ documents, whose names, order, compared texts and compared columns count. So a c
 of such rows as differ in any of that, and the keys of those among them that were kept or are now.
 """
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from crawlsift.engine.steps import Steps
 from crawlsift.lake.corpus import place_columns
 from crawlsift.lake.records import Blob, Crawl, Decided, Decision, blobs
 from crawlsift.lake.sql import for_each_file
 from crawlsift.measures.registry import further_measures, usual_keys
+from crawlsift.stages.carry.affected import affected
 from crawlsift.stages.carry.changes import Changes, Hashes, Reach
+from crawlsift.stages.decide.job import Narrowing, narrow_down, narrowing_of
 from crawlsift.stages.standing import Standing
 
 _SEEN = (
@@ -29,6 +34,8 @@ _REORDERED = """
 
 
 class DecisionChanges(Changes):
+    _changed: tuple[Hashes, Hashes]
+
     def stale(self, now: Standing) -> dict[str, str]:
         return now.undecided
 
@@ -97,7 +104,10 @@ class DecisionChanges(Changes):
         return True
 
     def reach_of(self, sql: Steps) -> Reach:
-        hashes, keys = (Hashes(self.run, sql, f"SELECT {c} FROM changes") for c in ("hash", "key"))
+        hashes, keys = (
+            Hashes.of(self.run, sql, f"SELECT {c} FROM changes") for c in ("hash", "key")
+        )
+        self._changed = hashes, keys
 
         def reach(old: Decided, crawl: Crawl) -> bool:
             if hashes.may_be_in(old.decision.files, "hash_high"):
@@ -106,3 +116,13 @@ class DecisionChanges(Changes):
             return keys.may_be_in(list(dict.fromkeys(files)), "key")
 
         return reach
+
+    def narrow(self, old: Decided, crawl: Crawl, wanted: str) -> None:
+        lake = self.run.lake
+        if narrowing_of(lake, wanted):
+            return
+        if (docs := affected(self.run, old, crawl, *self._changed)) is not None:
+            with lake.folder.staging() as staged:
+                pq.write_table(pa.table({"doc": docs}), staged)
+                due = lake.store(staged, "changes")
+            narrow_down(lake, wanted, Narrowing(before=old.decision.parts, due=due))

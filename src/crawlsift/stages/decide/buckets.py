@@ -34,7 +34,7 @@ STANDING = np.dtype(
 def spread(deciding: Deciding, task: int) -> None:
     rows, spots, originals = collapsed(deciding, task)
     _tell_of_originals(deciding, task, rows["location"], spots, originals)
-    own = np.flatnonzero(rows["location"] == originals)
+    own = np.flatnonzero((rows["location"] == originals) & deciding.is_due(originals))
     fields = {name: rows[name][own] for name in ("location", "shingles")}
     deciding.post("owned").keep(task, records_of(ORIGINAL, len(own), spot=spots[own], **fields))
     bands = rows["keys"][own]

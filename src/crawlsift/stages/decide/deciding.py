@@ -57,6 +57,13 @@ class Deciding:
         """
         return (locations - self.first) // -(-self.share // blocks) % len(self.tasks)
 
+    def is_due(self, locations: Numbers) -> NDArray[np.bool_]:
+        """Whether each has to be decided, or else keeps the fate that it had."""
+        if not self.job.narrowing:
+            return np.ones(len(locations), np.bool_)
+        with self.lake.parquet(self.job.narrowing.due) as stored:
+            return np.isin(locations - self.first, stored.read(use_threads=False)["doc"])
+
     def key_bounds(self, keys: NDArray[np.uint64], space: int) -> Numbers:
         """Where each task's range begins in `keys`, which ascend; and then their count."""
         lows = np.array([space * task // len(self.tasks) for task in self.tasks], np.uint64)

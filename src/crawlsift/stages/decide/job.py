@@ -3,7 +3,8 @@
 import math
 
 from crawlsift.engine.run import Run
-from crawlsift.lake.records import Crawl, Decided, Record, StoredSettings
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import Blob, Crawl, Decided, Part, Record, StoredSettings, fingerprint
 from crawlsift.measures.registry import usual_keys
 from crawlsift.stages.standing import standing
 
@@ -15,6 +16,22 @@ _BYTES_PER_KEY = 36
 _WORTH_A_THREAD = 10_000
 # Passing over so many earlier documents takes about as long as deciding one.
 _HISTORY_PER_DOCUMENT = 100
+
+
+class Narrowing(Record):
+    """Of a crawl that was decided before an earlier one changed. Most of its fates stand."""
+
+    before: list[Part]
+    due: Blob
+    """The `doc` of the others, ascending. None of them shares a key with one whose fate stands."""
+
+
+def narrow_down(lake: Lake, decision: str, narrowing: Narrowing) -> None:
+    lake.remember(fingerprint("narrowing", decision), narrowing)
+
+
+def narrowing_of(lake: Lake, decision: str) -> Narrowing | None:
+    return lake.recall(fingerprint("narrowing", decision), Narrowing)
 
 
 class DedupJob(Record):
@@ -29,6 +46,7 @@ class DedupJob(Record):
     """How many tasks each mapped stage has."""
     array_bytes: int
     """What a task may spend on each of the large things that it holds."""
+    narrowing: Narrowing | None = None
 
     @property
     def rounds(self) -> int:
@@ -44,7 +62,7 @@ def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
     now = standing(run.lake)
     if now.unsigned or not now.undecided:
         return None
-    name, fingerprint = next(iter(now.undecided.items()))
+    name, wanted = next(iter(now.undecided.items()))
     crawl = now.state.crawls[name]
     compared = now.decided if now.settings.scope == "lake" else []
     earlier = [entry for entry in compared if now.settings.ranks_before(entry.crawl.name, name)]
@@ -52,11 +70,12 @@ def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
     partitions = _partitions(run, crawl.documents, history, usual_keys(now.settings), at_once)
     return DedupJob(
         settings=now.settings,
-        fingerprint=fingerprint,
+        fingerprint=wanted,
         crawl=crawl,
         earlier=earlier,
         partitions=partitions,
         array_bytes=run.array_bytes // min(at_once, partitions),
+        narrowing=narrowing_of(run.lake, wanted),
     )
 
 

@@ -18,7 +18,7 @@ from crawlsift.stages.decide.candidates import MOST_VERIFIED, Buckets, Scratch, 
 
 class Fates(NamedTuple):
     dropped: Flags
-    witness: Numbers
+    witness: NDArray[np.int32]
     measure: NDArray[np.uint8]
     score: NDArray[np.float64]
     jaccard: NDArray[np.float64]

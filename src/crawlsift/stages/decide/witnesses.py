@@ -6,20 +6,23 @@ import pyarrow.compute as pc
 
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import find, groups, stable_order, without_repeats
-from crawlsift.lake.rows import read_whole
-from crawlsift.stages.decide.buckets import WISH
+from crawlsift.lake.rows import Piece, RowReader, read_whole
+from crawlsift.measures.registry import COPY
+from crawlsift.stages.decide.buckets import RANKED, WISH
 from crawlsift.stages.decide.deciding import Deciding, Numbers
 from crawlsift.stages.decide.home import DROP
 from crawlsift.stages.decide.kept_keys import sift
 from crawlsift.stages.decide.outcomes import Visits
 
 NAMES = pa.schema([("location", pa.int64()), ("id", pa.string()), ("url", pa.string())])
+_FATE = ["status", "kept_crawl", "kept_file", "kept_row", "jaccard", "measure", "score"]
 
 
 def inherit(deciding: Deciding, task: int) -> None:
     """A copy shares the fate of its original: it has the same witness, or else the original."""
     last = deciding.work.require("visits", Visits).last
     own = deciding.post("drops").records(task, [f"{h}-{r}" for h, r in last.items()], DROP)
+    own = np.concatenate([own, *_standing_drops(deciding, task)])
     sift(deciding, task, own["location"])
     heirs = deciding.post("heirs").records(task, deciding.tasks, WISH)
     heirs = np.concatenate(
@@ -39,17 +42,31 @@ def inherit(deciding: Deciding, task: int) -> None:
 
 
 def _earlier_drops(deciding: Deciding, originals: Numbers) -> list[Records]:
-    corpus, names, drops = deciding.corpus, pa.array(deciding.measures.names), []
-    columns = ["kept_crawl", "kept_file", "kept_row", "jaccard", "measure", "score"]
-    for piece in deciding.run.until_stopped(corpus.decisions(originals, columns)):
+    return _drops_in(deciding, deciding.corpus.decisions(originals, _FATE), originals)
+
+
+def _standing_drops(deciding: Deciding, task: int) -> list[Records]:
+    if not (narrowing := deciding.job.narrowing):
+        return []
+    ranked = deciding.post("ranked").records(task, deciding.tasks, RANKED)
+    originals = np.sort(ranked["location"][ranked["location"] == ranked["original"]])
+    originals = originals[~deciding.is_due(originals)]
+    before = RowReader(deciding.lake, [(part.file, part.rows) for part in narrowing.before])
+    return _drops_in(deciding, before.pieces(originals - deciding.first, _FATE), originals)
+
+
+def _drops_in(deciding: Deciding, decisions: list[Piece], originals: Numbers) -> list[Records]:
+    names, drops = pa.array(deciding.measures.names), []
+    for piece in deciding.run.until_stopped(decisions):
         table = piece.read()
         rows = pc.indices_nonzero(table["kept_row"].is_valid()).to_numpy()
         if len(rows):
-            near = table.take(rows)
+            dropped = table.take(rows)
+            measures = pc.if_else(pc.equal(dropped["status"], "exact"), COPY, dropped["measure"])
             fields = {
-                "witness": corpus.numbers_in(near, "kept_"),
-                "measure": pc.index_in(near["measure"], names).to_numpy(),
-                **{name: near[name].to_numpy() for name in ("score", "jaccard")},
+                "witness": deciding.corpus.numbers_in(dropped, "kept_"),
+                "measure": pc.index_in(measures, names).to_numpy(),
+                **{name: dropped[name].to_numpy() for name in ("score", "jaccard")},
             }
             drops.append(
                 records_of(DROP, len(rows), location=originals[piece.start :][rows], **fields)
