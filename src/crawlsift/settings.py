@@ -150,6 +150,9 @@ class Settings(BaseModel):
     containment: _Share = _setting(
         "off", "Such as 0.9: drop a document if that share of its shingles lies in one kept one."
     )
+    fuzzy: _Share = _setting(
+        "off", "Such as 0.9: drop a document at this fuzzy Jaccard, which forgives misspellings."
+    )
     trim: Annotated[Literal["none", "boilerplate", "lines", "passages"], _Word] = _setting(
         "none", 'What exports cut from kept documents: "boilerplate", "lines" or "passages".'
     )

@@ -37,6 +37,7 @@ EDITS = {
     "order": ("newest", set()),
     "duplicate_key": ("url", {"measuring", *BANDED}),
     "containment": (0.9, {"measuring", *BANDED}),
+    "fuzzy": (0.9, {"measuring", *BANDED}),
     "trim": ("boilerplate", {"marking", "trimming"}),
     "trim_min_bytes": (0, set()),
     "trim_min_tokens": (9, set()),

@@ -60,6 +60,7 @@ MEASURES = (
         lambda settings: _unless_off(settings.containment),
         usual_keys=120,
     ),
+    Entry("fuzzy", "fuzzy.Fuzzy", ("fuzzy",), lambda settings: _unless_off(settings.fuzzy), 32),
 )
 
 

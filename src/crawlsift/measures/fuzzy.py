@@ -1,0 +1,150 @@
+"""Fuzzy Jaccard, for copies with misspellings, as from OCR. `text/spelling.py` defines the score.
+
+Noise leaves few shingles of words whole, but over half of those of ten characters. A sample of
+these gives the keys and the screen.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from crawlsift.measures import measure
+from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take
+from crawlsift.measures.samples import Samples, keys_of, may_hold, sampled, samples_of
+from crawlsift.minhash.banding import least_equal_minima
+from crawlsift.minhash.sets import shingle_sets
+from crawlsift.native.compiling import kernel
+from crawlsift.native.hooks import implements
+from crawlsift.settings import Settings
+from crawlsift.text.features import Features
+from crawlsift.text.spelling import Speller, characters, fuzzy_jaccard, speller
+
+_GRAM = 10
+_SAMPLE, _KEYS = 128, 32
+# With a tenth of its characters wrong, a copy has 0.35 of the shingles.
+_LEAST_SHARE, _LOSS_AT_EACH_LOOK = 0.3, 0.0002
+_LOOKED_AT = 256
+_STEPS = 1024
+
+
+class Screen(NamedTuple):
+    samples: Samples
+    least_found: Numbers
+    """For each count of hashes looked at."""
+    threshold: float
+
+
+class Texts(NamedTuple):
+    characters: NDArray[np.uint32]
+    start: Numbers
+    length: Numbers
+    scratch: Speller
+    threshold: float
+
+
+class Fuzzy(FurtherMeasure):
+    screen_bytes = 1500
+
+    def __init__(self, settings: Settings) -> None:
+        self._threshold, features = float(settings.fuzzy), settings.features
+        # Only its normalizing counts, which is the standard one for every plug-in.
+        self._features = Features(
+            analyzer="standard" if features.uses_plugin else features.analyzer
+        )
+
+    def traits(self, values: pa.Array) -> pa.Array:
+        grams = replace(self._features, token_level="char", shingle_size=_GRAM)
+        lengths = characters(values, self._features)[1]
+        return sampled(shingle_sets(values, grams), np.full(len(values), _SAMPLE), lengths)
+
+    def keys(self, traits: pa.Array) -> Keys:
+        keys, counts, places = keys_of(traits)
+        return Keys(keys[places < _KEYS], np.minimum(counts, _KEYS))
+
+    def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
+        samples = samples_of(count, read)
+        return Screen(samples, _least_found(), self._threshold), samples.length // 2 + 1
+
+    def load(
+        self,
+        screen: Any,
+        needed: Flags,
+        read: Callable[[Numbers, Take], None],
+        room: Callable[[int], Any],
+    ) -> Any:
+        wanted = np.flatnonzero(needed)
+        start, length = np.zeros(len(needed), np.int64), screen.samples.length
+        held = room(int(length[wanted].sum()) // 2 + 1).view(np.uint32)
+        start[wanted] = np.cumsum(length[wanted]) - length[wanted]
+
+        def take(texts: pa.Array, docs: Numbers) -> None:
+            points, lengths = characters(texts, self._features)
+            for doc, own in zip(docs, np.split(points, np.cumsum(lengths)[:-1]), strict=True):
+                held[start[doc] :][: length[doc]] = own
+
+        read(wanted, take)
+        return Texts(held, start, length, speller(), self._threshold)
+
+    def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
+        found = np.empty(len(these))
+        (ours, our_lengths), (theirs, lengths) = (
+            characters(side, self._features) for side in (these, those)
+        )
+        length = np.append(our_lengths, lengths)
+        texts = Texts(np.append(ours, theirs), np.cumsum(length) - length, length, speller(), 0.0)
+        _score_pairs(texts, found)
+        return found
+
+
+@cache
+def _least_found() -> Numbers:
+    looks = range(_LOOKED_AT + 1)
+    return np.array([least_equal_minima(_LEAST_SHARE, n, _LOSS_AT_EACH_LOOK) for n in looks])
+
+
+@implements(measure.unlikeness, Screen)
+def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
+    samples = screen.samples
+    ours, theirs = samples.length[doc], samples.length[other]
+    if min(ours, theirs) / max(ours, theirs) < screen.threshold:
+        return NO_MATCH
+    # Noise adds shingles, so those of the text that has fewer are looked for in the other.
+    fewer, more = (doc, other) if samples.limit[doc] > samples.limit[other] else (other, doc)
+    looked = found = 0
+    for value in samples.values[samples.start[fewer] :][: min(samples.size[fewer], _LOOKED_AT)]:
+        if value > samples.limit[more]:
+            break
+        looked += 1
+        found += may_hold(samples, more, value)
+        if found < screen.least_found[looked]:
+            return NO_MATCH
+    return _STEPS - found * _STEPS // max(looked, 1) + (_STEPS + 1) * is_crowded
+
+
+@implements(measure.may_match, Texts)
+def _always(texts: Texts, doc: int, other: int) -> bool:
+    return True
+
+
+@implements(measure.begin, Texts)
+def _nothing(texts: Texts, doc: int) -> None:
+    """Each side of a pair is searched in the other."""
+
+
+@implements(measure.score, Texts)
+def _fuzzy_score(texts: Texts, doc: int, other: int) -> float:
+    ours = texts.characters[texts.start[doc] :][: texts.length[doc]]
+    theirs = texts.characters[texts.start[other] :][: texts.length[other]]
+    found = fuzzy_jaccard(ours, theirs, texts.scratch, texts.threshold)
+    return found if found >= texts.threshold else NO_MATCH
+
+
+@kernel
+def _score_pairs(texts: Texts, found: NDArray[np.float64]) -> None:
+    for pair in range(len(found)):
+        found[pair] = measure.score(texts, pair, len(found) + pair)
