@@ -280,22 +280,23 @@ def test_near_duplicates_are_printed_beside_equal_texts(months):
         ]
 
 
-def test_many_crawls_are_printed_as_their_closest_pairs(tmp_path):
-    own = {f"c{n:02d}": [words(50, 100 * n)] for n in range(17)}
-    own["c03"].append(words(52, 1100))
-    own["c05"] += [*own["c16"], "oak", "elm"]
-    own["c16"].append("ash")
+def test_many_crawls_are_printed_as_their_closest_pairs(tmp_path, monkeypatch):
+    monkeypatch.setattr("crawlsift.cli.commands.overlap._LONGEST_LIST", 7)
+    own = {f"c{n:02d}": [words(50, 100 * n)] for n in range(9)}
+    own["c03"].append(words(52, 700))
+    own["c05"] += [*own["c08"], "oak", "elm"]
+    own["c08"].append("ash")
     crawlsift.ingest(tmp_path / "lake", [write_crawl(tmp_path / n, own[n]) for n in own])
     lines = cli("overlap", tmp_path / "lake").out.splitlines()
-    assert lines[0].startswith("The 2 of 136 pairs")
+    assert lines[0].startswith("The 2 of 36 pairs")
     assert [line.split() for line in lines[4:7]] == [
-        ["c11", "c03", "0", "(0.0%)", "1", "(100.0%)"],
-        ["c16", "c05", "1", "(50.0%)", "1", "(50.0%)"],
+        ["c07", "c03", "0", "(0.0%)", "1", "(100.0%)"],
+        ["c08", "c05", "1", "(50.0%)", "1", "(50.0%)"],
         [],
     ]
     assert [line[:3] for line in lines[11:-2]] == list(own)[2:]
     every = cli("overlap", tmp_path / "lake", "--all").out
-    assert every.count("(100.0%)") == 2 * 17 + 1 + 16 + 15  # diagonals, c11 in c03, and novelty
+    assert every.count("(100.0%)") == 2 * 9 + 1 + 8 + 7  # diagonals, c07 in c03, and novelty
 
 
 def test_an_empty_lake_has_no_overlap(tmp_path):

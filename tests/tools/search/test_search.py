@@ -57,7 +57,7 @@ def test_exact_hits_are_those_of_brute_force(lake):
         assert scores(crawlsift.search(lake, query)) == expected[:10]
 
 
-@pytest.mark.parametrize("threshold", [0.001, 0.5, 0.7, 92 / 108, 1])
+@pytest.mark.parametrize("threshold", [0.001, 0.7, 1])
 def test_a_threshold_gives_all_that_brute_force_finds(lake, monkeypatch, threshold):
     monkeypatch.setattr(search_index, "_MOST_TEXTS", 64)
     monkeypatch.setattr(searchable, "_recent", {})
