@@ -21,7 +21,7 @@ Preset = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="For a kind of text: web, code, chat, records. Or another system's settings: "
+        help="For a kind of text: web, code, chat, records, noisy. Or another system's settings: "
         "gpt3, fineweb, curator, milvus.",
     ),
 ]

@@ -25,6 +25,13 @@ def search(
             metavar="T", help="Instead of the best few, all hits of this Jaccard or more."
         ),
     ] = None,
+    by: Annotated[
+        str,
+        typer.Option(
+            metavar="jaccard|containment",
+            help="By containment, a hit holds the text or lies within it. That reads every text.",
+        ),
+    ] = "jaccard",
     refine: Annotated[
         str,
         typer.Option(
@@ -75,6 +82,7 @@ def search(
         queries=queries,
         limit=limit,
         threshold=threshold,
+        by=by,
         refine=refine,
         refine_k=refine_k,
         columns=columns or "url",
@@ -89,6 +97,8 @@ def search(
         print_table(header, ([row[name] for name in header] for row in rows))
     elif threshold:
         say(f"No document has a similarity of {threshold:g} or more.")
+    elif by.lower() == "containment":
+        say("No document shares a shingle with it. Give a whole passage, not keywords.")
     else:
         say("No similar document. Search compares whole texts, so give it a page, not keywords.")
 

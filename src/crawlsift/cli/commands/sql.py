@@ -125,7 +125,9 @@ def _print_way_to_shell(lake: str) -> None:
     from crawlsift.storage.opening import open_folder
 
     url = open_folder(lake).url
-    say("\nMacros: union_size, intersection_size, difference_size, signature_jaccard")
+    say(
+        "\nMacros: union_size, intersection_size, difference_size, signature_jaccard, fuzzy_jaccard"
+    )
     say("Here only: text_signature, exact_jaccard, estimated_jaccard, expression_size")
     say("\nTo open the views in DuckDB's own shell:")
     if "://" not in url:

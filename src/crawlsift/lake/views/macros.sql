@@ -87,3 +87,34 @@ COMMENT ON MACRO TABLE difference_size IS
 CREATE OR REPLACE MACRO signature_jaccard(a, b) AS
 list_avg(list_transform(list_zip(a, b), lambda minima: (minima[1] = minima[2])::INTEGER));
 COMMENT ON MACRO signature_jaccard IS 'The similarity that two signatures estimate.';
+
+-- Each of these t-norms and its dual add up to x + y, so the union follows from the intersection.
+CREATE OR REPLACE MACRO _t_norm(x, y, name) AS CASE lower(name)
+    WHEN 'minimum' THEN least(x, y)
+    WHEN 'product' THEN x * y
+    ELSE greatest(x + y - 1, 0)
+END;
+
+CREATE OR REPLACE MACRO _fuzzy_size(terms, name) AS CASE
+    WHEN coalesce(lower(name), '') NOT IN ('minimum', 'product', 'lukasiewicz', 'łukasiewicz')
+        THEN error(concat('The t-norms are minimum, product and lukasiewicz, not ', name))
+    WHEN list_min(map_values(terms)::DOUBLE[]) < 0
+        OR NOT isfinite(list_max(map_values(terms)::DOUBLE[]))
+        OR lower(name) <> 'minimum' AND list_max(map_values(terms)::DOUBLE[]) > 1
+        THEN error('A weight is from 0 to 1, or with the t-norm minimum any finite number from 0')
+    WHEN terms IS NOT NULL THEN coalesce(list_sum(map_values(terms)::DOUBLE[]), 0)
+END;
+
+CREATE OR REPLACE MACRO _fuzzy_shared(a, b, name) AS coalesce(list_sum(list_transform(
+    map_entries(a),
+    lambda _term: _t_norm(
+        coalesce(_term.value::DOUBLE, 0), coalesce(map_extract_value(b, _term.key)::DOUBLE, 0), name
+    )
+)), 0);
+
+CREATE OR REPLACE MACRO fuzzy_jaccard(a, b, t_norm := 'minimum') AS list_transform(
+    [[_fuzzy_shared(a, b, t_norm), _fuzzy_size(a, t_norm) + _fuzzy_size(b, t_norm)]],
+    lambda _sums: CASE WHEN _sums[2] = 0 THEN 0 ELSE _sums[1] / (_sums[2] - _sums[1]) END
+)[1];
+COMMENT ON MACRO fuzzy_jaccard IS
+    'The Jaccard similarity of two maps of term to weight. t_norm: minimum, product or lukasiewicz.';

@@ -24,7 +24,10 @@ from crawlsift.tools.search.searchable import IDENTITY, WITNESS, Reading, Search
 REFINEMENTS = ("exact", "signature", "none")
 _ALWAYS = (*IDENTITY, "status", "jaccard", *WITNESS)
 # Source columns may have these names; the views have no use for them.
-_ONLY_IN_HITS = ("query", "estimate", "kept_jaccard", "kept_measure", "kept_score", "lake_state")
+_ONLY_IN_HITS = (
+    *("query", "estimate", "containment"),
+    *("kept_jaccard", "kept_measure", "kept_score", "lake_state"),
+)
 _USUAL_LIMIT = 10
 _USUAL_POOL = PoolSize(least=50, most=500)
 _CANDIDATE_WEIGHT = 80  # in bytes of query text, to bound a pass by its pools as well
@@ -44,6 +47,7 @@ def search(
     queries: Location | None = None,
     limit: int = _USUAL_LIMIT,
     threshold: float | None = None,
+    by: str = "jaccard",
     refine: str = "exact",
     refine_k: int | None = None,
     columns: str | Sequence[str] = ("url",),
@@ -58,11 +62,16 @@ def search(
     the view `documents`. Given several texts, or a file of `queries` with its `text_columns`
     and `id_column`, each hit has `query`: the position of its text, or the id in the file.
     With `threshold`, the hits are instead all documents of that exact similarity or more.
+    With `by="containment"`, hits hold the text or lie within it, and have `containment`.
     Under boilerplate = ignore, `ignored_lines` counts the query's that the hit's crawl ignores.
     """
     refine = str(refine).lower()
     if refine not in REFINEMENTS:
         raise UsageError(f"refine is {refine!r}, but must be exact, signature or none.")
+    if (by := str(by).lower()) not in ("jaccard", "containment"):
+        raise UsageError(f"by is {by!r}, but must be jaccard or containment.")
+    if by == "containment" and (refine, refine_k) != ("exact", None):
+        raise UsageError("--by containment compares every text. Leave out --refine and --refine-k.")
     for name, count in (("limit", limit), ("refine_k", refine_k)):
         if count is not None and count < 1:
             raise UsageError(f"{name} is {count}, but must be 1 or more.")
@@ -91,6 +100,11 @@ def search(
     weight = _CANDIDATE_WEIGHT * pool.least + state.published.settings.num_hashes
 
     def matches(reading: Reading) -> Iterable[list[Match]]:
+        if by == "containment":
+            from crawlsift.tools.search.contained import contained
+
+            given = pa.array(reading.texts, pa.large_string())
+            return contained(state.corpus(), reading.docs, given, limit, threshold)
         if threshold is None:
             return _matches(state, reading, refine, pool, limit)
         from crawlsift.tools.search.neighbours import neighbours
@@ -101,7 +115,7 @@ def search(
     results: list[dict[str, Any]] = []
     for batch in bounded(named, lambda query: len(query[1]) + weight):
         hits = list(_hits(state, batch, matches, None if threshold else limit))
-        results += _described(state, hits, "jaccard" if refine == "exact" else "estimate", chosen)
+        results += _described(state, hits, by if refine == "exact" else "estimate", chosen)
     if threshold:  # so that `export --exclude` refuses the list once it may lack neighbours
         from crawlsift.tools.export.exclusions import STATE, states_of
 

@@ -23,7 +23,8 @@ _ROWS_AT_ONCE = 1024
 _IS_SELECT = re.compile(r"\s*(select|from|with)\b", re.IGNORECASE)
 # More statements, our macros, and DuckDB's ways to list views or to name one indirectly.
 _MAY_NEED_ALL = re.compile(
-    r";|_size|signature_jaccard|duckdb_|information_schema|pragma_|sqlite_|pg_|show|query|sql",
+    r";|_size|(signature|fuzzy)_jaccard|"
+    r"duckdb_|information_schema|pragma_|sqlite_|pg_|show|query|sql",
     re.IGNORECASE,
 )
 # DuckDB passes on a fault of a Python function as text, with a traceback after it.
