@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import multiprocessing
 import os
 import random
@@ -10,25 +11,20 @@ import resource
 import signal
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 from pathlib import Path
 
+import guarded
+import lakes
 import psutil
 import pytest
-from guarded import (
-    NO_GRACE,
-    SURE,
-    census,
-    contents,
-    copy,
-    expected,
-    snapshot,
-    stock_fates,
-    write_crawls,
-)
-from lakes import cli, fates, similar_texts, templated_texts, write_crawl
+from forgetting import holders
+from guarded import NO_GRACE, SURE, TEXTS, census, copy, expected, snapshot, write_crawls
+from lakes import cli, similar_texts, templated_texts, write_crawl
 from preloading import MODULES
+from reading_once import of_the_file, once
 
 import crawlsift
 from crawlsift.engine import run
@@ -44,9 +40,15 @@ NO_READER = 2**62
 PARTITION_DOCUMENTS = 23
 """Of the 24 in each crawl."""
 
+# Most lakes here end with the same views over the same bytes.
+contents, fates = once(guarded.contents), once(lakes.fates)
+stock_fates = once(guarded.stock_fates, of_the_file)
+
 # Children are forked from a process that has the libraries loaded and no threads.
 forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload([*MODULES, "crawlsift.operations.ingest", "pytest"])
+forks.set_forkserver_preload(
+    [*MODULES, "crawlsift.operations.ingest", "crawlsift.operations.forget", "pytest"]
+)
 
 
 def stage_on_the_stack():
@@ -303,7 +305,7 @@ def test_writers_side_by_side(scene, tmp_path, grace_hours, attempt):
             time.sleep(0.15 * attempt)
         while reads is not None and any(writer.is_alive() for writer in writers):
             if (lake / "views.sql").exists():
-                seen.append(stock_fates(lake))
+                seen.append(guarded.stock_fates(lake))
                 assert seen[-1] in whole
             reads.value += 1
             time.sleep(0.05)
@@ -335,3 +337,125 @@ def test_a_whole_run_passes_while_another_is_suspended(scene, tmp_path, stage):
             os.kill(first.pid, signal.SIGCONT)
         assert finish(first) == 0, Path(f"{log}.err").read_text()
         assert contents(lake) == scene.clean and crawlsift.check(lake)["faults"] == []
+
+
+class Takedown:
+    """A lake that keeps superseded files, and loses a host whose pages hold the word SECRET."""
+
+    arguments = ("--host=site1.example", "--threads=1")
+
+    def __init__(self, folder):
+        marked = [f"{text} SECRET" if n % 3 == 1 else text for n, text in enumerate(TEXTS["b"])]
+        self.before, after = folder / "before", folder / "after"
+        self.source = write_crawl(folder / "b", marked, shards=2)
+        self.later = write_crawl(folder / "c", [f"{text} again" for text in marked], shards=2)
+        crawlsift.ingest(self.before, self.source, settings=SURE | {"trim": "passages"})
+        copy(self.before, after)
+        assert finish(start(["forget", after, *self.arguments], folder / "log")) == 0
+        self.states, self.clean = [fates(self.before), fates(after)], contents(after)
+        assert holders(self.before, "SECRET") and not holders(after, "SECRET")
+
+
+@pytest.fixture(scope="module")
+def takedown(tmp_path_factory):
+    return Takedown(tmp_path_factory.mktemp("takedown"))
+
+
+# Each is the first point that matches, or the one after it.
+IN_A_TAKEDOWN = [
+    ("pipeline data/rules/", 1),
+    ("pipeline manifests/", 0),
+    ("pipeline manifests/", 1),
+    ("normalize data/documents/", 0),
+    ("normalize data/index/", 1),
+    ("admit manifests/", 1),
+    ("fetching .*/texts", 1),
+    ("publish manifests/.*json", 1),
+    ("publish views.sql", 1),
+    ("publish manifests/.*spare", 1),
+    ("cleanup data/documents/", 0),
+    ("cleanup data/documents/", 1),
+    ("cleanup cleaning/swept", 0),
+]
+
+
+@pytest.mark.parametrize("point", IN_A_TAKEDOWN, ids=str)
+def test_kill_during_a_takedown(takedown, tmp_path, point):
+    """Either no rule is there, or it shows as pending and any run that writes finishes it."""
+    lake = copy(takedown.before, tmp_path / "lake")
+    killed = start(["forget", lake, *takedown.arguments], tmp_path / "log", point, signal.SIGKILL)
+    assert finish(killed) == -signal.SIGKILL
+    assert fates(lake) in takedown.states and stock_fates(lake) in takedown.states
+    faults = [fault["problem"] for fault in crawlsift.check(lake)["faults"]]
+    if crawlsift.forget(lake)["rules"]:
+        assert crawlsift.status(lake)["pending"] == {"b": "forget"}
+        assert len(faults) == 1 and "takedown is unfinished" in faults[0]
+        crawlsift.ingest(lake)
+    else:
+        assert not faults and cli("forget", lake, *takedown.arguments).code == 0
+    assert contents(lake) == takedown.clean and stock_fates(lake) == takedown.states[1]
+    assert holders(lake, "SECRET") == [] and crawlsift.status(lake)["pending"] == {}
+
+
+@pytest.mark.parametrize(
+    "point",
+    [("normalize data/documents/", 0), ("admit manifests/", 0), ("fetching .*/texts", 1)],
+    ids=str,
+)
+def test_a_takedown_passes_while_an_ingest_is_suspended(takedown, tmp_path, point):
+    lake, log = copy(takedown.before, tmp_path / "lake"), tmp_path / "log"
+    first = start(["ingest", lake, takedown.later, "--threads=1"], log, point, signal.SIGSTOP)
+    try:
+        while psutil.Process(first.pid).status() != psutil.STATUS_STOPPED:
+            time.sleep(0.01)
+        done = crawlsift.forget(lake, hosts="site1.example")
+        staged = list(lake.glob(".crawlsift-staged-*"))
+        assert done["finished"] == (not staged) and (staged or holders(lake, "SECRET") == [])
+    finally:
+        os.kill(first.pid, signal.SIGCONT)
+    assert finish(first) == 0, Path(f"{log}.err").read_text()
+    assert holders(lake, "SECRET") == [] and crawlsift.check(lake)["faults"] == []
+    assert [crawl["rejected"] for crawl in crawlsift.status(lake)["crawls"]] == [8, 8]
+
+
+@pytest.mark.parametrize("delay", [0, 0.15])
+def test_takedowns_and_an_ingest_side_by_side(takedown, tmp_path, delay):
+    lake, writers = copy(takedown.before, tmp_path / "lake"), []
+    commands = [("ingest", takedown.later), ("forget", "--id=b-0"), ("forget", *takedown.arguments)]
+    for number, (command, *arguments) in enumerate(commands):
+        writers.append(start([command, lake, *arguments], tmp_path / f"log-{number}"))
+        time.sleep(delay)
+    assert list(map(finish, writers)) == [0] * 3, [p.read_text() for p in tmp_path.glob("*.err")]
+    assert holders(lake, "SECRET") == [] and crawlsift.check(lake)["faults"] == []
+    assert [crawl["rejected"] for crawl in crawlsift.status(lake)["crawls"]] == [9, 8]
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        ("resolve data/decisions/", 1),
+        ("store ", 1),
+        ("publish manifests/.*json", 1),
+        ("cleanup data/", 1),
+    ],
+    ids=str,
+)
+def test_kill_during_the_upgrade_of_format_1(tmp_path, point):
+    with tarfile.open(Path(__file__).parents[1] / "released/format1/trimmed.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    lake, then = tmp_path / "lake", json.loads((tmp_path / "shown.json").read_text())["views"]
+    shown, before = contents(lake), stock_fates(lake)
+    assert before == {row["id"]: (row["status"], row["kept_id"]) for row in then["decisions"]}
+    killed = start(["ingest", lake, "--set=grace_hours=0"], tmp_path / "log", point, signal.SIGKILL)
+    assert finish(killed) == -signal.SIGKILL
+    for is_upgraded in False, True:
+        if is_upgraded:
+            assert crawlsift.ingest(lake)["signed"] == {}
+        seen = contents(lake)
+        for view in "documents", "signatures", "clusters", "cuts", "trimmed":
+            assert seen[view] == shown[view]
+        pairs = zip(then["decisions"], seen["decisions"], strict=True)
+        assert all(old.items() <= new.items() for old, new in pairs) and stock_fates(lake) == before
+        assert crawlsift.check(lake)["faults"] == []
+    now = crawlsift.status(lake)
+    assert (now["format"], now["upgrade"], now["pending"]) == (2, None, {})
