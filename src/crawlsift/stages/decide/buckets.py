@@ -31,6 +31,11 @@ STANDING = np.dtype(
 )
 
 
+def sorts_keys_once(deciding: Deciding) -> bool:
+    """Whether keys are many, and a task spreads those of just the originals that it sifts later."""
+    return bool(deciding.measures.further) and not (deciding.is_ranked or deciding.job.narrowing)
+
+
 def spread(deciding: Deciding, task: int) -> None:
     rows, spots, originals = collapsed(deciding, task)
     _tell_of_originals(deciding, task, rows["location"], spots, originals)
@@ -44,7 +49,7 @@ def spread(deciding: Deciding, task: int) -> None:
     members = members.astype(MEMBER, copy=False)
     del bands, further
     deciding.post("members").keep(task, members)
-    if deciding.measures.further and not deciding.is_ranked:
+    if sorts_keys_once(deciding):
         deciding.post("member_keys").keep(task, keys)
     deciding.post("asking").keep(task, asks)
     starts, counts = groups(keys)

@@ -5,7 +5,7 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import stable_order
 from crawlsift.lake.runs import store_run
-from crawlsift.stages.decide.buckets import MEMBER, RANKED
+from crawlsift.stages.decide.buckets import MEMBER, RANKED, sorts_keys_once
 from crawlsift.stages.decide.deciding import KEY_SPACE, Deciding, Numbers
 from crawlsift.stages.decide.outcomes import Stored
 from crawlsift.stages.decide.rows import members_by_key, saved_further_keys, saved_rows
@@ -21,7 +21,7 @@ def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     ranked = ranked.compress(ranked["location"] == ranked["original"])
     is_kept = ~np.isin(ranked["location"], dropped)
     docs, ranks = (ranked[name] - deciding.first for name in ("location", "spot"))
-    if deciding.measures.further and not deciding.is_ranked:  # `spread` has sorted these many keys
+    if sorts_keys_once(deciding):
         members = deciding.post("members").kept(task, MEMBER)
         stays = is_kept[members]
         keys, members = deciding.post("member_keys").kept(task, _KEY)[stays], members[stays]
