@@ -54,7 +54,7 @@ class Annotations:
             if (name := entry.crawl.name) in shards:
                 sizes = (shard.documents.rows for shard in run.lake.shards(entry.crawl))
                 self._starts[name] = list(accumulate(sizes, initial=first))
-                self._decided[name] = fingerprint([file.identity for file in entry.decision.files])
+                self._decided[name] = entry.decision.fingerprint
         self._first = min((self._starts[name][own[0]] for name, own in shards.items()), default=0)
         last = max((self._starts[name][own[-1] + 1] for name, own in shards.items()), default=0)
         self._copies = np.ones(last - self._first, np.uint32)
