@@ -131,7 +131,9 @@ def test_a_cleared_run_takes_nothing_out_and_revives_only_what_it_failed_to(land
 
     assert taken("gone") == taken("removed") == []
     assert taken("whole") + taken("new") == [("whole", True), ("new", True)]
-    assert taken("removed", is_refused=True) == [("removed", True)]
+    assert taken("removed", mended=["removed"]) == [("removed", True)]
+    assert taken(None) == [("whole", True)]
+    assert taken(None, mended=["new"]) == [("new", True), ("whole", True)], "with no quiet period"
 
 
 @pytest.mark.parametrize("typed", ["a b", " a b/ ", "/landing/a b", "/landing/a b/\n"])

@@ -54,6 +54,7 @@ def test_refused_crawls_and_files_are_named_until_they_are_mended(tmp_path, monk
         shown = page.css("#refused tr")
         assert [row.attributes["data-refused"] for row in shown] == names
         assert "cut.parquet" in text_of(shown[0]) and "2020-02-03 04:05 UTC" in text_of(shown[0])
+    assert text_of(Visitor(a=lake, b=lake).get("/").css_first(".badge")) == "5 crawls refused"
     assert len(visitor.get("/a/crawl", name="new").css("#refused tr")) == 1
 
     (old / "cut.parquet").unlink()

@@ -17,6 +17,7 @@ from crawlsift.stages.ingest.plan import Request
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 
+UNFINISHED = "It is not finished"
 _WEEK = re.compile(r"CC-MAIN-(\d{4})-(\d\d)(?!\d)", re.ASCII)
 _DAY = re.compile(r"(?<!\d)(\d{4})(-?)(\d\d)\2(\d\d)(?!\d)", re.ASCII)
 
@@ -33,6 +34,7 @@ class Selection:
     notes: list[str] = field(default_factory=list)
     emptied: list[str] = field(default_factory=list)
     """Crawls of the lake whose folders hold no shard any more."""
+    mended: Collection[str] = ()
 
     def refuse(self, name: str, folder: Folder, cause: str) -> None:
         self.errors[name], self.sources[name] = cause, folder.url
@@ -101,14 +103,15 @@ def select(
     backfill_tick: datetime | None = None,
     format: str = "",
     is_cleared: bool = False,
-    is_refused: bool = False,
+    mended: Collection[str] = (),
 ) -> Selection:
     """`crawl` is the operator's word that this one is finished and wanted as it now stands.
 
     That word was for the folder as it stood then. Once its run `is_cleared`, nothing leaves the
-    lake, and only a crawl that `is_refused` still comes back. `format` is the lake's setting.
+    lake and no removed crawl comes back. But the clear says that the refused crawls are `mended`,
+    and so finished and wanted, however lately they changed. `format` is the lake's setting.
     """
-    selection = Selection()
+    selection = Selection(mended=mended)
     try:
         folders = _crawl_folders(config, selection, format)
     except (AccessError, PermissionError) as error:
@@ -130,7 +133,7 @@ def select(
             f"This run was cleared, so it takes nothing out of {crawl} and brings no removed crawl "
             "back. A new run that names it takes it as it now stands."
         )
-        if crawl in folders and (is_refused or crawl not in {*state.crawls, *state.removed}):
+        if crawl in folders and (crawl in mended or crawl not in {*state.crawls, *state.removed}):
             request = Request(crawl, folders[crawl].url, keep_missing=True, redo=redo)
             selection.requests.append(request)
         else:
@@ -179,10 +182,12 @@ def _take_due(
             known = state.crawls.get(name)
             if known and not any(is_shard(f, known.overrides.get("format", format)) for f in files):
                 selection.emptied.append(name)
-            elif unfinished := _why_unfinished(files, config.quiet_minutes):
+            elif name not in selection.mended and (
+                unfinished := _why_unfinished(files, config.quiet_minutes)
+            ):
                 # A tick comes again by itself; a backfill run does not.
                 if is_backfill:
-                    selection.refuse(name, folder, f"It is not finished: {unfinished}.")
+                    selection.refuse(name, folder, f"{UNFINISHED}: {unfinished}.")
                 else:
                     selection.passed_over[name] = unfinished
             else:

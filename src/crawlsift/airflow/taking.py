@@ -11,9 +11,9 @@ from crawlsift.airflow import landing
 from crawlsift.airflow.backfills import left_beside, requests_ahead
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.small_ingests import small_and_large, take_through
-from crawlsift.airflow.tasks import in_words, log, most_mapped, tell, warn
+from crawlsift.airflow.tasks import as_text, in_words, log, most_mapped, tell, warn
 from crawlsift.engine.run import Run
-from crawlsift.lake.refusals import is_refused
+from crawlsift.lake import refusals
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.faults import FaultyJobError
@@ -52,9 +52,9 @@ def plan_run(
         format=settings.format,
         backfill_tick=backfill_tick(),
         is_cleared=is_cleared,
-        is_refused=bool(is_cleared and crawl) and is_refused(lake, crawl),
+        mended=_refused_for_faults(run) if is_cleared else (),
     )
-    requests = [request for request in selection.requests if only is None or request.name in only]
+    requests = [r for r in selection.requests if only is None or as_text(r.name) in only]
     planned = plan(lake, requests, settings, _batching(config), state)
     if planned.lost or planned.outdated:
         from crawlsift.stages.ingest.admit import note_faults
@@ -76,8 +76,16 @@ def plan_run(
     errors = selection.errors | planned.errors
     if only is None:
         return planned.jobs, errors
+    errors |= {name: f"It is passed over: {why}." for name, why in selection.passed_over.items()}
+    if config.landing in errors:  # so that no crawl was looked at
+        return [], dict.fromkeys(only, errors[config.landing])
     jobs = [job for job in planned.jobs if job.name in only]
-    return jobs, {name: why for name, why in errors.items() if name in only}
+    return jobs, {as_text(name): why for name, why in errors.items() if as_text(name) in only}
+
+
+def _refused_for_faults(run: Run) -> list[str]:
+    causes = {name: note.cause for name, note in refusals.notes(run.lake).items()}
+    return [name for name, why in causes.items() if why and not why.startswith(landing.UNFINISHED)]
 
 
 def start(run: Run, job: IngestJob) -> Job:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from crawlsift.errors import CrawlsiftError
 from crawlsift.lake.boilerplate import templates_at
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.refusals import refused
 from crawlsift.storage.opening import open_folder
 from crawlsift.text.boilerplate import Template, parts
 from crawlsift.tools.explain.explain import explain_where, place_of, texts_at
@@ -18,14 +19,18 @@ _LISTED = "crawl, file, row, id, url, status, measure, score, verified"
 
 
 def totals(location: str) -> Row:
-    """A lake's line in the list of lakes, from its manifest alone."""
+    """A lake's line in the list of lakes, which reads none of its data."""
     try:
-        entries = Lake(open_folder(location)).state().published.crawls
+        lake = Lake(open_folder(location))
+        state = lake.state()
+        left_out = {*state.failures, *(r["crawl"] for r in refused(lake, state) if not r["file"])}
     except (CrawlsiftError, OSError) as error:
-        return {"fault": str(error)}
+        return {"fault": str(error), "refused": 0}
+    entries = state.published.crawls
     counts = {s: sum(e.decision.counts[s] for e in entries) for s in ("kept", "exact", "near")}
     return counts | {
         "fault": None,
+        "refused": len(left_out),
         "crawls": sorted(entry.crawl.name for entry in entries),
         "documents": sum(entry.crawl.documents for entry in entries),
     }
