@@ -6,13 +6,15 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from crawlsift.lake.packs import ROW_GROUP_BYTES
+
 _SMALL_SOURCE = 3_000_000
 
 
 def row_group_bytes(source_bytes: int) -> int:
     """Fetching one document takes its whole row group. But each takes time to write, and room in
     a footer that every reader parses, so only a small shard can afford small ones."""
-    return 50_000 if source_bytes < _SMALL_SOURCE else 400_000
+    return 50_000 if source_bytes < _SMALL_SOURCE else ROW_GROUP_BYTES
 
 
 class GroupedWriter:

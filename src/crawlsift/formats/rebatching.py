@@ -80,7 +80,7 @@ def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         size = _size(batch)
         # Joined dictionaries could outgrow their index type.
-        alone = size > BATCH_BYTES // 4 or any(map(_has_dictionary, batch.schema.types))
+        alone = size > BATCH_BYTES // 4 or any(map(has_dictionary, batch.schema.types))
         if held and (alone or total + size > BATCH_BYTES or rows + len(batch) > BATCH_ROWS):
             yield pa.concat_batches(held)
             held, rows, total = [], 0, 0
@@ -93,6 +93,6 @@ def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield pa.concat_batches(held)
 
 
-def _has_dictionary(kind: pa.DataType) -> bool:
+def has_dictionary(kind: pa.DataType) -> bool:
     inner = (kind.field(index).type for index in range(kind.num_fields))
-    return pa.types.is_dictionary(kind) or any(map(_has_dictionary, inner))
+    return pa.types.is_dictionary(kind) or any(map(has_dictionary, inner))

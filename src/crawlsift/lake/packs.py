@@ -15,7 +15,7 @@ from crawlsift.lake.sql import for_each_file
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_ROW_GROUP_BYTES = 400_000
+ROW_GROUP_BYTES = 400_000
 
 
 def store_pack(
@@ -30,7 +30,7 @@ def store_pack(
     table = table.combine_chunks()
     options: dict[str, Any] = dict(use_dictionary=False, write_statistics=False)
     with lake.folder.staging() as staged:
-        rows = len(table) // (table.nbytes // _ROW_GROUP_BYTES + 1) + 1
+        rows = len(table) // (table.nbytes // ROW_GROUP_BYTES + 1) + 1
         pq.write_table(table, staged, rows, compression="zstd", write_page_checksum=True, **options)
         pack = lake.store(staged, kind)
     members = enumerate(zip(starts, sizes, contents or [""] * len(sizes), strict=True))

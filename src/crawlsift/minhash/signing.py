@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
@@ -30,7 +30,8 @@ from crawlsift.text.features import Features
 from crawlsift.text.reference import permutations
 from crawlsift.text.shingling import hash_spans, window_batches, windows_of_nothing
 
-_WIDE, _NARROW = 64, 16
+# As many minima as fit in the registers beside their coefficients. More take nearly twice as long.
+_WIDE, _NARROW = 64 if binding.get_host_cpu_features().get("avx512f") else 32, 16
 _KEYS_AT_ONCE = 1 << 16
 
 

@@ -16,7 +16,7 @@ _LEAST_DROPS = 5
 _MANY = 0.1
 _LEAST_PAGES = 3  # a sample holds few of a template's pages
 _ROWS_LOOKED_AT = 250_000
-_LONGEST_TEXT = 50_000
+_LONGEST_TEXT = 20_000
 
 
 def template_advice(lake: Lake, published: Published, name: str) -> list[str]:

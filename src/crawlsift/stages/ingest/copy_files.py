@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from crawlsift.engine.run import Run
 from crawlsift.engine.writing import GroupedWriter, row_group_bytes
 from crawlsift.formats.listing import file_type
+from crawlsift.formats.rebatching import has_dictionary
 from crawlsift.formats.shard import Shard
 from crawlsift.lake.scratch import ScratchLake
-from crawlsift.lake.stand_ins import InPlace, Spool
+from crawlsift.lake.stand_ins import InPlace, Spool, StandIn
 from crawlsift.stages.ingest.index import INDEX
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 from crawlsift.storage.opening import open_folder
@@ -42,10 +43,8 @@ def copying(
     """Gives what writes the copy's rows. A scratch lake keeps no more of them than it will read."""
     lake, group_bytes = run.lake, row_group_bytes(planned.size)
     if isinstance(lake, ScratchLake) and not lake.needs_copy:
-        texts = pa.schema([schema.field("text")], schema.metadata)
-        source = _in_place(run, lake, job, planned, shard, texts, path)
-        with lake.standing_in(source or Spool(path, texts)) as stand_in:
-            yield lambda stored: stand_in.write(stored.select(["text"]))
+        with lake.standing_in(_stand_in(run, lake, job, planned, shard, schema, path)) as stand_in:
+            yield lambda stored: stand_in.write(stored.select(stand_in.schema.names))
         return
 
     def write(stored: pa.RecordBatch) -> None:
@@ -56,7 +55,7 @@ def copying(
         yield write
 
 
-def _in_place(
+def _stand_in(
     run: Run,
     lake: ScratchLake,
     job: IngestJob,
@@ -64,15 +63,16 @@ def _in_place(
     shard: Shard,
     schema: pa.Schema,
     path: Path,
-) -> InPlace | None:
-    """Decoding a source again costs several times what a spool does while that is in the system's
+) -> StandIn:
+    """Decoding Parquet again costs several times what a spool does while that is in the system's
     cache. So the first sources, which later ones meet most, are spooled up to the run's memory."""
     root, column = open_folder(job.root), shard.read_from["text"]
+    texts = pa.schema([schema.field("text")], schema.metadata)
     is_plain = file_type(planned.path, job.options.format) == ("parquet", None)
     if not (is_plain and column) or planned.makeup or root.is_remote:
-        return None
-    source = InPlace(path, schema, root, planned.path, planned.stamp, column)
-    if source.is_practical and lake.spooled_bytes + source.size > run.memory:
-        return source
+        return Spool(path, texts)
+    source = InPlace(path, texts, root, planned.path, planned.stamp, column)
+    if lake.spooled_bytes + source.size > run.memory:
+        return source if source.is_practical else Spool(path, texts)
     lake.spooled_bytes += source.size
-    return None
+    return Spool(path, texts if any(map(has_dictionary, shard.schema.types)) else schema)

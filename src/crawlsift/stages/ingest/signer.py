@@ -1,8 +1,11 @@
 """DuckDB streams a shard's texts through the compiled kernel, as an Arrow UDF."""
 
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +20,16 @@ from crawlsift.lake.stand_ins import Spool
 from crawlsift.text.features import Features
 
 _ROWS_AT_ONCE = 1000
+_BYTES_WORTH_A_THREAD = 500_000
 _TEXTS = pa.schema([("text", pa.large_string())])
+_loading, _loaded = threading.Lock(), threading.Event()
 
 
 class Signer:
-    def __init__(self, sql: Steps, features: Features) -> None:
+    def __init__(self, run: Run, sql: Steps, features: Features) -> None:
         self.seconds = 0.0
         """Spent on signing, and not on waiting for texts."""
-        self._connection = sql.connection
+        self._run, self._connection = run, sql.connection
         self._features = features
         minima = pa.list_(pa.field("element", pa.uint32(), False), features.num_hashes)
         self.schema = pa.schema(
@@ -44,7 +49,7 @@ class Signer:
         """Write a row for each text, and return how many have no shingles."""
         self.seconds -= time.perf_counter()
         blank = 0
-        stream = pa.RecordBatchReader.from_batches(_TEXTS, self._batches(texts))
+        stream = pa.RecordBatchReader.from_batches(_TEXTS, self._batches(self._once_loaded(texts)))
         try:
             scan = self._connection.from_arrow(stream.__arrow_c_stream__())
             for batch in scan.select("unnest(signed(text))").to_arrow_reader(_ROWS_AT_ONCE):
@@ -56,6 +61,24 @@ class Signer:
             if faults:
                 raise faults[0]
         return blank
+
+    def _once_loaded(self, texts: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        """Loading the kernels takes one thread most of a second, in which the others read on."""
+        held, size = deque[pa.Array](), 0
+        for some in texts:
+            held.append(some)
+            size += some.nbytes
+            if not _loaded.is_set() and _loading.acquire(blocking=False):
+                try:
+                    self.signed(pa.chunked_array([["a"]]))
+                    _loaded.set()
+                finally:
+                    _loading.release()
+            if _loaded.is_set() or size > self._run.array_bytes // self._run.threads:
+                break
+        while held:
+            yield held.popleft()
+        yield from texts
 
     def _batches(self, texts: Iterator[pa.Array]) -> Iterator[pa.RecordBatch]:
         while True:
@@ -75,7 +98,14 @@ class Signer:
         try:
             from crawlsift.minhash.signing import sign
 
-            minima, text_hashes, shingles = sign(texts, self._features)
+            threads = min(self._run.free_threads(), texts.nbytes // _BYTES_WORTH_A_THREAD)
+            if threads > 1:
+                step = -(-len(texts) // threads)
+                parts = [texts.slice(at, step) for at in range(0, len(texts), step)]
+                each = self._run.side_by_side(partial(sign, features=self._features), parts)
+                minima, text_hashes, shingles = map(np.concatenate, zip(*each, strict=True))
+            else:
+                minima, text_hashes, shingles = sign(texts, self._features)
         except BaseException as fault:
             self._faults.append(fault)
             raise
@@ -89,7 +119,7 @@ def open_signer(run: Run, features: Features) -> Iterator[Signer]:
     minima = f"UINTEGER[{features.num_hashes}]"
     returns = f"STRUCT(signature {minima}, text_hash UBIGINT, shingles BIGINT)"
     with steps(run, threads=1) as sql:
-        signer = Signer(sql, features)
+        signer = Signer(run, sql, features)
         sql.connection.create_function(
             "signed", signer.signed, ["VARCHAR"], returns, type="arrow", null_handling="special"
         )

@@ -52,6 +52,11 @@ def require_columns(wanted: Sequence[str], schemas: Iterable[pa.Schema]) -> None
         raise UsageError(f"No shard has a column {missing[0]!r}. There are: {names}.")
 
 
+def is_spooled_whole(lake: Lake, shard: Shard) -> bool:
+    stand_in = lake.stand_ins.get(shard.documents.file.path)
+    return stand_in is not None and stand_in.schema.names != ["text"]
+
+
 def documents_of(
     run: Run, shard: Shard, keep: Mask, cuts: CrawlCuts | None = None
 ) -> tuple[pa.Schema, Batches]:

@@ -18,7 +18,13 @@ from crawlsift.formats.shard import naming_faults, open_shard
 from crawlsift.formats.writing import compressing, writing
 from crawlsift.lake.corpus import Numbers
 from crawlsift.tools.export.annotations import ANNOTATIONS
-from crawlsift.tools.export.files import Batches, Mask, documents_of, signatures_of
+from crawlsift.tools.export.files import (
+    Batches,
+    Mask,
+    documents_of,
+    is_spooled_whole,
+    signatures_of,
+)
 from crawlsift.tools.export.json_schema import widened
 from crawlsift.tools.export.naming import type_of
 from crawlsift.tools.export.placing import Placing
@@ -91,7 +97,7 @@ class ShardWriter:
 
     def _batches(self, stack: ExitStack) -> tuple[pa.Schema, Batches, Numbers]:
         run, target, file = self._run, self._target, self._source
-        if file and not (target.cuts or target.schema):
+        if file and not (target.cuts or target.schema or is_spooled_whole(run.lake, target.shard)):
             opened = open_shard(file.folder, file.path, file.options, file.allowance, file.makeup)
             shard = stack.enter_context(opened)
             batches = shard.source_batches()
