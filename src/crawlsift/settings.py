@@ -308,15 +308,16 @@ def to_toml(settings: Settings, edited: bytes | None = None) -> bytes:
 
     values = settings.model_dump(mode="json")
     if edited is None:
-        document = tomlkit.document()
-        document.add(tomlkit.comment("After an edit, the next ingest redoes what it affects."))
-        for name, field in Settings.model_fields.items():
-            document.add(tomlkit.nl()).add(tomlkit.comment(field.description or ""))
-            document[name] = values[name]
-    else:
-        document = tomlkit.parse(edited.decode("utf-8-sig"))
-        spelling = by_name({key: key for key in document})
-        for name, before in from_toml(edited, "").model_dump(mode="json").items():
-            if values[name] != before:
-                document[spelling.get(name, name)] = values[name]
+        lines = (
+            f"\n# {field.description}\n{name} = {tomlkit.item(values[name]).as_string()}\n"
+            for name, field in Settings.model_fields.items()
+        )
+        return "".join(
+            ["# After an edit, the next ingest redoes what it affects.\n", *lines]
+        ).encode()
+    document = tomlkit.parse(edited.decode("utf-8-sig"))
+    spelling = by_name({key: key for key in document})
+    for name, before in from_toml(edited, "").model_dump(mode="json").items():
+        if values[name] != before:
+            document[spelling.get(name, name)] = values[name]
     return tomlkit.dumps(document).encode()

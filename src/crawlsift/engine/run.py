@@ -73,8 +73,8 @@ class Run:
             finally:
                 self._busy.discard(threading.get_ident())
 
-        nested = threading.get_ident() in self._busy
-        if nested and self.free_threads() == 1:
+        nested, items = threading.get_ident() in self._busy, list(items)
+        if len(items) < 2 or (nested and self.free_threads() == 1):
             return [task(item) for item in self.until_stopped(items)]
         with ThreadPoolExecutor(self.free_threads()) as pool:
             try:

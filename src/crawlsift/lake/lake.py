@@ -38,6 +38,7 @@ class Lake:
         folder.declare_immutable(layout.DATA)
         self.stand_ins: dict[str, StandIn] = {}
         """By the path of a stored file. Only a scratch lake has any."""
+        self._settings: tuple[bytes, Settings] | None = None
         self._shard_lists: dict[str, list[Shard]] = {}
         self._shard_files: dict[str, set[str]] = {}
         self._receipts: dict[tuple[str, str], bytes] = {}
@@ -91,7 +92,9 @@ class Lake:
             data = self.folder.read(layout.SETTINGS)
         except FileNotFoundError:
             return self.state().published.settings
-        return from_toml(data, f"{self.folder.url}/{layout.SETTINGS}")
+        if (parsed := self._settings) is None or parsed[0] != data:
+            parsed = self._settings = data, from_toml(data, f"{self.folder.url}/{layout.SETTINGS}")
+        return parsed[1]
 
     def settings_with(self, changes: Mapping[str, Any]) -> Settings:
         """What `create` would make of the settings, with nothing written."""
