@@ -3,7 +3,7 @@ FROM python:3.11-slim
 
 COPY pyproject.toml README.md LICENSE /tmp/crawlsift/
 COPY src /tmp/crawlsift/src
-RUN pip install --no-cache-dir "/tmp/crawlsift[celery,delta,iceberg,warc]" && rm -r /tmp/crawlsift
+RUN pip install --no-cache-dir "/tmp/crawlsift[celery,delta,iceberg,records,warc]" && rm -r /tmp/crawlsift
 
 # Containers run as the host's user, who has no entry here: Airflow takes its name from USER, and
 # group 0 may write to its home.

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from crawlsift.operations.forget import forget
     from crawlsift.operations.ingest import ingest
     from crawlsift.operations.init import init
+    from crawlsift.operations.learn import learn
     from crawlsift.operations.remove import remove
     from crawlsift.tools.check.check import check
     from crawlsift.tools.decontaminate.decontaminate import decontaminate
@@ -40,6 +41,7 @@ __all__ = [
     "forget",
     "ingest",
     "init",
+    "learn",
     "overlap",
     "remove",
     "report",
@@ -61,6 +63,7 @@ _HOMES = {
     "forget": "operations.forget",
     "ingest": "operations.ingest",
     "init": "operations.init",
+    "learn": "operations.learn",
     "overlap": "tools.overlap.overlap",
     "remove": "operations.remove",
     "report": "web.report",

@@ -22,6 +22,7 @@ from pydantic import (
 from crawlsift.errors import UsageError
 from crawlsift.minhash import banding
 from crawlsift.presets import PRESETS, applied, changes_of
+from crawlsift.record_models import fields_of, name_for, warnings_of
 from crawlsift.text.features import MAX_HASHES, Features
 
 # The settings that format 1 began with. Any other is stored and fingerprinted only away from its
@@ -153,6 +154,12 @@ class Settings(BaseModel):
     fuzzy: _Share = _setting(
         "off", "Such as 0.9: drop a document at this fuzzy Jaccard, which forgives misspellings."
     )
+    record_model: Annotated[str, BeforeValidator(name_for)] = _setting(
+        "", "A Splink model, as JSON, that compares rows field by field. The lake copies it."
+    )
+    match_probability: Annotated[float, _Number] = _setting(
+        0.9, "Drop a record that the model matches to a kept one with this probability.", gt=0, lt=1
+    )
     trim: Annotated[Literal["none", "boilerplate", "lines", "passages"], _Word] = _setting(
         "none", 'What exports cut from kept documents: "boilerplate", "lines" or "passages".'
     )
@@ -199,6 +206,11 @@ class Settings(BaseModel):
         return banding.choose(self.threshold, self.num_hashes, bands, rows)
 
     @property
+    def record_fields(self) -> tuple[str, ...]:
+        """The columns that a record's text is made of, unless `text_columns` names a text."""
+        return () if self.text_columns else fields_of(self.record_model)
+
+    @property
     def ignores_boilerplate(self) -> bool:
         return self.boilerplate == "ignore"
 
@@ -239,7 +251,7 @@ class Settings(BaseModel):
 
     def warnings(self) -> list[str]:
         warning = banding.warning(self.threshold, self.num_hashes, *self.banding)
-        return [warning] if warning else []
+        return ([warning] if warning else []) + warnings_of(self.record_model)
 
     def changed(self, changes: Mapping[str, Any], origin: str = "") -> "Settings":
         """These settings with `changes` applied. `origin` says where those were written."""
@@ -249,6 +261,8 @@ class Settings(BaseModel):
             raise UsageError(_explain(error, origin)) from None
         result.features.check()
         _ = result.banding  # refuses bands that do not fit
+        if result.trim != "none" and result.record_fields:
+            raise UsageError("trim cannot cut records. Name a text to cut with text_columns.")
         return result
 
 

@@ -11,11 +11,13 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, Record, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.workspace import Workspace
+from crawlsift.record_models import named
 from crawlsift.settings import FIRST_SETTINGS, Settings
 
 READ, DECIDED = {"reading"}, {"deciding"}
 BANDED = {"banding", *DECIDED}
 SIGNED = {"signing", "sketching", *BANDED}
+MODEL = named({"comparisons": [{"comparison_levels": [{"sql_condition": "url_l = url_r"}]}]})
 # Another value for every setting, and the steps that it must make stale.
 EDITS = {
     "threshold": (0.79, DECIDED),
@@ -38,6 +40,8 @@ EDITS = {
     "duplicate_key": ("url", {"measuring", *BANDED}),
     "containment": (0.9, {"measuring", *BANDED}),
     "fuzzy": (0.9, {"measuring", *BANDED}),
+    "record_model": (MODEL, {"measuring", *READ, *BANDED}),
+    "match_probability": (0.5, set()),
     "trim": ("boilerplate", {"marking", "trimming"}),
     "trim_min_bytes": (0, set()),
     "trim_min_tokens": (9, set()),

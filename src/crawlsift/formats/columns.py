@@ -67,12 +67,13 @@ def _places(known: _Known, columns: Columns) -> Mapping[str, Place | None]:
 def _resolved(known: _Known, options: ReadOptions, empty: bool) -> Columns:
     schema = known.schema
     try:
-        texts = _text_columns(schema, options.text_columns)
+        fields = options.record_fields
+        texts = _fields(schema, fields) if fields else _text_columns(schema, options.text_columns)
         return Columns(
             tuple(place.name for place in texts),
             _optional_column(schema, options.id_column, USUAL_ID),
             _optional_column(schema, options.url_column, USUAL_URL),
-            tuple(place.name for place in texts if _is_chat(place, options)),
+            tuple(place.name for place in texts if not fields and _is_chat(place, options)),
         )
     except ColumnError as error:
         if empty:
@@ -125,6 +126,14 @@ def _required(schema: pa.Schema, name: str) -> Place:
     if place is None:
         raise ColumnError(f"there is no column {name!r}.")
     return place
+
+
+def _fields(schema: pa.Schema, names: tuple[str, ...]) -> list[Place]:
+    """A shard may lack some fields of a record, but not all."""
+    wanted = {name.lower() for name in names}
+    if places := [Place((field,)) for field in schema if field.name.lower() in wanted]:
+        return places
+    raise ColumnError(f"there is no column {names[0]!r}, nor any other field of the record.")
 
 
 def _text_columns(schema: pa.Schema, names: tuple[str, ...]) -> list[Place]:

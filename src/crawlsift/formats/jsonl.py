@@ -27,7 +27,7 @@ def read(file: SourceFile) -> Iterator[Rows]:
         text = texts[0] if len(texts) == 1 and texts[0] in schema.names else None
         if (
             text
-            and not columns.chats
+            and not (columns.chats or file.options.record_fields)
             and (json_types.holds_json(field := schema.field(text)) or field.type == pa.null())
         ):
             schema = schema.set(schema.get_field_index(text), pa.field(text, pa.string()))

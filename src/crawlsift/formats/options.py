@@ -17,3 +17,5 @@ class ReadOptions:
     format: str = ""
     no_header: bool = False
     roles: tuple[str, ...] = ()
+    record_fields: tuple[str, ...] = ()
+    """In place of `text_columns`: the text names each of these, beside its value."""

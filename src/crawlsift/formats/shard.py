@@ -15,6 +15,7 @@ from crawlsift.formats.keys import KeySearch
 from crawlsift.formats.listing import FileType, file_type
 from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
+from crawlsift.formats.records import record_texts
 from crawlsift.formats.registry import reader
 from crawlsift.formats.rows import Chunk, Columns, Rows, SourceFile, Unreadable, too_large
 from crawlsift.formats.tables import data_files
@@ -46,7 +47,8 @@ class Shard:
     def read_from(self) -> dict[str, str | None]:
         """For text, id and URL, the one column that each is read from."""
         columns = self.columns
-        text = columns.text[0] if len(columns.text) == 1 and not columns.chats else None
+        is_as_given = not (columns.chats or self._file.options.record_fields)
+        text = columns.text[0] if len(columns.text) == 1 and is_as_given else None
         return {"text": text, "id": columns.id, "url": columns.url}
 
     def batches(self) -> Iterator[Batch]:
@@ -115,8 +117,9 @@ class Shard:
 
     def _text(self, source: pa.RecordBatch, reasons: dict[int, str]) -> pa.Array:
         """The text as bytes. Rows where it is invalid or too large are added to `reasons`."""
-        parts = []
-        for name in self.columns.text:
+        fields = self._file.options.record_fields
+        parts = [record_texts(source, fields)] if fields else []
+        for name in () if fields else self.columns.text:
             values = self._column(source, name)
             if name in self.columns.chats:
                 said = chats.texts(values, name, self._file.options.roles, reasons)

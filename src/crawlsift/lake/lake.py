@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from crawlsift import record_models
 from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
 from crawlsift.formats.listing import given_type
 from crawlsift.lake import layout
@@ -35,6 +36,7 @@ class Lake:
         self.folder = folder
         self.manifests = Manifests(folder)
         self.notices = Notices(folder)
+        record_models.look_in(folder)
         folder.declare_immutable(layout.DATA)
         self.stand_ins: dict[str, StandIn] = {}
         """By the path of a stored file. Only a scratch lake has any."""
@@ -79,6 +81,7 @@ class Lake:
             self.folder.require_conditional_writes()
         if is_new or changes:
             self.folder.update(layout.SETTINGS, edited)
+        record_models.copy_to(self.folder, settings.record_model)
 
     def exists(self) -> bool:
         return self.has_settings_file() or bool(self.manifests.numbers())
@@ -106,6 +109,10 @@ class Lake:
                 "folder. Give a new or empty folder; the lake comes before the crawls."
             )
         given_type(str(changes.get("format", "")).strip().lower())  # which settings cannot check
+        if given := changes.get("record_model"):  # whose SQL they cannot check either
+            from crawlsift.measures.record import model_named
+
+            model_named(Settings().changed({"record_model": given}).record_model)
         if not self.exists():
             return Settings().changed(changes)
         self.state()  # a newer format is the better explanation of an unknown setting
@@ -123,6 +130,7 @@ class Lake:
             if after == before:
                 return before
             after = after.model_copy(update={"number": before.number + 1, "format": FORMAT})
+            record_models.copy_to(self.folder, after.published.settings.record_model)
             added = self._added(before, after)
             with claim(self.folder, after.number, added) if added else nullcontext():
                 lost = self._cleaned_up(added, before)

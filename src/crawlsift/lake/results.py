@@ -180,6 +180,8 @@ class Recipes:
     def _added(self, result: Result) -> list[Any]:
         """Nothing, until a setting or a version departs from what format 1 first had."""
         added = self.settings.stated(set(result.settings) - FIRST_SETTINGS)
+        if result is DOCUMENTS and self.options.record_fields:
+            added["record_fields"] = self.options.record_fields
         return [added, result.version] if added or result.version > 1 else []
 
     @cached_property

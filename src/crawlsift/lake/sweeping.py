@@ -22,6 +22,7 @@ from crawlsift.storage.folder import STAGING_PREFIX, FileInfo
 from crawlsift.storage.owners import owner_is_alive
 
 COPIES, INDEXES, LINES = (f"{layout.DATA}/{k}/" for k in ("documents", "index", "boilerplate"))
+TRAITS = f"{layout.DATA}/traits/"
 
 
 class Sweep:
@@ -71,12 +72,12 @@ class Sweep:
     def is_outdated(self, named: Collection[str], unused: Collection[str]) -> bool:
         """Of a receipt that names these files. A copy that no rule touches is work worth keeping.
 
-        Lines of boilerplate do not tell which rows they came from.
+        Lines of boilerplate, and the fields of records, do not tell which rows they came from.
         """
         own = [path for path in named if path in unused]
         if any(path.startswith(COPIES) for path in own):
             return not all(self._is_clean(path) for path in named if path.startswith(INDEXES))
-        return any(path.startswith(LINES) for path in own)
+        return any(path.startswith((LINES, TRAITS)) for path in own)
 
     def _examined(self, index: str) -> bool:
         from crawlsift.lake.coverage import coverage_of  # which loads Arrow

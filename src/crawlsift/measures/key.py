@@ -80,6 +80,13 @@ def _spelled(column: pa.Array) -> pa.Array:
         return column.cast(pa.string()).cast(pa.large_binary())
 
 
+def spelled_text(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """As a record's field. A blank one is null."""
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    values = (data and data.decode(errors="replace") for data in _spelled(whole).to_pylist())
+    return pa.array([text if text and text.strip() else None for text in values], "large_string")
+
+
 def _as_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 

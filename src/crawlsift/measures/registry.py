@@ -4,12 +4,13 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from crawlsift.record_models import fields_of
 from crawlsift.settings import Settings
 
 if TYPE_CHECKING:
     from crawlsift.measures.jaccard import Jaccard
 
-JACCARD, COPY = "jaccard", "copy"
+JACCARD, COPY, RECORD = "jaccard", "copy", "record"
 
 
 class Entry(NamedTuple):
@@ -51,6 +52,14 @@ MEASURES = (
         lambda settings: 1.0 if settings.duplicate_key else None,
         usual_keys=1,
         columns=lambda settings: (settings.duplicate_key,),
+    ),
+    Entry(
+        RECORD,
+        "record.Record",
+        ("record_model", "match_probability"),
+        lambda settings: settings.match_probability if settings.record_model else None,
+        usual_keys=20,
+        columns=lambda settings: fields_of(settings.record_model),
     ),
     Entry(JACCARD, "", (), lambda settings: settings.threshold, 0),
     Entry(

@@ -1,6 +1,7 @@
 """The whole job in one call, on files or on a table in memory."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ def dedupe(
     rows: str = "kept",
     columns: str | Sequence[str] | None = None,
     text_columns: str | Sequence[str] | None = None,
+    fields: Sequence[str] | None = None,
     threshold: float | None = None,
     keep: str | None = None,
     annotate: bool = False,
@@ -39,6 +41,8 @@ def dedupe(
     as one. With `annotate`, every row instead, and three more columns: `status`, and for a drop
     the position of its witness, `kept_row`, and their similarity, `jaccard`. With the setting
     `trim`, the cuts are made, and only `annotate` gives the rows left blank.
+
+    With `fields`, rows are compared as records, by a model that is learned from those columns.
     """
     given = {
         "text_columns": [text_columns] if isinstance(text_columns, str) else text_columns,
@@ -54,6 +58,12 @@ def dedupe(
             raise UsageError("To deduplicate files, give their path and a folder: output='clean'.")
         from crawlsift.operations.dedupe_table import dedupe_table
 
+        if fields:
+            from crawlsift.operations.learn import with_learned_model
+
+            changes, learned = with_learned_model(table, fields, changes)
+            for warning in learned["warnings"]:
+                warnings.warn(warning, stacklevel=2)
         return dedupe_table(table, changes, annotate, running)
     sources = list(table) if isinstance(table, list | tuple | Iterator) else [table]
     if not sources or not all(isinstance(source, str | os.PathLike) for source in sources):
@@ -62,4 +72,4 @@ def dedupe(
     from crawlsift.tools.export.options import ExportOptions
 
     options = ExportOptions.checked(format, compression, rows, columns, annotate=annotate)
-    return dedupe_files(sources, output, dropped, lake, options, changes, running)
+    return dedupe_files(sources, output, dropped, lake, options, changes, running, fields)

@@ -54,6 +54,7 @@ def dedupe_files(
     options: ExportOptions,
     changes: dict[str, Any],
     running: Mapping[str, Any],
+    fields: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """What can be refused is refused before any document is read."""
     started = time.perf_counter()
@@ -65,6 +66,11 @@ def dedupe_files(
     if len(names) > 1 and not changes.keys() & {"priority", "order"}:
         changes = changes | {"priority": list(map(glob.escape, names))}
     kept = Lake(folders["--lake"]) if "--lake" in folders else None
+    learned = None
+    if fields:
+        from crawlsift.operations.learn import with_learned_model
+
+        changes, learned = with_learned_model(locations, fields, changes)
     settings = kept.settings_with(changes) if kept else Settings().changed(changes)
     reading = Recipes(settings).options
     given_type(reading.format)
@@ -106,7 +112,10 @@ def dedupe_files(
             "lake": opened.folder.url if kept else None,
             "rejected_for": _first_rejection(opened),
             **{key: ingested[key] for key in ("advice", "seconds", "elapsed")},
-            "warnings": [w for each in (ingested, result, *others) for w in each["warnings"]],
+            "learned": learned,
+            "warnings": [
+                w for each in (learned, ingested, result, *others) if each for w in each["warnings"]
+            ],
         }
 
 

@@ -20,6 +20,7 @@ from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.scratch import scratch_lake
+from crawlsift.measures.registry import columns_compared
 from crawlsift.operations.frames import Frame, frame_of
 from crawlsift.settings import Settings, sort_terms
 from crawlsift.stages.ingest.plan import Request
@@ -102,6 +103,7 @@ def _needed_columns(frame: Frame, settings: Settings) -> pa.Table:
     has_text = any(name.strip().casefold() in USUAL_TEXT for name in frame.names)
     usual = USUAL_TEXT if has_text else USUAL_CHAT
     paths = [*(settings.text_columns or usual), *(n for n, _ in sort_terms(settings.keep))]
+    paths += columns_compared(settings)
     heads = [f"{path.strip().casefold()}." for path in paths]
     columns = [
         frame.column(at)

@@ -68,6 +68,8 @@ def ingest(
     changes = with_preset(preset, settings)
     opened = Lake(open_folder(lake))
     run = Run(opened, threads=threads, memory=memory, progress=progress)
+    if changes.get("record_model"):  # which may be given to mend the lake's copy
+        opened.settings_with(changes)
     warnings = settings_warnings(opened)
     sources = _named_sources(
         opened.folder, crawls, name, each, overrides.get("format", ""), warnings

@@ -5,6 +5,7 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
+from crawlsift.cli.commands.learn import print_learned
 from crawlsift.cli.output import (
     complain,
     in_bytes,
@@ -36,6 +37,12 @@ def dedupe(
     ] = None,
     lake: Annotated[
         str | None, typer.Option(metavar="DIR", help="Keep a lake, for explain and report.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--field", metavar="COLUMN", help="Compare records by a model learned from these."
+        ),
     ] = None,
     preset: options.Preset = None,
     assignments: options.Assignments = None,
@@ -89,6 +96,7 @@ def dedupe(
             rows=rows,
             annotate=annotate,
             columns=columns,
+            fields=fields,
             preset=preset,
             settings=settings | reading,
             threads=threads,
@@ -105,6 +113,8 @@ def dedupe(
 
 def _print_summary(result: dict[str, Any]) -> None:
     crawls = result["crawls"]
+    if result["learned"]:
+        print_learned(result["learned"])
     print_counts(crawls, COUNTS, "source")
     print_trimmed(crawls)
     files = sum(crawl["files"] for crawl in crawls)

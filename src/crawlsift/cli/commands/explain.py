@@ -48,7 +48,7 @@ def explain(
         if document["diff"] is not None:
             _print_place("Witness", document, prefix="kept_")
             print_ignored("Ignored", document["kept_ignored"])
-            _print_diff(document)
+            (_print_weights if document["weights"] else _print_diff)(document)
         elif document["first_copies"]:
             _print_copies(document)
         if document["cuts"]:
@@ -91,6 +91,21 @@ def _why(drop: dict[str, Any]) -> str:
             f"which has the same {key['column']}: {key['value'][:_SEGMENT_CHARACTERS]} ({jaccard})"
         )
     return f"at {drop['measure']} {drop['score']:.3f} (threshold {drop['threshold']:g}; {jaccard})"
+
+
+def _print_weights(drop: dict[str, Any]) -> None:
+    columns = {column["column"].lower(): column for column in drop["compared_columns"]}
+
+    def row(term: dict[str, Any]) -> list[Any]:
+        own = [columns[name.lower()] for name in term["columns"]]
+        values = (", ".join(each[side] or "" for each in own) for side in ("value", "kept_value"))
+        shown = (value[:_SEGMENT_CHARACTERS] for value in values)
+        return [", ".join(term["columns"]), *shown, term["level"], round(term["weight"], 1)]
+
+    say("")
+    print_table(["field", "value", "in the witness", "level", "weight"], map(row, drop["weights"]))
+    total = sum(term["weight"] for term in drop["weights"])
+    say(f"\nThe weights add up to {total:.1f}, which is log2 of the odds of a match.")
 
 
 def _print_diff(document: dict[str, Any]) -> None:

@@ -91,7 +91,9 @@ def buckets_of(seats: NDArray[Any], documents: int) -> Buckets:
 
 
 @helper
-def _neighbours(buckets: Buckets, doc: int, dropped: Flags, scratch: Scratch) -> tuple[int, int]:
+def list_neighbours(
+    buckets: Buckets, doc: int, dropped: Flags, scratch: Scratch
+) -> tuple[int, int]:
     """List the window members not known to be dropped, those from uncrowded buckets first."""
     member, seen, found = buckets.member, scratch.seen, scratch.neighbours
     count = uncrowded = 0
@@ -131,7 +133,7 @@ def list_candidates(
     buckets: Buckets, doc: int, dropped: Flags, screen: Any, loaded: Any, scratch: Scratch
 ) -> int:
     """Put them in `scratch.candidates` in rank order, and return how many they are."""
-    count, uncrowded = _neighbours(buckets, doc, dropped, scratch)
+    count, uncrowded = list_neighbours(buckets, doc, dropped, scratch)
     documents, held = len(dropped), np.int64(0)
     for at in range(count):
         other = scratch.neighbours[at]
@@ -158,7 +160,7 @@ def choose_stretch(
     done = 0
     while done < len(due) and budget > 0:
         doc = due[done]
-        count, uncrowded = _neighbours(buckets, doc, dropped, scratch)
+        count, uncrowded = list_neighbours(buckets, doc, dropped, scratch)
         for at in range(count):
             other = scratch.neighbours[at]
             if needed[doc] and needed[other]:
@@ -176,7 +178,7 @@ def list_pairs(
     """Count those that the screen lets through, and put in `pairs` as many as it has rows for."""
     listed = 0
     for doc in docs:
-        count, uncrowded = _neighbours(buckets, doc, dropped, scratch)
+        count, uncrowded = list_neighbours(buckets, doc, dropped, scratch)
         for at in range(count):
             if unlikeness(screen, doc, scratch.neighbours[at], at >= uncrowded) != NO_MATCH:
                 if listed < len(pairs):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct, spans, without_repeats
 from crawlsift.measures.measure import Flags, Take
-from crawlsift.measures.registry import JACCARD
+from crawlsift.measures.registry import JACCARD, RECORD
 from crawlsift.stages.decide.candidates import buckets_of, choose_stretch, compiled, scratch_for
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.fetched import Fetched
@@ -49,6 +49,16 @@ def screen_of(
     deciding: Deciding, number: int, home: int, documents: Records
 ) -> tuple[Any, Numbers | None]:
     """Under the measure of this number."""
+    if deciding.measures.names[number] == RECORD:
+        from crawlsift.stages.decide.matches import matches_of
+
+        return matches_of(deciding, home, documents), None
+    return _from_traits(deciding, number, home, documents)
+
+
+def _from_traits(
+    deciding: Deciding, number: int, home: int, documents: Records
+) -> tuple[Any, Numbers | None]:
     name, everyone = deciding.measures.names[number], np.arange(len(documents))
 
     def give(take: Take, values: pa.Array, docs: Numbers) -> None:
@@ -72,8 +82,13 @@ def _seats_in_use(
     # As if all were kept, which covers whatever may turn out.
     count, is_own = len(documents), documents["home"] == home
     needed, nobody = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-    measured, costs = screen_of(deciding, number, home, documents)
     buckets = buckets_of(seats, count)
+    if deciding.measures.names[number] == RECORD:
+        from crawlsift.stages.decide.matches import score_ahead
+
+        records, _ = _from_traits(deciding, number, home, documents)
+        score_ahead(deciding, home, documents, buckets, records)
+    measured, costs = screen_of(deciding, number, home, documents)
     free, own = np.zeros(count, np.int64), np.flatnonzero(is_own)
     choose = compiled(choose_stretch, [measured])
     choose(buckets, own, nobody, measured, free, _NO_LIMIT, needed, scratch_for(count))

@@ -14,6 +14,7 @@ from crawlsift.lake.records import Blob, Crawl, Decided, Record, Shard, State, b
 from crawlsift.lake.results import Result, held_by, made_from
 from crawlsift.lake.takedown import SWEPT, rules_of, takedown_warnings
 from crawlsift.lake.views.script import shows
+from crawlsift.record_models import held_in
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.check.audit import Audit, row_count_faults
@@ -76,6 +77,10 @@ class _Checker:
         crawls = [*(entry.crawl for entry in state.published.crawls), *state.by_name()]
         versions = list({(crawl.name, crawl.shard_list.path): crawl for crawl in crawls}.values())
         self._check_settings()
+        model = state.published.settings.record_model
+        if model and not held_in(self._lake.folder, model):
+            self.fault(model, None, "It is missing or damaged. Set record_model again.")
+            return
         self._check_manifests(state)
         self._check_files(state, crawls)
         for crawl in versions:

@@ -14,7 +14,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
 from crawlsift.lake.values import ColumnReader
 from crawlsift.lake.views.catalog import VIEWS
-from crawlsift.measures.registry import further_measures, thresholds
+from crawlsift.measures.registry import RECORD, further_measures, thresholds
 from crawlsift.sketches.expression import list_crawls
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
@@ -32,7 +32,7 @@ def explain(lake: Location, name: str, id: str | int) -> list[dict[str, Any]]:
     """Each document of the crawl `name` that has this id, with its fate.
 
     A drop has its witness, a word diff against it, and the `measure` whose `score` reached the
-    `threshold`; a kept document has its copies and cuts.
+    `threshold`; a kept document has its copies and cuts. A record has `weights`, in bits.
     Under boilerplate = ignore the diff is of what was compared, and `ignored` tells of the rest.
     """
     opened = Lake.open(lake)
@@ -75,6 +75,7 @@ def explain_where(
             document.update(
                 threshold=thresholds(published.settings).get(document["measure"]),
                 compared_columns=None,
+                weights=None,
                 diff=None,
                 ignored=None,
                 kept_ignored=None,
@@ -183,6 +184,12 @@ def _add_compared_columns(lake: Lake, published: Published, found: list[dict[str
                     {"column": name, "value": _shown(own[name]), "kept_value": _shown(kept[name])}
                     for name in names
                 ]
+            if entry.name == RECORD:
+                record, reader = entry.load(settings), ColumnReader.of(corpus)
+                docs = (np.array([numbers[place_of(d, side)] for d in drops]) for side in _SIDES)
+                theirs, ours = (reader.values(record, names, each) for each in docs)
+                for drop, weights in zip(drops, record.weights(ours, theirs), strict=True):
+                    drop["weights"] = weights
 
 
 def _shown(value: Any) -> str | None:

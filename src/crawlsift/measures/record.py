@@ -1,0 +1,187 @@
+"""Records, field by field: the probability of a match under a Splink model (Fellegi-Sunter)."""
+
+import json
+import math
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from crawlsift import record_models
+from crawlsift.errors import UsageError
+from crawlsift.measures.key import spelled_text
+from crawlsift.measures.measure import Flags, FurtherMeasure, Keys, Numbers, Take
+from crawlsift.measures.record_sql import Levels, require_splink, require_steady
+from crawlsift.minhash.signing import band_keys, sign
+from crawlsift.settings import Settings
+from crawlsift.text.features import Features
+
+if TYPE_CHECKING:
+    from crawlsift.measures.record_blocking import Blocking
+
+# Our own keys, for records that have a slip in every field that the model blocks on.
+_BANDS, _ROWS = 12, 5
+_LIKENESS = Features(token_level="char", shingle_size=3, num_hashes=_BANDS * _ROWS)
+
+
+class Comparison(NamedTuple):
+    fields: tuple[str, ...]
+    labels: list[str]
+    factors: NDArray[np.float64]
+    """By how much each level multiplies the odds of a match."""
+
+
+class Model(NamedTuple):
+    prior_odds: float
+    comparisons: list[Comparison]
+    levels: Levels
+    blocking: "Blocking"
+
+    def probabilities(self, levels: NDArray[np.int32]) -> NDArray[np.float64]:
+        """By products and quotients alone, which every machine rounds alike."""
+        odds = np.full(levels.shape[1], self.prior_odds)
+        with np.errstate(over="ignore", divide="ignore"):
+            for comparison, level in zip(self.comparisons, levels, strict=True):
+                odds *= comparison.factors[level]
+            return np.asarray(1 / (1 + 1 / odds))
+
+
+@lru_cache(maxsize=4)
+def model_named(name: str) -> Model:
+    """Splink reads it, and fills in the weights that training left open."""
+    require_splink()
+    from splink import SettingsCreator
+
+    from crawlsift.measures.record_blocking import Blocking
+
+    model = json.loads(record_models.contents(name))
+    try:
+        some = {"link_type": "dedupe_only", "comparisons": model["comparisons"]}
+        read = SettingsCreator.from_path_or_dict(some).get_settings("duckdb").comparisons
+        prior = float(model.get("probability_two_random_records_match", 0.0001))
+        if not 0 < prior < 1:
+            raise ValueError("probability_two_random_records_match must lie between 0 and 1")
+        conditions = [[level.sql_condition for level in each.comparison_levels] for each in read]
+        for sql in (sql for each in conditions for sql in each if sql.strip().upper() != "ELSE"):
+            require_steady(sql)
+        levels = Levels(conditions)
+        blocking = Blocking(record_models.blocking_of(model), levels.types)
+        return Model(prior / (1 - prior), list(map(_comparison, read)), levels, blocking)
+    except UsageError:
+        raise
+    except Exception as error:  # Splink and its SQL parser raise all kinds
+        raise UsageError(f"Splink cannot read the record model: {error}") from None
+
+
+def _comparison(read: Any) -> Comparison:
+    levels = read.comparison_levels
+    factors = [
+        1.0 if each.is_null_level else each.m_probability / each.u_probability for each in levels
+    ]
+    if not all(0 < factor < math.inf for factor in factors):
+        raise ValueError(f"{read.output_column_name} has a probability that is no number")
+    return Comparison(
+        record_models.columns_in(level.sql_condition for level in levels),
+        [*(level.label_for_charts for level in levels), "No level holds"],
+        np.array([*factors, 1.0]),
+    )
+
+
+class Record(FurtherMeasure):
+    """A record's value and its trait are the same: its fields, as a JSON list of texts.
+
+    No kernel can run a model's SQL, so `stages/decide/matches.py` scores all neighbours ahead.
+    """
+
+    screen_bytes = 600
+
+    def __init__(self, settings: Settings) -> None:
+        self._name = settings.record_model
+
+    @cached_property
+    def model(self) -> Model:
+        return model_named(self._name)
+
+    def values(self, columns: pa.Table) -> pa.Array:
+        rows = zip(*(spelled_text(column).to_pylist() for column in columns), strict=True)
+        found = [msgspec.json.encode(row) if any(row) else None for row in rows]
+        return pa.array(found, pa.large_binary())
+
+    def traits(self, values: pa.Array) -> pa.Array:
+        return values
+
+    def _records(self, traits: list[Any]) -> pa.Table:
+        fields = record_models.fields_of(self._name)
+        rows = [msgspec.json.decode(trait) if trait else [None] * len(fields) for trait in traits]
+        return pa.table(
+            {
+                name: pa.array([row[n] for row in rows], "large_string")
+                for n, name in enumerate(fields)
+            }
+        )
+
+    def keys(self, traits: pa.Array) -> Keys:
+        if not len(traits):
+            return Keys(np.empty(0, np.uint64), np.empty(0, np.int64))
+        records = self._records(traits.to_pylist())
+        space = pa.scalar(" ", pa.large_string())
+        texts = pc.binary_join_element_wise(*records.columns, space, null_handling="skip")
+        own = band_keys(sign(texts.combine_chunks(), _LIKENESS).signatures, _BANDS, _ROWS)
+        everyone = np.arange(len(records))
+        found = [*((band, everyone) for band in own), *self.model.blocking.keys(records)]
+        keys, rows = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((keys, rows))
+        keys, rows = keys[order], rows[order]
+        is_new = np.append(True, (keys[1:] != keys[:-1]) | (rows[1:] != rows[:-1]))
+        return Keys(keys[is_new], np.bincount(rows[is_new], minlength=len(records)))
+
+    def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
+        """The records, for `scores_among`."""
+        traits = np.empty(count, object)
+
+        def take(some: pa.Array, docs: Numbers) -> None:
+            traits[docs] = some.to_pylist()
+
+        read(take)
+        return self.model.levels.prepared(self._records(traits.tolist())), None
+
+    def load(
+        self,
+        screen: Any,
+        needed: Flags,
+        read: Callable[[Numbers, Take], None],
+        room: Callable[[int], Any],
+    ) -> Any:
+        return screen
+
+    def scores_among(self, records: pa.Table, docs: Numbers, others: Numbers) -> Any:
+        return self.model.probabilities(self.model.levels.of(records, docs, others))
+
+    def _levels(self, these: pa.Array, those: pa.Array) -> NDArray[np.int32]:
+        records = self.model.levels.prepared(self._records(these.to_pylist() + those.to_pylist()))
+        docs = np.arange(len(these))
+        return self.model.levels.of(records, docs, docs + len(these))
+
+    def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
+        return self.model.probabilities(self._levels(these, those))
+
+    def weights(self, these: pa.Array, those: pa.Array) -> list[list[dict[str, Any]]]:
+        """For each pair, the terms whose sum is log2 of its odds. The first is the prior."""
+        prior = {
+            "columns": [],
+            "level": "Any two records",
+            "weight": math.log2(self.model.prior_odds),
+        }
+        return [
+            [prior]
+            + [
+                {"columns": list(fields), "level": labels[at], "weight": math.log2(factors[at])}
+                for (fields, labels, factors), at in zip(self.model.comparisons, pair, strict=True)
+            ]
+            for pair in self._levels(these, those).T
+        ]

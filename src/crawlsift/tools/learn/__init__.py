@@ -1,0 +1,1 @@
+"""Learning a record model from the records alone."""
