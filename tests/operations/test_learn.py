@@ -42,8 +42,11 @@ def test_the_model_depends_on_the_records_and_the_seed_alone(tmp_path, monkeypat
     assert learned["records"] == 110
 
 
-def test_records_without_duplicates_all_stay():
-    table = pa.Table.from_pylist(people(3, 250, copies=[0]))
+def test_records_that_are_only_related_all_stay():
+    rows = people(3, 250, copies=[0])
+    for one, neighbour in zip(rows[:125], rows[125:], strict=True):
+        neighbour.update(town=one["town"], note=one["note"])
+    table = pa.Table.from_pylist(rows)
     with pytest.warns(UserWarning, match="Hardly any"):
         assert len(crawlsift.dedupe(table, fields=FIELDS)) == 250
 

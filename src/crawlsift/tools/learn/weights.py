@@ -17,6 +17,7 @@ _ROUNDS = 12
 LEAST_MATCHES = 10
 # About this share of the votes go to false matches, so a level that has no more says little.
 _STRAY_VOTES = 0.01
+_SELDOM, _MOST_DIFFERING = 0.02, 0.3
 Floats = NDArray[np.float64]
 
 
@@ -63,7 +64,20 @@ def fitted(fields: list[Field], guess: Weights, pairs: Pairs, records: int) -> W
         votes = odds / rivals[later] + odds / rivals[earlier]
         m = [_shares(*each, votes) for each in zip(fields, levels, guess.u, strict=True)]
         weights = Weights(min(matches / (records * (records - 1) / 2), 0.5), m, guess.u)
-    return weights
+    return None if _are_only_related(fields, weights) else weights
+
+
+def _are_only_related(fields: list[Field], weights: Weights) -> bool:
+    """Where there are no duplicates, EM takes neighbours or colleagues for the matches.
+
+    Those differ in many of the fields whose values are seldom shared.
+    """
+    differing = [
+        m[field.different]
+        for field, m, u in zip(fields, weights.m, weights.u, strict=True)
+        if u[: field.different].sum() < _SELDOM
+    ]
+    return bool(differing and np.mean(differing) > _MOST_DIFFERING)
 
 
 def _shares(field: Field, level: NDArray[Any], u: Floats, votes: Floats) -> Floats:
