@@ -78,6 +78,16 @@ def _off_or_share(value: Any) -> Any:
     return "off" if value is None or value is False else _word(_number(value))
 
 
+def _model(value: str) -> str:
+    kind, colon, column = value.partition(":")
+    if colon and kind.strip().lower() == "column":
+        if not column.strip():
+            raise ValueError('name the column, as in "column:vector"')
+        return f"column:{column.strip()}"
+    named = {"off": "", "none": "", "retsim": "retsim", "minilm": "minilm"}
+    return named.get(value.strip().lower(), value.strip())
+
+
 def _names(value: Any) -> Any:
     if isinstance(value, str):
         return tuple(name.strip() for name in value.split(",") if name.strip())
@@ -87,6 +97,7 @@ def _names(value: Any) -> Any:
 _Word = BeforeValidator(_word)
 _Number = BeforeValidator(_number)
 _Count = Annotated[int, Field(ge=1, le=MAX_HASHES), _Number]
+_Cosine = Annotated[float, Field(ge=0.7, le=1), _Number]
 _Share = Annotated[
     Literal["off"] | Annotated[float, Field(gt=0, le=1)], BeforeValidator(_off_or_share)
 ]
@@ -154,6 +165,12 @@ class Settings(BaseModel):
     fuzzy: _Share = _setting(
         "off", "Such as 0.9: drop a document at this fuzzy Jaccard, which forgives misspellings."
     )
+    embedding: Annotated[str, AfterValidator(_model)] = _setting(
+        "", '"retsim", "minilm", an ONNX model\'s folder or Hub name, or your own "column:NAME".'
+    )
+    cosine: Annotated[Literal["auto"] | _Cosine, _Word] = _setting(
+        "auto", 'Drop a document at this cosine of embeddings, or more. "auto": by the model.'
+    )
     record_model: Annotated[str, BeforeValidator(name_for)] = _setting(
         "", "A Splink model, as JSON, that compares rows field by field. The lake copies it."
     )
@@ -211,6 +228,15 @@ class Settings(BaseModel):
         return () if self.text_columns else fields_of(self.record_model)
 
     @property
+    def embedding_column(self) -> str:
+        return self.embedding.partition(":")[2] if self.embedding.startswith("column:") else ""
+
+    @property
+    def least_cosine(self) -> float:
+        by_model = {"retsim": 0.85, "minilm": 0.9}.get(self.embedding, 0.95)
+        return by_model if self.cosine == "auto" else self.cosine
+
+    @property
     def ignores_boilerplate(self) -> bool:
         return self.boilerplate == "ignore"
 
@@ -251,7 +277,9 @@ class Settings(BaseModel):
 
     def warnings(self) -> list[str]:
         warning = banding.warning(self.threshold, self.num_hashes, *self.banding)
-        return ([warning] if warning else []) + warnings_of(self.record_model)
+        is_idle = self.cosine != "auto" and not self.embedding
+        idle = ["cosine does nothing until embedding is set."] if is_idle else []
+        return ([warning] if warning else []) + warnings_of(self.record_model) + idle
 
     def changed(self, changes: Mapping[str, Any], origin: str = "") -> "Settings":
         """These settings with `changes` applied. `origin` says where those were written."""
@@ -299,7 +327,7 @@ def _explain(error: ValidationError, origin: str) -> str:
     reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
     where = origin and f" in {origin}"
     name = fault["loc"][0]
-    if name in ("bands", "rows"):
+    if name in ("bands", "rows", "cosine"):
         reason += ', or "auto"'
     if name in ("containment", "fuzzy"):
         reason += ', or "off"'

@@ -165,8 +165,9 @@ def test_the_extras_resolve_among_the_versions_that_airflow_shipped_with():
     ]
     chosen = [f"--extra={extra}" for extra in extras.keys() - {"dev", "bench", "delta"}]
     command = [*UV[:-1], "pip", "compile", "pyproject.toml", "--exclude-newer", AIRFLOW_SHIPPED]
-    # Nothing of Airflow's uses these two, so its constraints leave them free.
-    command += [f"--exclude-newer-package={name}=false" for name in ("w3lib", "frostwork")]
+    # Nothing that we install of Airflow's uses these.
+    free = ("w3lib", "frostwork", "tokenizers")
+    command += [f"--exclude-newer-package={name}=false" for name in free]
     done = subprocess.run([*command, *chosen], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert {"apache-airflow==3.3.2", "pyarrow==25.0.1"} <= set(done.stdout.split())

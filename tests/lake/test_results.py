@@ -42,6 +42,8 @@ EDITS = {
     "fuzzy": (0.9, {"measuring", *BANDED}),
     "record_model": (MODEL, {"measuring", *READ, *BANDED}),
     "match_probability": (0.5, set()),
+    "embedding": ("retsim", {"measuring", *BANDED}),
+    "cosine": (0.8, BANDED),
     "trim": ("boilerplate", {"marking", "trimming"}),
     "trim_min_bytes": (0, set()),
     "trim_min_tokens": (9, set()),

@@ -21,8 +21,8 @@ Preset = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="For a kind of text: web, code, chat, records, noisy. Or another system's settings: "
-        "gpt3, fineweb, curator, milvus.",
+        help="For a kind of text: web, code, chat, records, noisy, paraphrase. "
+        "Or another system's settings: gpt3, fineweb, curator, milvus.",
     ),
 ]
 Assignments = Annotated[

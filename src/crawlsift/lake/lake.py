@@ -16,6 +16,7 @@ from crawlsift.lake import layout
 from crawlsift.lake.claims import Notices, claim
 from crawlsift.lake.manifests import Manifests, sealed, unsealed
 from crawlsift.lake.records import FORMAT, Blob, Crawl, R, Record, Shard, ShardList, State, blobs
+from crawlsift.measures.registry import with_model_pinned
 from crawlsift.settings import Settings, from_toml, to_toml
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.local import checksum
@@ -67,6 +68,7 @@ class Lake:
         return lake
 
     def set_up(self, changes: Mapping[str, Any]) -> None:
+        changes = with_model_pinned(changes)
         settings = self.settings_with(changes)
         is_new = not self.has_settings_file()
 
@@ -113,6 +115,7 @@ class Lake:
             from crawlsift.measures.record import model_named
 
             model_named(Settings().changed({"record_model": given}).record_model)
+        changes = with_model_pinned(changes)
         if not self.exists():
             return Settings().changed(changes)
         self.state()  # a newer format is the better explanation of an unknown setting

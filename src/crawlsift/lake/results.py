@@ -79,7 +79,7 @@ _TABLE = (
         "shard",
         "banding",
         ("signatures",),
-        ("threshold", "bands", "rows"),
+        ("threshold", "bands", "rows", "cosine"),
         inputs_if={"traits": lambda settings: bool(further_measures(settings))},
         in_effect=lambda settings: settings.banding,
     ),

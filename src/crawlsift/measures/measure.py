@@ -61,6 +61,15 @@ class FurtherMeasure(Measure, Protocol):
     A row's *value* is what is compared of it, and its *trait* what the lake stores of that.
     """
 
+    rows_at_once: int | None = None
+    """Where traits are so slow to make that threads should share a batch, and Ctrl-C end it."""
+    tolerance: float = 0
+    """How far from a recorded score another machine's may lie."""
+
+    def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
+        """For each pair of values, why no score makes them a match; or nothing."""
+        return [""] * len(these)
+
     def values(self, columns: pa.Table) -> pa.Array:
         """Only for a measure of columns. Any other's values are the compared texts."""
         return columns.column(0).combine_chunks()

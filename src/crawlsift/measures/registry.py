@@ -1,6 +1,6 @@
 """Which measures the settings ask for. A measure's own file is imported only once it is used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -70,7 +70,26 @@ MEASURES = (
         usual_keys=120,
     ),
     Entry("fuzzy", "fuzzy.Fuzzy", ("fuzzy",), lambda settings: _unless_off(settings.fuzzy), 32),
+    Entry(
+        "cosine",
+        "embedding.measure_for",
+        ("embedding",),  # `cosine` shows only in its keys, so that a new one embeds nothing
+        lambda settings: settings.least_cosine if settings.embedding else None,
+        usual_keys=140,
+        columns=lambda settings: tuple(filter(None, [settings.embedding_column])),
+    ),
 )
+
+
+def with_model_pinned(changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model that these changes name is fetched, and noted with its checksum."""
+    if isinstance(given := changes.get("embedding"), str):
+        asked = Settings().changed({"embedding": given})
+        if asked.embedding and not asked.embedding_column:
+            from crawlsift.measures.semantic.models import pinned
+
+            return {**changes, "embedding": pinned(asked.embedding)}
+    return changes
 
 
 def measures_on(settings: Settings) -> list[Entry]:

@@ -182,13 +182,16 @@ def test_a_page_is_found_in_a_crowd_that_signatures_cannot_tell_apart(tmp_path):
         assert crawlsift.search(lake, pages[-1], refine=refine, limit=1)[0]["id"] == "a-299"
 
 
+_WITHOUT_A_MODEL = [name for name, values in PRESETS.items() if "embedding" not in values]
+
+
 @pytest.mark.parametrize(
     "options",
     [
-        *({"preset": preset} for preset in PRESETS),
+        *({"preset": preset} for preset in _WITHOUT_A_MODEL),
         {"settings": {"weights": "count", "hash_function": "sha1", "seed": 7, "keep": "longest"}},
     ],
-    ids=[*PRESETS, "others"],
+    ids=[*_WITHOUT_A_MODEL, "others"],
 )
 def test_the_lakes_settings_are_honoured(tmp_path, options):
     chance = random.Random(3)

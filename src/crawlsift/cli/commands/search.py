@@ -28,8 +28,9 @@ def search(
     by: Annotated[
         str,
         typer.Option(
-            metavar="jaccard|containment",
-            help="By containment, a hit holds the text or lies within it. That reads every text.",
+            metavar="jaccard|containment|cosine",
+            help="By containment, a hit holds the text or lies within it. That reads every text. "
+            "By cosine, the lake's embeddings are searched.",
         ),
     ] = "jaccard",
     refine: Annotated[
@@ -97,6 +98,8 @@ def search(
         print_table(header, ([row[name] for name in header] for row in rows))
     elif threshold:
         say(f"No document has a similarity of {threshold:g} or more.")
+    elif by.lower() == "cosine":
+        say("No document's vector is near it, or the model gives this text none.")
     elif by.lower() == "containment":
         say("No document shares a shingle with it. Give a whole passage, not keywords.")
     else:

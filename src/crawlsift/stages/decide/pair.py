@@ -11,6 +11,8 @@ from crawlsift.stages.decide.screen import SEAT
 
 def is_candidate(measure: FurtherMeasure, traits: pa.Array) -> bool:
     """Whether the second of two traits asks under a key of the first, and passes the screen."""
+    if traits.null_count:
+        return False
     keys, (first, _), asks = measure.keys(traits)
     asked = keys[first:][np.broadcast_to(asks, len(keys))[first:]]
     if not np.isin(asked, keys[:first]).any():

@@ -10,6 +10,7 @@ from crawlsift.engine.run import Run
 from crawlsift.engine.writing import GroupedWriter
 from crawlsift.lake.records import Documents, Traits
 from crawlsift.lake.values import ColumnReader
+from crawlsift.measures.measure import FurtherMeasure
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import COPY, columns_compared, further_measures
 from crawlsift.settings import Settings
@@ -33,7 +34,8 @@ class TraitFile:
         measures, schema = Measures(self._settings).further.values(), _schema(self._settings)
         with self._writer() as writer:
             for texts in compared:
-                writer.write(pa.record_batch([m.traits(texts) for m in measures], schema=schema))
+                traits = [_of_texts(self._run, measure, texts) for measure in measures]
+                writer.write(pa.record_batch(traits, schema=schema))
                 yield texts
         self._is_written = True
 
@@ -49,6 +51,13 @@ class TraitFile:
     def _writer(self) -> GroupedWriter:
         schema = _schema(self._settings)
         return GroupedWriter(self._staged, schema, _GROUP_ROWS, compression="none")
+
+
+def _of_texts(run: Run, measure: FurtherMeasure, texts: pa.Array) -> pa.Array:
+    if not (step := measure.rows_at_once) or len(texts) <= step:
+        return measure.traits(texts)
+    lots = [texts[at : at + step] for at in range(0, len(texts), step)]
+    return pa.concat_arrays(run.side_by_side(measure.traits, lots))
 
 
 def _schema(settings: Settings) -> pa.Schema:
@@ -77,5 +86,5 @@ def traits_of(
                 values = map(measure.values, reader.tables(rows, columns[name]))
                 traits.append(pa.concat_arrays(list(map(measure.traits, values))))
             else:
-                traits.append(measure.traits(texts))
+                traits.append(_of_texts(run, measure, texts))
         yield pa.record_batch(traits, schema=_schema(settings))

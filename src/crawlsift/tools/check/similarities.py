@@ -52,11 +52,15 @@ def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordB
         similarity[near] = measures.jaccard.scores(*sides)
         score, by = scores[piece.start : piece.stop], named[piece.start : piece.stop]
         score[by == JACCARD] = similarity[by == JACCARD]
+        slack = np.full((2, len(some)), 1e-12)
         for name in of_text:
-            own = np.flatnonzero(by[near] == name)
-            score[near[own]] = measures.further[name].scores(*(side.take(own) for side in sides))
+            measure, own = measures.further[name], np.flatnonzero(by[near] == name)
+            pairs = [side.take(own) for side in sides]
+            is_match = [not objection for objection in measure.objections(*pairs)]
+            score[near[own]] = measure.scores(*pairs) * is_match
+            slack[1, near[own]] += measure.tolerance
         is_exact = pc.equal(some["status"], "exact").to_numpy(zero_copy_only=False)
-        agree = np.isclose([similarity, score], [some["jaccard"], some["score"]], 0, 1e-12)
+        agree = np.isclose([similarity, score], [some["jaccard"], some["score"]], 0, slack)
         return np.asarray((is_copy == is_exact) & agree.all(axis=0))
 
     return drops.filter(~np.concatenate(run.side_by_side(holds, corpus.texts(docs))))

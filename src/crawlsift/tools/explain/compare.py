@@ -10,7 +10,13 @@ from crawlsift.errors import UsageError
 from crawlsift.lake.boilerplate import templates_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
-from crawlsift.measures.registry import COPY, JACCARD, columns_compared, further_measures
+from crawlsift.measures.registry import (
+    COPY,
+    JACCARD,
+    columns_compared,
+    further_measures,
+    with_model_pinned,
+)
 from crawlsift.minhash import banding
 from crawlsift.minhash.sets import shingle_sets
 from crawlsift.minhash.signing import band_keys, sign
@@ -44,7 +50,7 @@ def compare(
     changes, templates = with_preset(preset, settings), [NOTHING, NOTHING]
     opened = None if lake is None else Lake.open(lake)
     published = opened.state().published if opened else Published()
-    chosen = published.settings.changed(changes)
+    chosen = published.settings.changed(with_model_pinned(changes))
     _require_texts(a, b, chosen)
     warnings = []
     if chosen.ignores_boilerplate and opened and published.settings.finds_boilerplate:
@@ -116,7 +122,9 @@ def compare_under(
     for each in further:
         if status == "kept" and each["score"] >= each["threshold"]:
             reason = f"its {each['measure']} score reaches {each['threshold']:g}"
-            if each["is_candidate"]:
+            if each["objection"]:
+                reason += f", but {each['objection']}"
+            elif each["is_candidate"]:
                 status, measure, score = "near", each["measure"], each["score"]
             else:
                 reason += ", but their samples are too unlike for that to be tried"
@@ -144,6 +152,7 @@ def _further_scores(settings: Settings, texts: pa.Array) -> list[dict[str, Any]]
                     "measure": entry.name,
                     "score": float(measure.scores(texts[1:], texts[:1])[0]),
                     "threshold": entry.threshold(settings),
+                    "objection": measure.objections(texts[1:], texts[:1])[0],
                     "is_candidate": is_candidate(measure, measure.traits(texts)),
                 }
             )

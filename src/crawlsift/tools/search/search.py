@@ -25,7 +25,7 @@ REFINEMENTS = ("exact", "signature", "none")
 _ALWAYS = (*IDENTITY, "status", "jaccard", *WITNESS)
 # Source columns may have these names; the views have no use for them.
 _ONLY_IN_HITS = (
-    *("query", "estimate", "containment"),
+    *("query", "estimate", "containment", "cosine"),
     *("kept_jaccard", "kept_measure", "kept_score", "lake_state"),
 )
 _USUAL_LIMIT = 10
@@ -63,15 +63,16 @@ def search(
     and `id_column`, each hit has `query`: the position of its text, or the id in the file.
     With `threshold`, the hits are instead all documents of that exact similarity or more.
     With `by="containment"`, hits hold the text or lie within it, and have `containment`.
+    With `by="cosine"`, they have the nearest of the lake's vectors, and `cosine`.
     Under boilerplate = ignore, `ignored_lines` counts the query's that the hit's crawl ignores.
     """
     refine = str(refine).lower()
     if refine not in REFINEMENTS:
         raise UsageError(f"refine is {refine!r}, but must be exact, signature or none.")
-    if (by := str(by).lower()) not in ("jaccard", "containment"):
-        raise UsageError(f"by is {by!r}, but must be jaccard or containment.")
-    if by == "containment" and (refine, refine_k) != ("exact", None):
-        raise UsageError("--by containment compares every text. Leave out --refine and --refine-k.")
+    if (by := str(by).lower()) not in ("jaccard", "containment", "cosine"):
+        raise UsageError(f"by is {by!r}, but must be jaccard, containment or cosine.")
+    if by != "jaccard" and (refine, refine_k) != ("exact", None):
+        raise UsageError(f"--by {by} compares every text. Leave out --refine and --refine-k.")
     for name, count in (("limit", limit), ("refine_k", refine_k)):
         if count is not None and count < 1:
             raise UsageError(f"{name} is {count}, but must be 1 or more.")
@@ -100,16 +101,19 @@ def search(
     weight = _CANDIDATE_WEIGHT * pool.least + state.published.settings.num_hashes
 
     def matches(reading: Reading) -> Iterable[list[Match]]:
+        texts = pa.array(reading.texts, pa.large_string())
+        if by == "cosine":
+            from crawlsift.tools.search.by_cosine import by_cosine
+
+            return by_cosine(state.corpus(), reading.docs, texts, limit, threshold)
         if by == "containment":
             from crawlsift.tools.search.contained import contained
 
-            given = pa.array(reading.texts, pa.large_string())
-            return contained(state.corpus(), reading.docs, given, limit, threshold)
+            return contained(state.corpus(), reading.docs, texts, limit, threshold)
         if threshold is None:
             return _matches(state, reading, refine, pool, limit)
         from crawlsift.tools.search.neighbours import neighbours
 
-        texts = pa.array(reading.texts, pa.large_string())
         return neighbours(state.corpus(), state.blocks(reading.docs), texts, threshold)
 
     results: list[dict[str, Any]] = []

@@ -1,0 +1,1 @@
+"""The parts of the measure `cosine`: vectors, their keys, and where they come from."""

@@ -1,0 +1,66 @@
+"""The documents whose stored vectors are nearest a query's. All are compared, so none is missed."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from crawlsift.errors import DataError, UsageError
+from crawlsift.lake.corpus import Corpus, Numbers
+from crawlsift.lake.rows import array_of
+from crawlsift.measures.embedding import measure_for, stored_vectors
+from crawlsift.measures.semantic.vectors import cosines, matrices
+from crawlsift.tools.search.index import Match
+
+_DOCUMENTS_AT_ONCE, _VECTORS_AT_ONCE = 1_000_000, 1024
+
+
+def by_cosine(
+    corpus: Corpus, among: Sequence[range], texts: pa.Array, limit: int, threshold: float | None
+) -> list[list[Match]]:
+    """For each text the best `limit`, or else all that reach the `threshold`."""
+    if not corpus.settings.embedding:
+        raise UsageError(
+            "This lake has no vectors to search by cosine. "
+            "Make them with `crawlsift ingest LAKE --set embedding=minilm`."
+        )
+    try:
+        vectors = measure_for(corpus.settings).vectors_of_queries(texts)
+    except DataError as error:
+        raise UsageError(str(error)) from None
+    queries = {own.shape[1]: (numbers, own) for numbers, own in matrices(vectors)}
+    found: list[list[Match]] = [[] for _ in range(len(texts))]
+    bars, sizes = np.full(len(texts), threshold or np.nextafter(0, 1)), set()
+    for docs, stored in _all_vectors(corpus, among):
+        sizes.add(stored.shape[1])
+        numbers, own = queries.get(stored.shape[1], (docs[:0], stored[:0]))
+        scores = cosines(own, stored)
+        for at in np.flatnonzero((scores >= bars[numbers, None]).any(axis=1)).tolist():
+            query = numbers[at]
+            hits = np.flatnonzero(scores[at] >= bars[query])
+            found[query] += [(-float(scores[at, hit]), False, int(docs[hit])) for hit in hits]
+            if threshold is None and len(found[query]) >= limit:
+                found[query] = sorted(found[query])[:limit]
+                bars[query] = -found[query][-1][0]
+    if sizes and (odd := queries.keys() - sizes):
+        raise UsageError(
+            f"A query has {min(odd):,} numbers, and the lake's vectors have {min(sizes):,}."
+        )
+    return found
+
+
+def _all_vectors(
+    corpus: Corpus, among: Sequence[range]
+) -> Iterator[tuple[Numbers, NDArray[np.int8]]]:
+    for some in among:
+        for first in some[::_DOCUMENTS_AT_ONCE]:
+            docs = np.arange(first, min(first + _DOCUMENTS_AT_ONCE, some.stop))
+            # A row with no text may still have a vector in its column.
+            signed = corpus.stored("signatures", docs, ["shingles"])
+            docs = docs[np.concatenate([p.read()["shingles"].to_numpy() for p in signed]) > 0]
+            for piece in corpus.stored("traits", docs, ["cosine"]):
+                traits = array_of(piece.read(), "cosine")
+                for at in range(0, len(traits), _VECTORS_AT_ONCE):
+                    for rows, vectors in stored_vectors(traits[at : at + _VECTORS_AT_ONCE]):
+                        yield docs[piece.start + at + rows], vectors
