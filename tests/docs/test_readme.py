@@ -19,7 +19,9 @@ def test_the_readmes_commands_keep_one_of_three_copies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_crawl("crawls/2026-01-01", [words(50), words(50)])
     write_crawl("crawls/2026-02-01", [words(50), words(50, 100)], id=["2026-02-01-000007", "other"])
-    lines = re.findall(r"^crawlsift (\w+ lake.*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    lines = re.findall(
+        r"^crawlsift (\w+ (?:lake|crawls).*)", (ROOT / "README.md").read_text(), re.MULTILINE
+    )
 
     assert len(lines) >= 7
     for line in lines:
@@ -27,6 +29,7 @@ def test_the_readmes_commands_keep_one_of_three_copies(tmp_path, monkeypatch):
         assert ran.code == 0, (line, ran.err)
     exported = [pq.read_table(file) for file in sorted(Path("clean").glob("*/*.parquet"))]
     assert [table["id"].to_pylist() for table in exported] == [["2026-01-01-0"], ["other"]]
+    assert list(map(pq.read_table, sorted(Path("deduped").glob("*/*.parquet")))) == exported
 
 
 @pytest.mark.parametrize("command", COMMANDS)
