@@ -152,19 +152,6 @@ def test_documents_that_a_late_crawl_leaves_alone_are_still_found(tmp_path):
     assert drops == {"b-1": "a-0", "c-0": "b-0", "c-2": "b-2"}
 
 
-def test_a_measure_can_have_the_pairs_of_a_stretch_listed(tmp_path, monkeypatch):
-    listed = []
-
-    def with_pairs(self, loaded, pairs):
-        listed.append(sorted(map(tuple, pairs().tolist())))
-        return loaded
-
-    monkeypatch.setattr(Key, "with_pairs", with_pairs)
-    crawl = write_crawl(tmp_path / "a", ["oak", "elm", "elm", "ash"], url=[*"xxyx"])
-    crawlsift.ingest(tmp_path / "lake", crawl, settings=BY_URL)
-    assert listed == [[(2, 1)], [(1, 0), (3, 0), (3, 1)]]  # as copies, and by key
-
-
 def test_a_folder_gives_the_key_of_packed_shards(tmp_path):
     for n in range(70):
         folder = tmp_path / "a" / f"book={n % 7}"

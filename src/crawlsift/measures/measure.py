@@ -80,13 +80,6 @@ class FurtherMeasure(Measure, Protocol):
     def keys(self, traits: pa.Array) -> Keys:
         """Of traits that are not null."""
 
-    def with_pairs(self, loaded: Any, pairs: Callable[[], Numbers]) -> Any:
-        """For a score that no kernel can compute: add that of each pair, for `score` to look up.
-
-        `pairs` gives rows of a document and an earlier one, among them all that it will be asked.
-        """
-        return loaded
-
 
 def packed(traits: pa.Array, kind: Any) -> tuple[NDArray[Any], Numbers]:
     """Trait i is numbers[bounds[i] : bounds[i + 1]]."""

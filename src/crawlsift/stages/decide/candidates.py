@@ -170,18 +170,3 @@ def choose_stretch(
                 needed[doc] = needed[other] = True
         done += 1
     return done
-
-
-def list_pairs(
-    buckets: Buckets, docs: Numbers, dropped: Flags, screen: Any, pairs: Numbers, scratch: Scratch
-) -> int:
-    """Count those that the screen lets through, and put in `pairs` as many as it has rows for."""
-    listed = 0
-    for doc in docs:
-        count, uncrowded = list_neighbours(buckets, doc, dropped, scratch)
-        for at in range(count):
-            if unlikeness(screen, doc, scratch.neighbours[at], at >= uncrowded) != NO_MATCH:
-                if listed < len(pairs):
-                    pairs[listed, 0], pairs[listed, 1] = doc, scratch.neighbours[at]
-                listed += 1
-    return listed

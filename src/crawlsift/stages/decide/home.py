@@ -23,7 +23,6 @@ from crawlsift.stages.decide.candidates import (
     buckets_of,
     choose_stretch,
     compiled,
-    list_pairs,
     scratch_for,
 )
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
@@ -105,17 +104,8 @@ class Home:
                 for n, (screen, _) in enumerate(self._screens):
                     room = partial(self._room, n)
                     loaded = self._measures.all[n].load(screen, needs[n], self._read_texts, room)
-                    if further := self._measures.further.get(self._measures.names[n]):
-                        loaded = further.with_pairs(loaded, partial(self._pairs, n, now))
                     trials.append(Trial(self._buckets[n], screen, loaded, scratch_for(size)))
                 self.comparisons += walk(tuple(trials), now, fates)
-
-    def _pairs(self, number: int, docs: Numbers) -> Numbers:
-        lister = compiled(list_pairs, [screen := self._screens[number][0]])
-        fill = partial(lister, self._buckets[number], docs, self._fates.dropped, screen)
-        count = fill(np.empty((0, 2), np.int64), scratch_for(len(self._is_own)))
-        fill(pairs := np.empty((count, 2), np.int64), scratch_for(len(self._is_own)))
-        return pairs
 
     def _stretch_of(self, due: Numbers) -> tuple[int, list[Flags]]:
         """How many of `due` all measures can load for, and whom each needs for that."""

@@ -133,7 +133,7 @@ def performer(run: Run, work: Workspace) -> Callable[[Stage, int], Any]:
     from crawlsift.stages.decide.deciding import Deciding
 
     job = work.job(DedupJob)
-    deciding, recipes = Deciding(run, work, job), Recipes(job.settings)
+    deciding = Deciding(run, work, job)
 
     def perform(stage: Stage, partition: int) -> Any:
         if not stage.partitions(job):  # it was skipped, and has been cleared
@@ -146,7 +146,7 @@ def performer(run: Run, work: Workspace) -> Callable[[Stage, int], Any]:
             sorting_faults(run, work, job, stage),
             run.timed(stage.phase, None if ends_job else work, f"{stage.name}.{partition}"),
         ):
-            recipes.require_as_planned(job.crawl.made)
+            Recipes(job.settings).require_as_planned(job.crawl.made)
             if job.crawl.documents > _MOST_DOCUMENTS:
                 raise DataError(f"It has over {_MOST_DOCUMENTS:,} rows. Make two crawls of it.")
             return function(deciding, *arguments)
