@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 # Test processes side by side. With 0, the tests run in pytest's own.
 WORKERS ?= auto
 PYTEST = $(BIN)/python -m pytest -n $(WORKERS) --maxprocesses 6 --durations 10
+MARKS ?= not slow
 LOWEST := .venv-lowest
 # Tests write thousands of small files, which on a disk takes longer than all else that they do.
 ifeq ($(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 { print ($$4 > 4000000) }'),1)
@@ -27,18 +28,19 @@ $(VENV)/.with-%: pyproject.toml
 .PRECIOUS: $(VENV)/.with-%
 
 test: $(VENV)/.with-dev
-	$(PYTEST) --ignore tests/e2e
+	$(PYTEST) --ignore tests/e2e -m "$(MARKS)"
 
-# The quick suite again, with each dependency at its lower bound. Two versions of numba would
+# The quick suite and its slow tests again, with each dependency at its lower bound. Two versions of numba would
 # overwrite each other's kernels.
 test-lowest:
 	mkdir -p $(LOWEST)
 	$(PYTHON) scripts/lowest_versions.py > $(LOWEST)/constraints.txt
 	NUMBA_CACHE_DIR="$(CURDIR)/$(LOWEST)/kernels" \
-	    $(MAKE) test VENV=$(LOWEST) CONSTRAINTS="--constraint $(LOWEST)/constraints.txt"
+	    $(MAKE) test MARKS= VENV=$(LOWEST) CONSTRAINTS="--constraint $(LOWEST)/constraints.txt"
 
 e2e: $(VENV)/.with-dev
 	$(PYTEST) --dist loadgroup --no-loadscope-reorder tests/e2e
+	$(MAKE) test MARKS=slow WORKERS=auto
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check

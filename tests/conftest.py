@@ -7,6 +7,15 @@ from months import ingest_months
 
 import crawlsift
 
+# Each choice of measures compiles its own walk.
+COMPILING = {"containment", "contained", "fuzzy", "embedding", "embedding_models", "by_cosine"}
+COMPILING |= {"record", "learn"}
+
+
+def pytest_itemcollected(item):
+    if "s3_endpoint" in item.fixturenames or item.path.stem.removeprefix("test_") in COMPILING:
+        item.add_marker(pytest.mark.slow)
+
 
 def pytest_collection_finish():
     """Or each full collection of garbage would go through all of Airflow, numba and pandas."""

@@ -31,6 +31,6 @@ def test_it_gives_what_holds_a_passage_and_what_lies_within_it(tmp_path, monkeyp
         ]
     assert "a-41" in cli("search", lake, words(9, 4000), "--by", "Containment").out
     assert "shares a shingle" in cli("search", lake, "oak", "--by", "containment").out
-    for options in {"by": "cosine"}, {"by": "containment", "refine": "none"}:
+    for options in {"by": "nearness"}, {"by": "containment", "refine": "none"}:
         with pytest.raises(crawlsift.UsageError, match="containment"):
             crawlsift.search(lake, "oak", **options)
