@@ -372,3 +372,14 @@ def test_hosts_match_in_any_spelling_and_only_whole_labels(tmp_path):
     assert crawlsift.forget(lake, hosts="bücher.example", dry_run=True)["would_forget"] == {"a": 3}
     warnings = crawlsift.forget(lake, ids=[1, 9], dry_run=True)["warnings"]
     assert "No row matches id 9" in warnings[0] and "id 1 names 2 different texts" in warnings[1]
+
+
+def test_a_rule_takes_in_later_duplicates_only_when_asked(tmp_path):
+    lake = tmp_path / "lake"
+    crawlsift.ingest(lake, write(tmp_path / "a", [(PAGE, words(50))]))
+    crawlsift.forget(lake, hosts="gone.example", with_duplicates=True)
+    crawlsift.ingest(lake, write(tmp_path / "b", [(PAGE, TEXT), ("https://mirror.example/", TEXT)]))
+    crawlsift.forget(lake, hosts="gone.example")
+    assert fates(lake)["b-1"] == ("kept", None) and crawlsift.check(lake)["faults"] == []
+    crawlsift.forget(lake, hosts="gone.example", with_duplicates=True)
+    assert holders(lake, "SECRET") == [] and crawlsift.check(lake)["faults"] == []

@@ -139,6 +139,8 @@ class _Change(ABC):
 class _Forgetting(_Change):
     def __init__(self, run: Run, given: Rules, with_duplicates: bool) -> None:
         super().__init__(run, given)
+        self._widens = False
+        """Whether it takes in the duplicates that a rule has spared. A survey has to follow."""
         places = Places(run.lake, self.state)
         self.given = {k: self.before.get(k) or places.resolved(rule) for k, rule in given.items()}
         self.survey()
@@ -155,13 +157,14 @@ class _Forgetting(_Change):
             rule = rule.merged(duplicates=rest.get(number, ()))
             self.given[key] = rule.widened(own.get(number, ())) if with_duplicates else rule
         if with_duplicates:
+            self._widens = True
             self.survey()
         self._spared = spared_by(run, self.state.published, self.found.hits)
 
     def applied_to(self, rules: Rules) -> Rules:
         def merged(old: Rule, new: Rule) -> Rule:
             old = old.merged(new.texts, new.duplicates)
-            return old.widened(()) if new.with_duplicates else old
+            return old.widened(()) if self._widens else old
 
         known = rules.keys() & self.given.keys()
         return rules | self.given | {key: merged(rules[key], self.given[key]) for key in known}
