@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 
 WORKERS = 2
 BANDS, ROWS = 9, 13  # what the usual optimizer of false positives and negatives picks for 0.8
-_BLANKS = str.maketrans(dict.fromkeys(string.punctuation, " "))
+_BLANKS = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "DAFT_ANALYTICS_ENABLED": "0",
@@ -125,7 +125,9 @@ def _rensa_shard(shard):
 
     rows = []
     for batch in pq.ParquetFile(shard).iter_batches(256, columns=["text"]):
-        words = [text.lower().translate(_BLANKS).split() for text in batch["text"].to_pylist()]
+        # As bytes, since translating a str that is not ASCII takes longer than all the rest.
+        texts = (text.lower().encode().translate(_BLANKS) for text in batch["text"].to_pylist())
+        words = [text.decode().split() for text in texts]
         windows = [
             zip(*(w[i:] for i in range(5)), strict=False) if len(w) > 4 else [w] for w in words
         ]
