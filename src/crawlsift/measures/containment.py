@@ -19,7 +19,7 @@ from crawlsift.measures.samples import Samples, keys_of, may_hold, sampled, samp
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
 from crawlsift.native.compiling import inlined
-from crawlsift.native.hooks import implements
+from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
 # Of a hundredth of the largest sample, 0.9 is 5.8 hashes; and that is none 0.3% of the time.
@@ -115,9 +115,7 @@ def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     return unlike * _STEPS + _STEPS * ours // (ours + theirs)  # type: ignore[no-any-return]
 
 
-@implements(measure.may_match, Containers)
-def _always(held: Containers, doc: int, other: int) -> bool:
-    return True
+keeps_default(measure.may_match, Containers)
 
 
 @implements(measure.begin, Containers)

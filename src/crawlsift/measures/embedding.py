@@ -17,7 +17,7 @@ from crawlsift.measures.semantic.encoders import encoder_of
 from crawlsift.measures.semantic.models import name_and_checksum
 from crawlsift.measures.semantic.vectors import as_binary, joined, matrices, paired_cosines
 from crawlsift.native.compiling import inlined
-from crawlsift.native.hooks import implements
+from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
 # A trait is this, and then the vector. Its `size` is that of the value, in bytes.
@@ -98,15 +98,6 @@ class Cosine(FurtherMeasure):
             start[docs], size[docs] = used + own.shape[1] * np.arange(len(docs)), own.shape[1]
             numbers[used : (used := used + own.size)].reshape(own.shape)[:] = own
         return Vectors(numbers, start, size, square, self._threshold), sizes
-
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
-        return screen
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         return paired_cosines(self.vectors(these), self.vectors(those))
@@ -193,14 +184,8 @@ def _unlikeness(vectors: Vectors, doc: int, other: int, is_crowded: bool) -> int
     return int((1 - cosine) * _STEPS) if cosine >= vectors.threshold else NO_MATCH
 
 
-@implements(measure.may_match, Vectors, Texts)
-def _always(loaded: Any, doc: int, other: int) -> bool:
-    return True
-
-
-@implements(measure.begin, Vectors, Texts)
-def _nothing(loaded: Any, doc: int) -> None:
-    """There is no table to fill."""
+keeps_default(measure.may_match, Vectors, Texts)
+keeps_default(measure.begin, Vectors, Texts)
 
 
 @implements(measure.score, Vectors)

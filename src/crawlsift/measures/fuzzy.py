@@ -19,7 +19,7 @@ from crawlsift.measures.samples import Samples, keys_of, may_hold, sampled, samp
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import shingle_sets
 from crawlsift.native.compiling import kernel
-from crawlsift.native.hooks import implements
+from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 from crawlsift.text.features import Features
 from crawlsift.text.spelling import Speller, characters, fuzzy_jaccard, speller
@@ -126,14 +126,8 @@ def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     return _STEPS - found * _STEPS // max(looked, 1) + (_STEPS + 1) * is_crowded
 
 
-@implements(measure.may_match, Texts)
-def _always(texts: Texts, doc: int, other: int) -> bool:
-    return True
-
-
-@implements(measure.begin, Texts)
-def _nothing(texts: Texts, doc: int) -> None:
-    """Each side of a pair is searched in the other."""
+keeps_default(measure.may_match, Texts)
+keeps_default(measure.begin, Texts)
 
 
 @implements(measure.score, Texts)

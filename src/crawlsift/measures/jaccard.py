@@ -1,6 +1,5 @@
 """Jaccard similarity of shingle sets: MinHash bands as keys, and signatures as the screen."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,12 +9,13 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, Take
+from crawlsift.measures.pairs import held_sets
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.matrix import as_matrix
-from crawlsift.minhash.sets import count_shared, fill_table, jaccard, shingle_sets, table_size
+from crawlsift.minhash.sets import count_shared, fill_table, jaccard, table_size
 from crawlsift.minhash.signing import band_keys
 from crawlsift.native.compiling import inlined
-from crawlsift.native.hooks import implements
+from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
 
@@ -76,18 +76,8 @@ class Jaccard:
     ) -> Any:
         wanted = np.flatnonzero(needed)
         # A set is no larger than its count of shingles, so there is room for each beforehand.
-        values, used, placing = room(int(screen.shingles[wanted].sum())), 0, threading.Lock()
-        start, size = np.zeros(len(needed), np.int64), np.zeros(len(needed), np.int64)
-
-        def take(texts: pa.Array, docs: Numbers) -> None:
-            nonlocal used
-            found, offsets = shingle_sets(texts, self._features)
-            with placing:
-                at, used = used, used + len(found)
-            values[at : at + len(found)] = found
-            start[docs], size[docs] = at + offsets[:-1], np.diff(offsets)
-
-        read(wanted, take)
+        lent = room(int(screen.shingles[wanted].sum()))
+        values, start, size = held_sets(len(needed), wanted, read, self._features, lent)
         table = np.empty(table_size(int(size.max())), np.uint64)
         return Sets(values, start, size, table, float(self._settings.threshold))
 
@@ -160,14 +150,8 @@ def _reaches_threshold(estimates: Estimates, doc: int, other: int, is_crowded: b
     return 0 if _estimate(estimates, doc, other) >= estimates.threshold else NO_MATCH
 
 
-@implements(measure.may_match, Estimates)
-def _always(estimates: Estimates, doc: int, other: int) -> bool:
-    return True
-
-
-@implements(measure.begin, Estimates)
-def _nothing(estimates: Estimates, doc: int) -> None:
-    """The signatures are at hand."""
+keeps_default(measure.may_match, Estimates)
+keeps_default(measure.begin, Estimates)
 
 
 @implements(measure.score, Estimates)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take, packed
-from crawlsift.native.hooks import implements
+from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Numbers, Take, packed
+from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
 
@@ -48,15 +48,6 @@ class Key(FurtherMeasure):
 
         read(take)
         return Hashes(halves), None
-
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
-        return screen
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         return np.asarray(pc.equal(these, those).fill_null(False), np.float64)
@@ -106,14 +97,8 @@ def _are_equal(hashes: Hashes, doc: int, other: int, is_crowded: bool) -> int:
     return 0 if is_same else NO_MATCH
 
 
-@implements(measure.may_match, Hashes)
-def _always(hashes: Hashes, doc: int, other: int) -> bool:
-    return True
-
-
-@implements(measure.begin, Hashes)
-def _nothing(hashes: Hashes, doc: int) -> None:
-    """The screen has said all."""
+keeps_default(measure.may_match, Hashes)
+keeps_default(measure.begin, Hashes)
 
 
 @implements(measure.score, Hashes)

@@ -3,6 +3,7 @@
 Verifying has two halves. A *screen* is small, is held for many documents, and tells the likely
 pairs. What is *loaded* for those alone gives their exact score. Each is a named tuple of the
 measure's own, for which it implements the hooks below with `native.hooks.implements`.
+For `may_match` and `begin` it may take the default, with `keeps_default`.
 """
 
 from collections.abc import Callable
@@ -49,7 +50,11 @@ class Measure(Protocol):
         read: Callable[[Numbers, Take], None],
         room: Callable[[int], Any],
     ) -> Any:
-        """`read` gives some documents' texts, and `room` lends at least so many 8-byte words."""
+        """`read` gives some documents' texts, and `room` lends at least so many 8-byte words.
+
+        A screen that says all needs nothing more.
+        """
+        return screen
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         """The exact score of each document against its witness, from their values."""
@@ -101,12 +106,11 @@ def unlikeness(screen: Any, doc: int, other: int, is_crowded: bool) -> int:
 
 def may_match(loaded: Any, doc: int, other: int) -> bool:
     """False for a pair that cannot reach the threshold, and so is to take no place."""
-    raise NotImplementedError
+    return True
 
 
 def begin(loaded: Any, doc: int) -> None:
-    """Prepare to score this document against others."""
-    raise NotImplementedError
+    """Prepare to score this document against others. By default there is nothing to do."""
 
 
 def score(loaded: Any, doc: int, other: int) -> float:

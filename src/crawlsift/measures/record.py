@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from crawlsift import record_models
 from crawlsift.errors import UsageError
 from crawlsift.measures.key import spelled_text
-from crawlsift.measures.measure import Flags, FurtherMeasure, Keys, Numbers, Take
+from crawlsift.measures.measure import FurtherMeasure, Keys, Numbers, Take
 from crawlsift.measures.record_sql import Levels, require_splink, require_steady
 from crawlsift.minhash.signing import band_keys, sign
 from crawlsift.settings import Settings
@@ -149,15 +149,6 @@ class Record(FurtherMeasure):
 
         read(take)
         return self.model.levels.prepared(self._records(traits.tolist())), None
-
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
-        return screen
 
     def scores_among(self, records: pa.Table, docs: Numbers, others: Numbers) -> Any:
         return self.model.probabilities(self.model.levels.of(records, docs, others))

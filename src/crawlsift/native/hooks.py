@@ -22,3 +22,8 @@ def implements(hook: Callable[..., Any], *kinds: type) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def keeps_default(hook: Callable[..., Any], *kinds: type) -> None:
+    """Use the hook's own body for these named tuples."""
+    implements(hook, *kinds)(hook)

@@ -14,7 +14,7 @@ from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, Flags, Numbers
 from crawlsift.measures.registry import RECORD, thresholds
 from crawlsift.native.compiling import inlined, kernel
-from crawlsift.native.hooks import implements
+from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.stages.decide.candidates import Buckets, Scratch, list_neighbours, scratch_for
 from crawlsift.stages.decide.deciding import Deciding
 
@@ -95,14 +95,8 @@ def _is_listed(matches: Matches, doc: int, other: int, is_crowded: bool) -> int:
     return NO_MATCH if _look_up(matches, doc, other) == NO_MATCH else 0
 
 
-@implements(measure.may_match, Matches)
-def _always(matches: Matches, doc: int, other: int) -> bool:
-    return True
-
-
-@implements(measure.begin, Matches)
-def _nothing(matches: Matches, doc: int) -> None:
-    """The scores are at hand."""
+keeps_default(measure.may_match, Matches)
+keeps_default(measure.begin, Matches)
 
 
 @implements(measure.score, Matches)
