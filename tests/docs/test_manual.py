@@ -1,0 +1,69 @@
+"""What the manual links to and names exists, and what exists is in the manual."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+from lakes import cli
+
+from crawlsift.cli.main import build_app
+from crawlsift.presets import PRESETS
+from crawlsift.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *DOCS.glob("*.md")]}
+COMMANDS = typer.main.get_command(build_app()).commands
+
+
+def found(pattern):
+    return [(page, hit) for page, text in PAGES.items() for hit in re.findall(pattern, text)]
+
+
+def anchors(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", PAGES[page])
+    headings = re.findall(r"(?m)^#+ (.+)", prose)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def options_of(command):
+    return {name for each in COMMANDS[command].params for name in each.opts + each.secondary_opts}
+
+
+def test_links_lead_to_files_and_headings():
+    for page, (path, anchor) in found(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)"):
+        target = (page.parent / path).resolve() if path else page
+        assert target.exists(), (page.name, path)
+        assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_an_example_and_a_row(command):
+    assert f"Example: crawlsift {command}" in " ".join(cli(command, "--help").out.split())
+    assert f"| [`{command}" in PAGES[DOCS / "commands.md"]
+
+
+def test_examples_use_options_that_their_command_has():
+    for page, (command, rest) in found(r"(?m)(?:^|\$ |`)crawlsift ([a-z]+) ([^`#\n]*)"):
+        if command in COMMANDS:
+            used = set(re.findall(r"(?<!\S)--?[a-z][\w-]*", rest))
+            assert used <= options_of(command), (page.name, command)
+
+
+def test_each_long_option_is_mentioned():
+    mentioned = {option for _, option in found(r"--[a-z-]+")} | {"--output", "--columns"}
+    for command in COMMANDS:
+        assert {name for name in options_of(command) if name.startswith("--")} <= mentioned
+
+
+def test_each_setting_and_preset_has_a_row():
+    cells = re.findall(r"(?m)^\| (`[^|]*)", PAGES[DOCS / "settings.md"])
+    assert {*Settings.model_fields, *PRESETS} <= set(re.findall(r"`(\w+)`", " ".join(cells)))
+
+
+def test_source_files_and_benchmarks_that_are_named_exist():
+    for page, path in found(r"`((?:\w+/)+[a-z_0-9]+\.py)`"):
+        assert (ROOT / path).exists() or (ROOT / "src/crawlsift" / path).exists(), (page.name, path)
+    for page, name in found(r"(?:-m |`)bench\.(\w+)"):
+        assert (ROOT / f"bench/{name}.py").exists(), (page.name, name)
