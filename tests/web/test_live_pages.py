@@ -232,5 +232,5 @@ def test_the_pages_show_what_is_cut(tmp_path):
     assert cut.text() == "stays in c-0<b>thé</b> menu\n"
     assert page.css_first(".text").text().replace("stays in c-0", "") == texts[1]
     for path, query in (("/a/", {}), ("/a/crawl", {"name": "c"}), ("/a/report.html", {})):
-        shown = figures(visitor.get(path, **query).css_first("#trimming"))
-        assert list(shown.values()) == [68, 17, 1, 0]
+        cells = visitor.get(path, **query).css("#trimming td.n")
+        assert [*map(text_of, cells)] == ["68 B", "17 B", "25.0%", "1", "0"]

@@ -16,6 +16,7 @@ from crawlsift.web.snapshot import FATES, STAGES, Row
 
 _NARROW, _WIDE = 560, 1170
 _CHARACTER_WIDTH = 8.5
+_NAME_CHARACTERS = 18
 _WINNERS = 4
 _COMMON: Row = dict(
     width=_NARROW,
@@ -54,7 +55,7 @@ def losses(crawls: Sequence[Row], pairs: Sequence[Row], in_bytes: bool) -> tuple
     for pair in pairs:
         taken[pair["kept_crawl"]] += pair["size"] * (pair["kept_crawl"] != pair["crawl"])
     winners = {name: f"winner{n}" for n, (name, _) in enumerate((+taken).most_common(_WINNERS))}
-    short = told_apart((row["crawl"] for row in crawls), 24)
+    short = told_apart((row["crawl"] for row in crawls), _NAME_CHARACTERS)
     legend = {series: f"To {short[name]}" for name, series in winners.items()}
     legend |= {"others": "To other crawls"} if len(+taken) > _WINNERS else {}
     legend["itself"] = "Within the crawl"
@@ -143,7 +144,7 @@ def _stacked(
     width = _WIDE if wide else _NARROW
     chart = pygal.StackedBar(**_COMMON | {"width": width}, range=(0, ticks[-1]))
     chart.y_labels = _labelled(ticks, spell)
-    names = list(told_apart((row["crawl"] for row in crawls), 18).values())
+    names = list(told_apart((row["crawl"] for row in crawls), _NAME_CHARACTERS).values())
     every = math.ceil(len(names) * (max(map(len, names)) + 2) * _CHARACTER_WIDTH / width)
     labels = [name if at % every == every // 2 else "" for at, name in enumerate(names)]
     padding = [None] * (len(names) < 3)  # or a lone bar would fill the chart
@@ -179,7 +180,8 @@ def _svg(chart: Any, title: str, series: Sequence[str]) -> Markup:
                 elif "series" in classes:
                     child.set("class", f"series {series[int(classes[1].removeprefix('serie-'))]}")
         del root.attrib["id"]
-        root.attrib.update({"class": "chart", "role": "img", "aria-label": title})
+        kind = "chart" + " broad" * (chart.width == _WIDE)
+        root.attrib.update({"class": kind, "role": "img", "aria-label": title})
         return root
 
     chart.add_xml_filter(tidy)

@@ -13,7 +13,7 @@ from crawlsift.lake.sketches import KEYS
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings
 from crawlsift.web import charts, formats
-from crawlsift.web.snapshot import FATES, STAGES
+from crawlsift.web.snapshot import FATES, LISTED, STAGES
 
 _STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -67,6 +67,7 @@ def _environment(live: bool) -> Environment:
         style=Markup(_STYLE),
         policy=POLICY,
         FATES=FATES,
+        LISTED=LISTED,
         STAGES=STAGES,
         NOUNS=_NOUNS,
         SETTINGS=Settings.model_fields,
