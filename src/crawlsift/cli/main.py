@@ -17,6 +17,7 @@ from crawlsift.cli.options import PANELS
 from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_fault_in
 
 _CHANGE_NO_RESULT = ("threads", "memory")
+_FIRST_IN_PANEL = ("dedupe", "ingest", "status", "tune")
 
 
 def _show_version(wanted: bool) -> None:
@@ -96,7 +97,8 @@ def build_app() -> typer.Typer:
     )
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     modules = {name: import_module(f"{commands.__name__}.{name}") for name in names}
-    for name in sorted(names, key=lambda name: PANELS.index(modules[name].PANEL)):
+    names.sort(key=lambda name: (PANELS.index(modules[name].PANEL), name not in _FIRST_IN_PANEL))
+    for name in names:
         module = modules[name]
         app.command(name, cls=_Command, rich_help_panel=module.PANEL)(getattr(module, name))
     return app
