@@ -306,6 +306,17 @@ def test_text_files_and_a_list_of_leaks(tmp_path):
     assert forgotten(lake) == ["x.txt"]
 
 
+def test_a_list_that_was_written_for_spreadsheets_names_the_ids_as_they_are(tmp_path):
+    ids = ["-42", "@b", "'c'", "=d"]
+    source = write_crawl(tmp_path / "a", list("abcd"), id=ids)
+    crawlsift.ingest(lake := tmp_path / "lake", source)
+    written = cli("sql", lake, "SELECT id FROM documents", "--csv").out
+    (listed := tmp_path / "ids.csv").write_text(written + "'tis\n-7\n")
+    result = crawlsift.forget(lake, from_files=listed, dry_run=True)
+    assert result["would_forget"] == {"a": 4}
+    assert {rule["value"] for rule in result["rules"]} == {*ids, "'tis", "-7"}
+
+
 def test_on_s3(scene, s3):
     lake = buckets.upload(scene / "lake", f"{s3}/lake")
     assert crawlsift.forget(lake, urls=PAGE)["finished"]
@@ -353,6 +364,7 @@ def test_lists(scene, tmp_path, name):
         (["--from", "x.txt"], b"https://a.example/\ngone.example", "line 2: 'gone.example' is not"),
         (["--from", "x.txt"], PAGE.encode("utf-16"), "is not UTF-8"),
         (["--from", "x.csv"], f"{PAGE}\n{PAGE}2\n".encode(), "has no column url, id or host"),
+        (["--from", "x.csv"], b"Asked for\n\nid,why\na-0,\n", "line 3 looks like the header"),
         (["--from", "x.jsonl"], b'{"id": 1}\n{"id": \n', "line 2"),
     ],
 )

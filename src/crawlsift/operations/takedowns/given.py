@@ -8,6 +8,7 @@ from typing import Any, get_args
 from crawlsift.errors import CrawlError, CrawlsiftError, UsageError
 from crawlsift.formats.listing import file_type
 from crawlsift.formats.options import ReadOptions
+from crawlsift.formats.spreadsheet import unguarded
 from crawlsift.lake.rules import Key, Kind, Rule, host_and_rest
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
@@ -15,6 +16,7 @@ from crawlsift.storage.opening import open_folder
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_HEADER_FURTHER_DOWN = re.compile(r"line \d+ looks like the header[^.]*\.")
 
 
 def given_rules(values: dict[Kind, Any], files: Any) -> dict[Key, Rule]:
@@ -78,26 +80,33 @@ def _in_table(file: Folder) -> Iterator[Rule]:
 
     Rows of the view `decisions` have all three, and stand for their pages and not their hosts.
     """
+    advice = "Give it a header line that names one."
+    for kind in _KINDS:  # a reader wants to be told of one column that is there
+        try:
+            yield from _in_rows(file, kind)
+            return
+        except CrawlError as error:
+            if f"there is no column {kind!r}" not in str(error):
+                raise UsageError(str(error).partition(" Mend the file")[0]) from None
+            if lower := _HEADER_FURTHER_DOWN.search(str(error)):
+                advice = f"But {lower[0]}"
+    raise UsageError(f"{file.url} has no column url, id or host. {advice}")
+
+
+def _in_rows(file: Folder, present: Kind) -> Iterator[Rule]:
     from crawlsift.formats.columns import locate
     from crawlsift.formats.shard import open_shard
     from crawlsift.formats.strings import as_label, column
 
-    for name in _KINDS:  # a reader wants to be told of one column that is there
-        try:
-            with open_shard(file.parent, file.name, ReadOptions(text_columns=(name,))) as table:
-                places = {kind: at for kind in _KINDS if (at := locate(table.schema, kind))}
-                for batch in table.batches():
-                    if fault := next(filter(None, batch.reason.to_pylist()), None):
-                        raise UsageError(f"A row of {file.url} cannot be read: {fault}.")
-                    cells = (as_label(column(batch.source, at)) for at in places.values())
-                    for row in zip(*(each.to_pylist() for each in cells), strict=True):
-                        held = [(k, v) for k, v in zip(places, row, strict=True) if v and v.strip()]
-                        if held:
-                            yield _rule(held[0][0], held[0][1].strip(), f"In {file.url}: ")
-            return
-        except CrawlError as error:
-            if f"there is no column {name!r}" not in str(error):
-                raise UsageError(str(error).partition(" Mend the file")[0]) from None
-    raise UsageError(
-        f"{file.url} has no column url, id or host. Give it a header line that names one."
-    )
+    # The CSV of `decontaminate` and `sql` has ' before an id such as -42.
+    is_guarded = (own := file_type(file.name)) is not None and own.format in ("csv", "tsv")
+    with open_shard(file.parent, file.name, ReadOptions(text_columns=(present,))) as table:
+        places = {kind: at for kind in _KINDS if (at := locate(table.schema, kind))}
+        for batch in table.batches():
+            if fault := next(filter(None, batch.reason.to_pylist()), None):
+                raise UsageError(f"A row of {file.url} cannot be read: {fault}.")
+            cells = (as_label(column(batch.source, at)) for at in places.values())
+            for row in zip(*(each.to_pylist() for each in cells), strict=True):
+                held = [(k, v.strip()) for k, v in zip(places, row, strict=True) if v and v.strip()]
+                for kind, value in held[:1]:
+                    yield _rule(kind, unguarded(value) if is_guarded else value, f"In {file.url}: ")
