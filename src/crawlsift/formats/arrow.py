@@ -13,14 +13,16 @@ import pyarrow.parquet as pq
 
 from crawlsift.formats import arrow_inflating
 from crawlsift.formats.columns import resolve
+from crawlsift.formats.data_types import (
+    WITHOUT_VIEWS,
+    inner_fields,
+    is_list,
+)
 from crawlsift.formats.rebatching import FIRST_READ, evened, next_read
-from crawlsift.formats.reshaping import is_list
 from crawlsift.formats.rows import Chunk, Rows, SourceFile, Unreadable
 
 # A larger batch is not held, but mapped from a temporary file.
 _HELD_BYTES = 32_000_000
-# A slice of a view still holds every row's text.
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _AS_BYTES = {
     pa.string(): pa.binary(),
     pa.large_string(): pa.large_binary(),
@@ -42,7 +44,7 @@ def read(file: SourceFile) -> Iterator[Rows]:
         else:
             raw.seek(0)
             batches = reader = pa.ipc.open_stream(raw, options=options)
-        fields = [_changed(field, _WITHOUT_VIEWS) for field in reader.schema]
+        fields = [_changed(field, WITHOUT_VIEWS) for field in reader.schema]
         schema = pa.schema(fields, reader.schema.metadata)
         _require_storable(schema)
         pieces = _pieces(batches, schema, release)
@@ -75,7 +77,7 @@ def _opened(file: SourceFile, stack: ExitStack) -> tuple[pa.NativeFile, Callable
 
 def _changed(field: pa.Field, leaves: dict[pa.DataType, pa.DataType]) -> pa.Field:
     kind = field.type
-    inner = [kind.field(at) for at in range(kind.num_fields)]
+    inner = inner_fields(kind)
     changed = [_changed(each, leaves) for each in inner]
     if pa.types.is_dictionary(kind):
         values = leaves.get(kind.value_type, kind.value_type)

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
+from crawlsift.formats.data_types import STRINGS, is_list
 from crawlsift.formats.json_types import holds_json
-from crawlsift.formats.reshaping import is_list
 
 USUAL_CHAT = ("messages", "conversations", "conversation")
 
@@ -25,7 +25,6 @@ _ROLES = {
     **dict.fromkeys(("function", "observation"), "tool"),
 }
 _JSON = re.compile(r"""\s*(\[\s*([{"']|\]\s*\Z)|\{\s*["'])""")
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class _NoChat(Exception):
@@ -43,7 +42,7 @@ def holds_turns(kind: pa.DataType) -> bool:
     item = item.value_type if pa.types.is_dictionary(item) else item
     if pa.types.is_struct(item):
         return _has_content(item)
-    return bool(item in _STRINGS or pa.types.is_null(item) or pa.types.is_map(item))
+    return bool(item in STRINGS or pa.types.is_null(item) or pa.types.is_map(item))
 
 
 def _has_content(turn: pa.StructType) -> bool:
@@ -123,8 +122,8 @@ def _turns(chat: Any) -> list[Any]:
 
 
 def _role(name: Any) -> str:
-    name = str(name).strip().lower()
-    return _ROLES.get(name) or str(name)
+    word = str(name).strip().lower()
+    return _ROLES.get(word, word)
 
 
 def _first(turn: dict[str, Any], keys: tuple[str, ...]) -> Any:

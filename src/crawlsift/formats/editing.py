@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from crawlsift.formats.data_types import (
+    BYTES,
+    STRINGS,
+    inner_fields,
+    is_list,
+)
 from crawlsift.formats.json_types import holds_json
-from crawlsift.formats.reshaping import is_list
-
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 class Bytes(bytes):
@@ -44,7 +46,7 @@ def open_column(values: pa.Array, field: pa.Field) -> Opened:
     if pa.types.is_dictionary(kind):
         plain = open_column(values.dictionary_decode(), field)
         return Opened(plain.values, lambda: plain.close().dictionary_encode().cast(kind))
-    if kind in _STRINGS + _BYTES:
+    if kind in STRINGS + BYTES:
         return _open_strings(values, holds_json(field))
     if pa.types.is_struct(kind) or pa.types.is_map(kind) or is_list(kind):
         return _open_nested(pa.concat_arrays([values]))  # a slice shares the items of other rows
@@ -66,7 +68,7 @@ def _open_strings(values: pa.Array, is_json: bool) -> Opened:
 
 def _open_nested(values: pa.Array) -> Opened:
     kind = values.type
-    fields = [kind.field(at) for at in range(kind.num_fields)]
+    fields = inner_fields(kind)
     rows: list[Any]
     if pa.types.is_struct(kind):
         children = [open_column(values.field(at), field) for at, field in enumerate(fields)]

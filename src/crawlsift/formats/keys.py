@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from crawlsift.formats.columns import ColumnError, Place
 from crawlsift.formats.json_types import holds_json
+from crawlsift.formats.strings import last_field
 
 _SHOWN = 60
 
@@ -26,9 +27,7 @@ class KeySearch:
         if self._is_found:
             return
         self._rows += len(batch)
-        values = batch.column(self._place.fields[0].name)
-        for field in self._place.fields[1:]:
-            values = pc.struct_field(values, [field.name])
+        values = last_field(batch, self._place)
         if holds_json(self._place.fields[-1]):
             found = (_reached(json.loads(text), self._key) for text in values.drop_null().tolist())
             keys = [key for some in found for key in some]

@@ -4,13 +4,11 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from crawlsift.formats.data_types import is_list
+
 FIELD_ID = b"PARQUET:field_id"
 STORED_AS = b"crawlsift.stored_as"
 """On a wanted field, the names that files may have for it, with a line feed between them."""
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_nested(kind) and kind.num_fields == 1 and hasattr(kind, "value_field"))
 
 
 def counterpart(wanted: pa.Field, fields: Iterable[pa.Field]) -> int | None:

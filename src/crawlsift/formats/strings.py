@@ -7,16 +7,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crawlsift.formats.columns import Place
+from crawlsift.formats.data_types import (
+    BYTES,
+    STRINGS,
+)
 from crawlsift.formats.json_types import holds_json
 
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
-
-def column(batch: pa.RecordBatch, place: Place) -> pa.Array:
+def last_field(batch: pa.RecordBatch, place: Place) -> pa.Array:
+    """As it is stored: the whole map or JSON text, where the place has a `key`."""
     values = batch.column(place.fields[0].name)
     for field in place.fields[1:]:
         values = pc.struct_field(values, [field.name])
+    return values
+
+
+def column(batch: pa.RecordBatch, place: Place) -> pa.Array:
+    values = last_field(batch, place)
     if holds_json(place.fields[-1]):
         found = (_inside(text, place.key) for text in values.to_pylist())
         return pa.array(map(spelled, found), pa.string())
@@ -72,7 +79,7 @@ def as_bytes(values: pa.Array) -> pa.Array:
     """A text column as bytes, which are yet to be checked."""
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
-    if values.type not in _BYTES + _STRINGS and not pa.types.is_fixed_size_binary(values.type):
+    if values.type not in BYTES + STRINGS and not pa.types.is_fixed_size_binary(values.type):
         values = as_label(values)
     small = values.type in (pa.string(), pa.binary())
     return values.cast(pa.binary() if small else pa.large_binary())
@@ -97,7 +104,7 @@ def is_valid(values: pa.Array) -> bool:
         values.validate(full=True)
     except pa.ArrowInvalid:
         # The fault may be another field's, such as a decimal with too many digits.
-        return values.type not in _STRINGS and all(map(is_valid, _children(values)))
+        return values.type not in STRINGS and all(map(is_valid, _children(values)))
     return True
 
 
@@ -122,7 +129,7 @@ def _replaced(values: pa.Array) -> pa.Array:
     kind = values.type
     if is_valid(values):
         return values
-    if kind in _STRINGS:
+    if kind in STRINGS:
         raw = values.cast(pa.large_binary()).to_pylist()
         return pa.array([data and data.decode(errors="replace") for data in raw], kind)
     if isinstance(values, pa.ExtensionArray):

@@ -8,6 +8,8 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crawlsift.formats.data_types import BYTES, STRINGS, WITHOUT_VIEWS, inner_fields
+
 OURS = ("id", "url", "text")
 # Our id and URL are null for an empty one, and hex for bytes that are not text. These columns
 # hold what the source had in such rows, and are null in all others.
@@ -20,9 +22,6 @@ _RESERVED = frozenset(
     | set(_AS_GIVEN.values())
 )
 _METADATA_KEY = b"crawlsift"
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def encode_schema(schema: pa.Schema) -> str:
@@ -37,22 +36,21 @@ def _holds_text(kind: pa.DataType) -> bool:
     """Whether a column of this type can be made again from its strings."""
     if pa.types.is_dictionary(kind) and not kind.ordered:
         kind = kind.value_type
-    return kind in _STRINGS + _BYTES
+    return kind in STRINGS + BYTES
 
 
 def holds_strings(field: pa.Field) -> bool:
     """Whether DuckDB reads this column as VARCHAR."""
-    return (field.type.value_type if pa.types.is_dictionary(field.type) else field.type) in _STRINGS
+    return (field.type.value_type if pa.types.is_dictionary(field.type) else field.type) in STRINGS
 
 
 def _storable(kind: pa.DataType) -> pa.DataType:
-    """Arrow cannot pick rows out of a view of strings."""
-    return _mapped(kind, lambda leaf: _WITHOUT_VIEWS.get(leaf, leaf))
+    return _mapped(kind, lambda leaf: WITHOUT_VIEWS.get(leaf, leaf))
 
 
 def _mapped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
     """The type with its innermost types changed."""
-    fields = [kind.field(at) for at in range(kind.num_fields)]
+    fields = inner_fields(kind)
     changed = [field.with_type(_mapped(field.type, change)) for field in fields]
     if changed == fields:
         return kind if fields else change(kind)
@@ -149,7 +147,7 @@ def stored_name(others: pa.Schema, name: str) -> str | None:
 def _as_in_duckdb(kind: pa.DataType) -> pa.DataType:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     # Arrow would unify bytes with strings, but DuckDB cannot make a BLOB of accented text.
-    is_bytes = kind in _BYTES or pa.types.is_fixed_size_binary(kind)
+    is_bytes = kind in BYTES or pa.types.is_fixed_size_binary(kind)
     return pa.opaque(pa.binary(), "BLOB", "DuckDB") if is_bytes else kind
 
 

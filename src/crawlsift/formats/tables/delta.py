@@ -12,7 +12,10 @@ import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from crawlsift.formats.reshaping import FIELD_ID, STORED_AS, is_list
+from crawlsift.formats.data_types import (
+    with_inner_fields,
+)
+from crawlsift.formats.reshaping import FIELD_ID, STORED_AS
 from crawlsift.formats.rows import Unreadable
 from crawlsift.formats.tables.data_files import DataFile, Snapshot, packed
 from crawlsift.storage.folder import Folder
@@ -101,13 +104,8 @@ def _inside(root: Folder, path: str) -> str:
 
 
 def _marked(field: pa.Field, mode: str) -> pa.Field:
-    kind, given = field.type, field.metadata or {}
-    if pa.types.is_struct(kind):
-        kind = pa.struct(_marked(inner, mode) for inner in kind)
-    elif pa.types.is_map(kind):
-        kind = pa.map_(_marked(kind.key_field, mode), _marked(kind.item_field, mode))
-    elif is_list(kind):
-        kind = pa.list_(_marked(kind.value_field, mode))
+    kind = with_inner_fields(field.type, lambda inner: _marked(inner, mode))
+    given = field.metadata or {}
     marks = {}
     if mode != "none" and b"delta.columnMapping.id" in given:
         marks[STORED_AS] = given[b"delta.columnMapping.physicalName"]

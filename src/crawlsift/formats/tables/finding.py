@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeAlias
 from crawlsift.errors import AccessError, CrawlError, StorageError
 from crawlsift.formats import hive
 from crawlsift.formats.makeup import Makeup
-from crawlsift.formats.tables import saved_datasets
 from crawlsift.storage.folder import FileInfo, Folder
 
 ICEBERG_METADATA = re.compile(r"metadata/v?(?P<version>\d+)[^/]*\.metadata\.json(\.gz)?")
@@ -82,6 +81,8 @@ class Table(NamedTuple):
         if self.kind is _HUDI:
             raise ValueError("its current files cannot be told from old ones. Export it as Parquet")
         if not self.kind.extra:
+            from crawlsift.formats.tables import saved_datasets
+
             for path in saved_datasets.data_files(self.root, splits=self.kind is _SPLITS):
                 if picks(self.prefix + path):
                     if self.prefix + path not in known:

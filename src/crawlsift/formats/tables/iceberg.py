@@ -21,7 +21,10 @@ from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
 
-from crawlsift.formats.reshaping import FIELD_ID, STORED_AS, is_list
+from crawlsift.formats.data_types import (
+    with_inner_fields,
+)
+from crawlsift.formats.reshaping import FIELD_ID, STORED_AS
 from crawlsift.formats.rows import Unreadable
 from crawlsift.formats.tables.data_files import DataFile, Snapshot, packed
 from crawlsift.formats.tables.finding import ICEBERG_METADATA
@@ -92,7 +95,7 @@ def snapshot(root: Folder) -> Snapshot:
         if task.file.file_format != manifest.FileFormat.PARQUET:
             raise Unreadable(f"{path} is {task.file.file_format.name}, and only Parquet is read")
         rows = np.concatenate([np.empty(0, np.int64), *deleted[task.file.file_path]])
-        data.append(DataFile(path, _constants(root, metadata, task, path), packed(rows)))
+        data.append(DataFile(path, _constants(metadata, task), packed(rows)))
     return Snapshot(schema, data)
 
 
@@ -157,9 +160,7 @@ def _positions(root: Folder, path: str) -> Iterator[tuple[str, NDArray[np.int64]
                 yield name.as_py(), positions.values.to_numpy()
 
 
-def _constants(
-    root: Folder, metadata: TableMetadata, task: FileScanTask, path: str
-) -> dict[str, Any]:
+def _constants(metadata: TableMetadata, task: FileScanTask) -> dict[str, Any]:
     fields = {field.field_id: field for field in metadata.schema().fields}
     constants = {
         f.name: f.initial_default for f in fields.values() if f.initial_default is not None
@@ -178,13 +179,8 @@ def _mapped_names(fields: Iterable[MappedField]) -> Iterator[tuple[bytes, bytes]
 
 
 def _marked(field: pa.Field, names: dict[bytes, bytes]) -> pa.Field:
-    kind, own_id = field.type, field.metadata[FIELD_ID]
-    if pa.types.is_struct(kind):
-        kind = pa.struct(_marked(inner, names) for inner in kind)
-    elif pa.types.is_map(kind):
-        kind = pa.map_(_marked(kind.key_field, names), _marked(kind.item_field, names))
-    elif is_list(kind):
-        kind = pa.list_(_marked(kind.value_field, names))
+    kind = with_inner_fields(field.type, lambda inner: _marked(inner, names))
+    own_id = field.metadata[FIELD_ID]
     # pyiceberg asks for large strings, where the files have plain ones.
     kind = {"large_string": pa.string(), "large_binary": pa.binary()}.get(str(kind), kind)
     marks = {FIELD_ID: own_id} | ({STORED_AS: names[own_id]} if own_id in names else {})

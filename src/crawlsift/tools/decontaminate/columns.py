@@ -9,7 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawlsift.formats.reshaping import is_list
+from crawlsift.formats.data_types import (
+    BYTES,
+    STRINGS,
+    inner_fields,
+    is_list,
+)
 from crawlsift.formats.strings import is_utf8, is_valid
 from crawlsift.lake.columns import OURS, StoredColumns, decode_schema
 from crawlsift.lake.records import Shard
@@ -17,8 +22,6 @@ from crawlsift.lake.records import Shard
 COMPARED = "(the compared text)"
 """Where that is no one column's, it is scanned too: a passage may run from one into the next."""
 
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _ESCAPED_JSON = r'(?s)^\s*[\[{"].*\\'
 
 
@@ -33,8 +36,8 @@ def _has_text(kind: pa.DataType) -> bool:
         return _has_text(kind.storage_type)
     if pa.types.is_dictionary(kind):
         return _has_text(kind.value_type)
-    inner = (kind.field(at).type for at in range(kind.num_fields))
-    return kind in _STRINGS + _BYTES or any(map(_has_text, inner))
+    inner = (field.type for field in inner_fields(kind))
+    return kind in STRINGS + BYTES or any(map(_has_text, inner))
 
 
 def texts_of(stored: pa.Table) -> Iterator[tuple[str, pa.Array]]:
@@ -72,7 +75,7 @@ def _texts(name: str, values: pa.Array) -> Iterator[tuple[str, pa.Array]]:
 def _strings(values: pa.Array) -> pa.Array:
     """Bytes that are not UTF-8, such as a picture's, are no text."""
     texts = values.cast(options=pc.CastOptions(pa.large_string(), allow_invalid_utf8=True))
-    if values.type in _STRINGS or is_valid(texts):
+    if values.type in STRINGS or is_valid(texts):
         return texts
     return pa.array([v if v and is_utf8(v) else None for v in values.to_pylist()], texts.type)
 

@@ -5,9 +5,11 @@ from typing import Any
 import pyarrow as pa
 
 from crawlsift.formats.copying import UNPARSED, chosen
+from crawlsift.formats.data_types import (
+    is_list,
+)
 from crawlsift.formats.json_types import holds_json
 from crawlsift.formats.options import ReadOptions
-from crawlsift.formats.reshaping import is_list
 from crawlsift.formats.rows import SourceFile
 from crawlsift.formats.shard import naming_faults
 from crawlsift.lake.lake import Lake
