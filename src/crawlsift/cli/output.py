@@ -42,6 +42,11 @@ def complain(kind: str, message: str) -> None:
     console(stderr=True).print(text, soft_wrap=True)
 
 
+def print_warnings(result: dict[str, Any]) -> None:
+    for warning in result["warnings"]:
+        complain("Warning", warning)
+
+
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, default=str))
 
@@ -107,9 +112,12 @@ def print_ignored(label: str, ignored: dict[str, Any] | None, width: int = 10) -
     if ignored and ignored["whole"]:
         say(f"{label:<{width}}nothing: it has next to no text beside its boilerplate")
     elif ignored and ignored["lines"]:
-        first = " | ".join(ignored["first_lines"])
-        first = first if len(first) <= _IGNORED_SHOWN else f"{first[: _IGNORED_SHOWN - 1]}…"
+        first = shortened(" | ".join(ignored["first_lines"]), _IGNORED_SHOWN)
         say(f"{label:<{width}}{plural(ignored['lines'], 'line')} of boilerplate: {first}")
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def plural(count: int, noun: str) -> str:

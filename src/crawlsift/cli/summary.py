@@ -1,4 +1,4 @@
-"""The closing summary of a command that changes a lake."""
+"""The closing summary of a command that changes a lake, and the parts that others share."""
 
 import shlex
 from collections.abc import Callable
@@ -6,7 +6,16 @@ from typing import Any
 
 import typer
 
-from crawlsift.cli.output import complain, plural, print_counts, print_json, progress_bars, say
+from crawlsift.cli.output import (
+    complain,
+    plural,
+    print_counts,
+    print_json,
+    print_table,
+    print_warnings,
+    progress_bars,
+    say,
+)
 from crawlsift.errors import IngestError
 
 COUNTS = ("documents", "kept", "exact", "near", "empty", "rejected")
@@ -30,8 +39,7 @@ def run_and_summarize(change: Callable[..., dict[str, Any]], as_json: bool) -> N
 
 
 def print_faults(result: dict[str, Any]) -> None:
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
     for name, message in result["failed"].items():
         complain("Error", f"{name} failed: {message}")
 
@@ -46,6 +54,25 @@ def print_trimmed(crawls: list[dict[str, Any]]) -> None:
             f"Trimming cuts {gone:,} of {plural(whole, 'kept byte')} ({gone / (whole or 1):.1%}) "
             f"from {plural(documents, 'document')}, and leaves {blank:,} blank."
         )
+
+
+def print_learned(learned: dict[str, Any]) -> None:
+    records, matches = plural(learned["records"], "record"), plural(learned["matches"], "pair")
+    say(f"Learned from {records}, of which {matches} seem to match. Weights are in bits.\n")
+    print_table(
+        ["field", "compared by", "if the same", "if different"],
+        (
+            [each["field"], each["by"], round(each["same"], 1), round(each["different"], 1)]
+            for each in learned["fields"]
+        ),
+    )
+    say("")
+    for name, reason in learned["left_out"].items():
+        say(f"{name} is left out, as {reason}.")
+
+
+def way_to_rejected(lake: str) -> str:
+    return f'See why: crawlsift sql {shlex.quote(lake)} "FROM rejected"'
 
 
 def _print_plan(result: dict[str, Any]) -> None:
@@ -81,5 +108,4 @@ def _print_work(result: dict[str, Any]) -> None:
     for advice in result["advice"]:
         say(advice)
     if rejected := sum(crawl["rejected"] for crawl in result["crawls"]):
-        command = f'crawlsift sql {shlex.quote(result["lake"])} "FROM rejected"'
-        say(f"{plural(rejected, 'row')} rejected. See why: {command}")
+        say(f"{plural(rejected, 'row')} rejected. {way_to_rejected(result['lake'])}")

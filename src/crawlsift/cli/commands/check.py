@@ -4,7 +4,7 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, plural, print_json, progress_bars, say
+from crawlsift.cli.output import complain, plural, print_json, print_warnings, progress_bars, say
 
 PANEL = options.ASK
 
@@ -42,8 +42,7 @@ def check(
         )
         for note in result["notes"]:
             say(f"Note: {note}")
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
     if not result["ok"]:
         found = plural(len(result["faults"]), "fault")
         complain("Error", f"Found {found}. `crawlsift ingest LAKE` rebuilds what can be rebuilt.")

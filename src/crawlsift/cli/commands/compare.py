@@ -4,7 +4,7 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, print_ignored, print_json, say
+from crawlsift.cli.output import print_ignored, print_json, print_warnings, say
 from crawlsift.errors import CrawlsiftError
 from crawlsift.minhash.banding import percent
 
@@ -38,8 +38,7 @@ def compare(
         print_json(result)
     else:
         _print_steps(result, first, second)
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
 
 
 def _read(location: str, most_bytes: int) -> str:

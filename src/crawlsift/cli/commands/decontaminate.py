@@ -5,11 +5,11 @@ import typer
 import crawlsift
 from crawlsift.cli import options
 from crawlsift.cli.output import (
-    complain,
     plural,
     print_counts,
     print_json,
     print_table,
+    print_warnings,
     progress_bars,
     say,
 )
@@ -71,8 +71,7 @@ def decontaminate(
             threads=threads,
             progress=progress,
         )
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
     if as_json:
         print_json(result)
         return

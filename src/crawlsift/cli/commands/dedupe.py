@@ -1,21 +1,19 @@
-import shlex
 from typing import Annotated, Any
 
 import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.commands.learn import print_learned
 from crawlsift.cli.output import (
-    complain,
     in_bytes,
     plural,
     print_counts,
     print_json,
+    print_warnings,
     progress_bars,
     say,
 )
-from crawlsift.cli.summary import COUNTS, print_trimmed
+from crawlsift.cli.summary import COUNTS, print_learned, print_trimmed, way_to_rejected
 from crawlsift.errors import UsageError
 
 PANEL = options.CLEAN
@@ -103,8 +101,7 @@ def dedupe(
             memory=memory,
             progress=progress,
         )
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
     if as_json:
         print_json(result)
     else:
@@ -130,7 +127,7 @@ def _print_summary(result: dict[str, Any]) -> None:
     if rejected := sum(crawl["rejected"] for crawl in crawls):
         more = "" if result["dropped"] else " --dropped DIR keeps them."
         if result["lake"]:
-            more = f' See why: crawlsift sql {shlex.quote(result["lake"])} "FROM rejected"'
+            more = f" {way_to_rejected(result['lake'])}"
         say(f"{plural(rejected, 'row')} rejected, such as {result['rejected_for']}.{more}")
 
 

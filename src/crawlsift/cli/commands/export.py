@@ -4,7 +4,14 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, plural, print_counts, print_json, progress_bars, say
+from crawlsift.cli.output import (
+    plural,
+    print_counts,
+    print_json,
+    print_warnings,
+    progress_bars,
+    say,
+)
 
 PANEL = options.CLEAN
 
@@ -55,8 +62,7 @@ def export(
             threads=threads,
             progress=progress,
         )
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
     if as_json:
         print_json(result)
         return

@@ -1,6 +1,6 @@
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, print_json, say
+from crawlsift.cli.output import print_json, print_warnings, say
 
 PANEL = options.BUILD
 
@@ -22,5 +22,4 @@ def init(
         print_json(result)
     else:
         say(f"The lake's settings are in {result['lake']}/crawlsift.toml.\n{result['banding']}")
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)

@@ -1,11 +1,12 @@
 import shlex
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, plural, print_json, print_table, say
+from crawlsift.cli.output import print_json, print_warnings, say
+from crawlsift.cli.summary import print_learned
 
 PANEL = options.CHOOSE
 
@@ -30,8 +31,7 @@ def learn(
     """
     settings = options.parse_assignments(assignments)
     result = crawlsift.learn(sources, fields=fields, output=output, settings=settings)
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
     if as_json:
         print_json(result)
         return
@@ -39,18 +39,3 @@ def learn(
     say(f"Candidates share {'; or '.join(map(' and '.join, result['blocking'])) or 'a likeness'}.")
     model = shlex.quote(f"record_model={output}")
     say(f"\nWrote {result['model']}. Give it to dedupe or ingest: --set {model} --set threshold=1")
-
-
-def print_learned(learned: dict[str, Any]) -> None:
-    records, matches = plural(learned["records"], "record"), plural(learned["matches"], "pair")
-    say(f"Learned from {records}, of which {matches} seem to match. Weights are in bits.\n")
-    print_table(
-        ["field", "compared by", "if the same", "if different"],
-        (
-            [each["field"], each["by"], round(each["same"], 1), round(each["different"], 1)]
-            for each in learned["fields"]
-        ),
-    )
-    say("")
-    for name, reason in learned["left_out"].items():
-        say(f"{name} is left out, as {reason}.")

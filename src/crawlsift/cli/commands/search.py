@@ -7,7 +7,7 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, print_json, print_table, say
+from crawlsift.cli.output import complain, print_json, print_table, say, shortened
 
 PANEL = options.ASK
 _LONGEST_CELL = 200
@@ -123,7 +123,4 @@ def _shown(hit: dict[str, Any]) -> dict[str, Any]:
 
 
 def _one_line(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    line = " ".join(value.split())
-    return line if len(line) <= _LONGEST_CELL else f"{line[: _LONGEST_CELL - 1]}…"
+    return shortened(" ".join(value.split()), _LONGEST_CELL) if isinstance(value, str) else value

@@ -5,13 +5,22 @@ import typer
 
 import crawlsift
 from crawlsift.cli import options
-from crawlsift.cli.output import complain, console, in_bytes, plural, print_json, print_table, say
+from crawlsift.cli.output import (
+    console,
+    in_bytes,
+    plural,
+    print_json,
+    print_table,
+    print_warnings,
+    say,
+    shortened,
+)
 from crawlsift.minhash.banding import percent, probability
 
 PANEL = options.CHOOSE
 _WIDTH, _HEIGHT = 60, 8
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_SHOWN = 100
+_LONGEST_CHANGE, _LONGEST_LINE = 32, 100
 
 
 def tune(
@@ -61,8 +70,7 @@ def tune(
         _print_banding(result)
         if result["forecast"]:
             _print_forecast(result["forecast"])
-    for warning in result["warnings"]:
-        complain("Warning", warning)
+    print_warnings(result)
 
 
 def _print_banding(result: dict[str, Any]) -> None:
@@ -128,7 +136,5 @@ def _changes(diff: list[dict[str, Any]]) -> str:
     parts = []
     for segment in diff:
         if form := forms.get(segment["op"]):
-            text = " ".join(segment["text"].split())
-            parts.append(form.format(text if len(text) <= 32 else f"{text[:31]}…"))
-    line = " ".join(dict.fromkeys(parts))
-    return line if len(line) <= _SHOWN else f"{line[: _SHOWN - 1]}…"
+            parts.append(form.format(shortened(" ".join(segment["text"].split()), _LONGEST_CHANGE)))
+    return shortened(" ".join(dict.fromkeys(parts)), _LONGEST_LINE)
