@@ -1,6 +1,7 @@
 """The faults that a user can mend. Each message names the cause and the way out."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -45,6 +46,12 @@ class StorageError(CrawlsiftError):
 
 class AccessError(StorageError, CrawlError):
     """A store that refused: no such bucket, or no right to it. Other crawls may lie elsewhere."""
+
+
+def first_few(names: Sequence[str], shown: int = 5) -> str:
+    """For a message, as in `a, b and 7 more`."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
 
 
 def changed_error(what: str) -> CrawlError:

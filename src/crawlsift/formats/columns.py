@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from crawlsift.errors import CrawlError
+from crawlsift.errors import CrawlError, first_few
 from crawlsift.formats.chats import USUAL_CHAT, holds_turns
 from crawlsift.formats.json_types import holds_json
 from crawlsift.formats.options import ReadOptions
@@ -197,7 +197,5 @@ def _paths(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
             yield prefix + field.name
 
 
-def _listed(schema: pa.Schema, shown: int = 60) -> str:
-    names = [repr(name[:80]) for name in _paths(schema)]
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more or "none"
+def _listed(schema: pa.Schema) -> str:
+    return first_few([repr(name[:80]) for name in _paths(schema)], 60) or "none"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, Self
 
-from crawlsift.errors import CrawlError, UsageError
+from crawlsift.errors import CrawlError, UsageError, first_few
 from crawlsift.formats.bundles import bundled
 from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
@@ -227,9 +227,8 @@ def _printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _some(paths: list[str], shown: int = 5) -> str:
-    more = f" and {len(paths) - shown:,} more" if len(paths) > shown else ""
-    return ", ".join(map(_printable, paths[:shown])) + more
+def _some(paths: list[str]) -> str:
+    return first_few(list(map(_printable, paths)))
 
 
 def reader_of(path: str, options: ReadOptions) -> str | None:

@@ -79,7 +79,7 @@ class Coverage:
     def examine(self, lake: Lake, index: Blob) -> Iterator[Examined]:
         """Of a pack every row, since those of shards that are gone are still in the file."""
         first = 0
-        for rows in batches_of(lake, Blob(path=index.path, size=index.size), _INDEX):
+        for rows in batches_of(lake, index.whole, _INDEX):
             yield Examined(first, rows, self.covers(rows), is_forgotten(rows))
             first += len(rows)
 

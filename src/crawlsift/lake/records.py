@@ -50,6 +50,11 @@ class Blob(Record):
     member: Member | None = Field(default=None, exclude_if=lambda member: member is None)
 
     @property
+    def whole(self) -> "Blob":
+        """The file itself, with all the members that it has."""
+        return _whole(self.path, self.size) if self.member else self
+
+    @property
     def identity(self) -> str:
         """For fingerprints: the same for every spelling of the name."""
         name = f"{self.path.partition('.')[0]}.{self.path.rpartition('.')[2]}"
@@ -77,7 +82,7 @@ def _gather(values: Iterable[Any], found: list[Blob]) -> None:
         if kind in _PLAIN:
             continue
         if kind is Blob:
-            found.append(_whole(value.path, value.size) if value.member else value)
+            found.append(value.whole)
         elif kind is dict:
             _gather(value.values(), found)
         elif kind is list:
@@ -294,6 +299,10 @@ class Published(Record):
     """In rank order."""
     summaries: Summaries = Summaries()
 
+    def ending_with(self, at: int) -> list[Decided]:
+        """The crawl at this index, after those that it is compared with."""
+        return self.crawls[0 if self.settings.scope == "lake" else at : at + 1]
+
 
 class Failure(Record):
     message: str
@@ -330,6 +339,11 @@ class State(Record):
     @property
     def rules(self) -> str:
         return self.takedown.stamp if self.takedown else ""
+
+    @property
+    def versions(self) -> list[Crawl]:
+        """The newest of each crawl, and then the published ones, which may be the same."""
+        return [*self.crawls.values(), *(entry.crawl for entry in self.published.crawls)]
 
     def without(self, name: str) -> "State":
         return self.model_copy(

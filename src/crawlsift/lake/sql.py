@@ -2,6 +2,8 @@
 
 import os
 import re
+import tempfile
+import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -54,9 +56,11 @@ def for_each_file(values: Sequence[str] | Sequence[int]) -> str:
 
 
 def open_duckdb(**config: Any) -> Any:
-    """An in-memory DuckDB that never downloads an extension."""
+    """An in-memory DuckDB that never downloads an extension, and spills to a folder of its own."""
     import duckdb
 
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, **config})
+    spill = f"{tempfile.gettempdir()}/crawlsift-{uuid.uuid4().hex}"
+    usual: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
+    connection = duckdb.connect(config=usual | config)
     connection.execute("SET enable_progress_bar = false")
     return connection

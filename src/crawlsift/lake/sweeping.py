@@ -57,10 +57,8 @@ class Sweep:
                 stamps.add(fields.get("rules", ""))
             elif "batches" in fields and "_aim" in fields:
                 stamps.add((fields.get("takedown") or {}).get("stamp", ""))
-            elif (
-                fields.get("must_erase") and is_erased
-            ):  # by another job, and this has the old copy
-                stamps.add("")
+            elif fields.get("must_erase") and is_erased:
+                stamps.add("")  # another job has done that, and this one has the old copy
             return fields
 
         try:

@@ -84,8 +84,7 @@ def mend_rules(lake: Lake, takedown: Takedown) -> None:
 
 def unheld(state: State, rules: str) -> list[str]:
     """The crawls with a version, new or published, that has not been held against these rules."""
-    versions = [*state.crawls.values(), *(entry.crawl for entry in state.published.crawls)]
-    return sorted({crawl.name for crawl in versions if crawl.rules != rules})
+    return sorted({crawl.name for crawl in state.versions if crawl.rules != rules})
 
 
 def is_unfinished(lake: Lake, state: State) -> bool:

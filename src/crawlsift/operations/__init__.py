@@ -1,1 +1,1 @@
-"""The public functions that change a lake. Each returns what its command prints with --json."""
+"""The public functions that build or change a lake, deduplicate, or learn a record model."""

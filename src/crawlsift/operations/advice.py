@@ -43,9 +43,7 @@ def _sampled_pairs(lake: Lake, published: Published, name: str) -> list[tuple[st
     """The texts of evenly spaced near drops and of their witnesses."""
     at = [entry.crawl.name for entry in published.crawls].index(name)
     entry, settings = published.crawls[at], published.settings
-    corpus = Corpus.of(
-        lake, settings, published.crawls[0 if settings.scope == "lake" else at : at + 1]
-    )
+    corpus = Corpus.of(lake, settings, published.ending_with(at))
     rows = corpus.starts[-2] + np.arange(min(entry.crawl.documents, _ROWS_LOOKED_AT))
     decided = read_whole(corpus.decisions(rows, ["status", "measure", *place_columns("kept_")]))
     near = np.flatnonzero(pc.equal(decided["status"], "near"))

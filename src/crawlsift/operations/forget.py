@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from crawlsift.engine.run import Progress, Run
-from crawlsift.errors import UsageError
+from crawlsift.errors import UsageError, first_few
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import State
 from crawlsift.lake.rules import Key, Rule
@@ -15,7 +15,8 @@ from crawlsift.lake.takedown import is_unfinished, rules_of, takedown_warnings, 
 from crawlsift.operations.summary import finished, summary
 from crawlsift.operations.takedowns.duplicates import come_back, hashes_by_rule, spared_by
 from crawlsift.operations.takedowns.given import given_rules
-from crawlsift.operations.takedowns.survey import Places, Survey, survey
+from crawlsift.operations.takedowns.places import Places
+from crawlsift.operations.takedowns.survey import Survey, survey
 from crawlsift.stages.pipeline import bring_up_to_date
 from crawlsift.stages.standing import standing
 from crawlsift.storage.folder import Location
@@ -90,8 +91,7 @@ def _listed(rules: Iterable[Rule]) -> dict[str, Any]:
 
 
 def _some(rules: list[Rule]) -> str:
-    named = ", ".join(f"{rule.kind} {rule.value}" for rule in rules[:5])
-    return named + f" and {len(rules) - 5:,} more" * (len(rules) > 5)
+    return first_few([f"{rule.kind} {rule.value}" for rule in rules])
 
 
 class _Change(ABC):

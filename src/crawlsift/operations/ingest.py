@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
-from os import PathLike
 from typing import Any
 
 from crawlsift.engine.run import Progress, Run
@@ -18,7 +17,7 @@ from crawlsift.stages.foresee import foresee
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.plan import Request, plan, require_apart
 from crawlsift.stages.pipeline import Work, bring_up_to_date
-from crawlsift.storage.folder import Folder, Location
+from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.status import settings_warnings
 
@@ -107,8 +106,7 @@ def _named_sources(
     format: str,
     warnings: list[str],
 ) -> dict[str, Folder]:
-    lists = [[crawl] if isinstance(crawl, str | PathLike) else crawl for crawl in crawls]
-    sources = [open_folder(crawl) for some in lists for crawl in some]
+    sources = list(map(open_folder, locations_in(*crawls)))
     if each:
         sources = [
             source for parent in sources for source in _subfolders(parent, lake, format, warnings)

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
@@ -10,6 +10,12 @@ from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
 Location: TypeAlias = str | os.PathLike[str]
 
 STAGING_PREFIX = ".crawlsift-staged-"
+
+
+def locations_in(*given: Location | Iterable[Location] | None) -> list[Location]:
+    """Each argument is one, several or none."""
+    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in given)
+    return [location for some in lists if some is not None for location in some]
 
 
 class FileInfo(NamedTuple):

@@ -1,21 +1,19 @@
 """What some rules come to in a lake: the rows that they cover."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import DamageError, UsageError
+from crawlsift.errors import DamageError
 from crawlsift.lake.coverage import Coverage, is_forgotten
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Blob, Crawl, Documents, State
-from crawlsift.lake.rows import RowReader, batches_of, read_whole
+from crawlsift.lake.records import Blob, Crawl
+from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import Key, Rule
 
 _HASH = ["hash_high", "hash_low"]
@@ -51,10 +49,7 @@ def survey(run: Run, crawls: list[Crawl], rules: Iterable[Rule], given: Iterable
             for shard in shards:
                 index, rows = shard.documents.index, shard.documents.rows
                 start = index.member.start if index.member else 0
-                files.setdefault(Blob(path=index.path, size=index.size), {})[start] = (
-                    shard.path,
-                    rows,
-                )
+                files.setdefault(index.whole, {})[start] = shard.path, rows
             for file, members in files.items():
                 own, is_amiss, to_restore = _in_file(run.lake, coverage, numbers, file, members)
                 hits += [
@@ -95,41 +90,3 @@ def _in_file(
             hashes = batch.select(_HASH).take(rows).columns
             hits.append(pa.table([*columns, *hashes], names=_HITS.names[1:]))
     return hits, is_amiss, to_restore
-
-
-class Places:
-    """Views call a row that has no id FILE#ROW. There is such a row in each crawl, and it may be
-    another tomorrow, so a rule for one goes by its text."""
-
-    def __init__(self, lake: Lake, state: State) -> None:
-        self._lake, self._state = lake, state
-
-    @cached_property
-    def _copies(self) -> dict[str, dict[str, Documents]]:
-        """By path, with and without the crawl before it, and then by crawl."""
-        copies: dict[str, dict[str, Documents]] = {}
-        for crawl in self._state.by_name():
-            with suppress(DamageError):
-                for shard in self._lake.shards(crawl):
-                    for path in (shard.path, f"{crawl.name}/{shard.path}"):
-                        copies.setdefault(path, {})[crawl.name] = shard.documents
-        return copies
-
-    def resolved(self, rule: Rule) -> Rule:
-        if not (rule.kind == "id" and (named := re.fullmatch(r"(.+)#([0-9]{1,18})", rule.value))):
-            return rule
-        texts, row = {}, np.array([int(named[2])])
-        for crawl, copy in self._copies.get(named[1], {}).items():
-            if row < copy.rows:
-                pieces = RowReader(self._lake, [(copy.index, copy.rows)]).pieces(
-                    row, ["id", *_HASH]
-                )
-                id, high, low = read_whole(pieces).to_pylist()[0].values()
-                if id is None and high is not None:
-                    texts[f"{high:016x}{low:016x}"] = crawl
-        if len(names := list(texts.values())) > 1:
-            raise UsageError(
-                f"{rule.value} is a place in {names[0]} and in {names[1]}, with different texts. "
-                f"Put the crawl before it, as in {names[0]}/{rule.value}."
-            )
-        return rule.model_copy(update={"texts": tuple(texts)})

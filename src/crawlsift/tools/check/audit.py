@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import STATUSES, Blob, Crawl, Decided, blobs
+from crawlsift.lake.records import STATUSES, Blob, Crawl, Decided
 from crawlsift.measures.registry import thresholds
 from crawlsift.settings import Settings
 from crawlsift.tools.check.verdicts import of_rows, rows_with, sampling, verdicts
@@ -48,10 +48,7 @@ def row_count_faults(
                 if blob.member:
                     found = min(found - blob.member.start, blob.member.rows)
                 if found != rows:
-                    yield (
-                        blobs(blob)[0],
-                        f"It has {found:,} rows, and {shard.path} had {rows:,}.",
-                    )
+                    yield blob.whole, f"It has {found:,} rows, and {shard.path} had {rows:,}."
 
 
 class Audit:

@@ -1,7 +1,6 @@
 """Decontaminate: list the documents that contain a passage of a reference set."""
 
 import csv
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
@@ -20,7 +19,7 @@ from crawlsift.lake.corpus import Corpus, Numbers
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
 from crawlsift.settings import Settings
-from crawlsift.storage.folder import Folder, Location
+from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.decontaminate.columns import COMPARED, stored_with_text, texts_of
 from crawlsift.tools.decontaminate.passages import Match, Passages
@@ -60,9 +59,7 @@ def decontaminate(
         raise UsageError(f"tokens is {tokens}, but must be 1 or more.")
     if not 1 <= least <= tokens:
         raise UsageError(f"min_tokens is {least}, but must be 1 to tokens ({tokens}).")
-    lists = [[each] if isinstance(each, str | os.PathLike) else each for each in references]
-    patterns = [pattern for some in lists for pattern in some]
-    if not patterns:
+    if not (patterns := locations_in(*references)):
         raise UsageError("Give at least one reference: a file, a folder or a glob.")
     opened, target = Lake.open(lake), open_folder(output)
     run = Run(opened, threads=threads, progress=progress)

@@ -13,7 +13,7 @@ def cuts_of_found(sql: Steps, published: Published, at: int) -> dict[int, list[d
     """By their numbers, for the documents in the table `found`, of the crawl at this index."""
     if published.crawls[at].trim is None:
         return {}
-    compared = published.crawls[0 if published.settings.scope == "lake" else at : at + 1]
+    compared = published.ending_with(at)
     stored = scan_cuts(sql.stored, published, compared[-1:])
     sql.table("own_cuts", f"SELECT doc, cuts.* FROM {stored} AS cuts JOIN found USING (rank)")
     rows = sql.connection.sql(

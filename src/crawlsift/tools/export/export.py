@@ -1,12 +1,11 @@
 """Export: for each source shard, one file of its kept rows."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from crawlsift.engine.run import Progress, Run
 from crawlsift.lake.lake import Lake
-from crawlsift.storage.folder import Location
+from crawlsift.storage.folder import Location, locations_in
 from crawlsift.tools.export.job import plan_export
 from crawlsift.tools.export.options import ExportOptions
 from crawlsift.tools.export.stages import Export
@@ -37,7 +36,6 @@ def export(
     )
     run = Run(Lake.open(lake), threads=threads, progress=progress)
     names = [crawl] if isinstance(crawl, str) else list(dict.fromkeys(crawl or ()))
-    lists = [exclude] if isinstance(exclude, str | os.PathLike) else list(exclude or ())
-    result = Export(run, plan_export(run, out, options, names, lists)).in_one_go()
+    result = Export(run, plan_export(run, out, options, names, locations_in(exclude))).in_one_go()
     assert result
     return result

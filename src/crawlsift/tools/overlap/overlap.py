@@ -5,7 +5,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from crawlsift.errors import UsageError
+from crawlsift.errors import UsageError, first_few
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
 from crawlsift.lake.sketches import KEYS, read_sketch, read_table, sketch_files
@@ -94,8 +94,7 @@ def why_missing(key: str, crawls: list[str]) -> str:
         "host": "no row has a URL with a host, such as https://example.org/",
         "cluster": 'under scope = "crawl" no cluster reaches from one crawl into another',
     }
-    more = f" and {len(crawls) - _NAMED:,} more" * (len(crawls) > _NAMED)
-    return f"The key {key} is missing from {', '.join(crawls[:_NAMED])}{more}: {causes[key]}."
+    return f"The key {key} is missing from {first_few(crawls, _NAMED)}: {causes[key]}."
 
 
 def _checked(key: str) -> str:

@@ -2,8 +2,6 @@
 
 import json
 import re
-import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -39,9 +37,7 @@ def connect(lake: Location) -> duckdb.DuckDBPyConnection:
 
 def connect_to(lake: Lake, published: Published, query: str = "") -> duckdb.DuckDBPyConnection:
     """With a `query`, it may have no more than that needs."""
-    connection: duckdb.DuckDBPyConnection = open_duckdb(
-        temp_directory=f"{tempfile.gettempdir()}/crawlsift-{uuid.uuid4().hex}"
-    )
+    connection: duckdb.DuckDBPyConnection = open_duckdb()
     try:
         root = lake.folder.attach(connection)
         if _IS_SELECT.match(query) and not _MAY_NEED_ALL.search(query):
