@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from crawlsift.engine.exchange import Post, Records, records_of
 from crawlsift.engine.run import Run
+from crawlsift.lake.corpus import place_columns
 from crawlsift.lake.records import Blob
 from crawlsift.lake.rows import RowReader, array_of
 from crawlsift.lake.sketches import store_table
@@ -18,7 +19,7 @@ from crawlsift.sketches import hashing
 from crawlsift.stages.key_ranges import HASHED, KeyRanges
 from crawlsift.stages.publish.cluster_job import ClusterJob
 
-_OWN, _KEPT = ["crawl", "file", "row"], ["kept_crawl", "kept_file", "kept_row"]
+_OWN, _KEPT = place_columns(), place_columns("kept_")
 _ROW_BITS = np.uint64(40)
 """A key's `second` is its row, and above that its crawl's position among the origins."""
 

@@ -9,6 +9,7 @@ only a start and an end.
 
 import numpy as np
 
+from crawlsift.engine.sorting import spans
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.machine import Array
 
@@ -50,7 +51,7 @@ def over(cuts: Array, stretches: Array) -> tuple[Array, Array]:
     """The cuts that overlap the stretches; and those overlaps alone, as cuts."""
     firsts = cuts[:, END].searchsorted(stretches[:, START], "right")
     counts = cuts[:, START].searchsorted(stretches[:, END]) - firsts
-    which = np.repeat(firsts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+    which = spans(firsts, counts)
     whole, within = cuts[which], np.repeat(stretches, counts, axis=0)
     starts = np.maximum(whole[:, START], within[:, START])
     ends = np.minimum(whole[:, END], within[:, END])

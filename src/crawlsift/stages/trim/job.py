@@ -14,7 +14,6 @@ from crawlsift.lake.records import (
     StoredSettings,
     Trim,
     TrimPart,
-    blobs,
 )
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.standing import standing
@@ -98,10 +97,7 @@ class Stored(Record):
 
 def results_of(work: Workspace, job: TrimJob, name: str, kind: type[R]) -> list[R]:
     """What each partition of an earlier stage noted."""
-    results = work.each(lambda n: work.load(f"{name}-{n}", kind), range(job.partitions))
-    if None in results:
-        raise CrawlsiftError(f"Not every partition of {job.crawl.name} has been {name}.")
-    return [result for result in results if result]
+    return work.each(lambda n: work.require(f"{name}-{n}", kind), range(job.partitions))
 
 
 def lots_of(work: Workspace, job: TrimJob) -> list[str]:
@@ -152,7 +148,7 @@ def _text_bytes(run: Run, crawl: Crawl) -> int:
     from crawlsift.lake.columns import OURS
 
     copies = [shard.documents.file for shard in run.lake.shards(crawl)]
-    packs = dict.fromkeys(blobs([copy for copy in copies if copy.member]))
+    packs = dict.fromkeys(copy.whole for copy in copies if copy.member)
     files = sorted([*packs, *(c for c in copies if not c.member)], key=lambda file: -file.size)
     size, sample = 0, files[:_MOST_FOOTERS]
     for file in run.until_stopped(sample):

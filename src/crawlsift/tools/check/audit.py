@@ -8,7 +8,13 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Blob, Crawl, Decided
 from crawlsift.measures.registry import thresholds
 from crawlsift.settings import Settings
-from crawlsift.tools.check.verdicts import of_rows, rows_with, sampling, verdicts
+from crawlsift.tools.check.verdicts import (
+    WITNESS_NOT_EARLIER,
+    of_rows,
+    rows_with,
+    sampling,
+    verdicts,
+)
 
 _PAIRS_AT_ONCE = 200_000
 _IS_DROP = "own.status IN ('exact', 'near')"
@@ -18,9 +24,7 @@ _THRESHOLD = "$thresholds[list_position($measures, own.measure)]"
 _BREACHES = {
     "no witness in the lake": f"{_IS_DROP} AND kept.doc IS NULL",
     "a witness that is not kept": "kept.status <> 'kept'",
-    "a witness that is not earlier": """
-        list_position($ranking, kept.crawl) > list_position($ranking, own.crawl)
-        OR kept.crawl = own.crawl AND kept.rank >= own.rank""",
+    "a witness that is not earlier": WITNESS_NOT_EARLIER,
     "a witness that is named wrongly": """kept.doc IS NOT NULL AND
         (own.kept_id, own.kept_url) IS DISTINCT FROM (kept.id, kept.url)""",
     "a witness but no drop": f"NOT {_IS_DROP} AND own.kept_crawl IS NOT NULL",

@@ -11,7 +11,7 @@ from crawlsift.engine.steps import Steps
 from crawlsift.lake.decisions import scan_cuts, scan_spans
 from crawlsift.lake.records import Decided, Published, Trim, blobs
 from crawlsift.lake.sql import literal, literals, read_parquet, without_wildcards
-from crawlsift.tools.check.verdicts import of_rows, sampling, verdicts
+from crawlsift.tools.check.verdicts import WITNESS_NOT_EARLIER, of_rows, sampling, verdicts
 
 _DOCUMENTS_AT_ONCE = 4096
 _BLANK = " \t\r\v\f\x1c\x1d\x1e\x1f"
@@ -20,9 +20,7 @@ _BLANK = " \t\r\v\f\x1c\x1d\x1e\x1f"
 _BREACHES = {
     "a document that is not kept": "own.status IS DISTINCT FROM 'kept'",
     "no witness that is kept": "$repeats AND kept.status IS DISTINCT FROM 'kept'",
-    "a witness that is not earlier": """
-        list_position($ranking, kept.crawl) > list_position($ranking, own.crawl)
-        OR kept.crawl = own.crawl AND kept.rank >= own.rank""",
+    "a witness that is not earlier": WITNESS_NOT_EARLIER,
     "no length": 'cut.start < 0 OR cut.start >= cut."end"',
 }
 

@@ -7,6 +7,10 @@ from typing import TypeAlias
 from crawlsift.lake.records import Decided
 from crawlsift.settings import Settings
 
+WITNESS_NOT_EARLIER = """
+    list_position($ranking, kept.crawl) > list_position($ranking, own.crawl)
+    OR kept.crawl = own.crawl AND kept.rank >= own.rank"""
+
 Step: TypeAlias = Callable[[list[Decided]], Iterable[tuple[str, str]]]
 """Gives the problems of some crawls, each after its crawl's name."""
 

@@ -108,26 +108,11 @@ def compare_under(
         )
     ]
     further = _further_scores(chosen, texts) if both_have_text else []
-    measure, score = None, None
-    if not both_have_text:
-        status = "kept" if signed.shingles[1] else "empty"
-        reason = "a blank text is similar to nothing"
-    elif a == b:
-        status, reason = "exact", "the texts are the same, byte for byte"
+    if both_have_text:
+        status, reason, measure, score = _fate(result, chosen, further, is_copy=a == b)
     else:
-        status, reason = _verdict(result, chosen)
-    if status in ("exact", "near"):
-        is_exact = chosen.verify == "exact" or a == b
-        measure, score = JACCARD, 1.0 if a == b else result["jaccard" if is_exact else "estimate"]
-    for each in further:
-        if status == "kept" and each["score"] >= each["threshold"]:
-            reason = f"its {each['measure']} score reaches {each['threshold']:g}"
-            if each["objection"]:
-                reason += f", but {each['objection']}"
-            elif each["is_candidate"]:
-                status, measure, score = "near", each["measure"], each["score"]
-            else:
-                reason += ", but their samples are too unlike for that to be tried"
+        status, measure, score = "kept" if signed.shingles[1] else "empty", None, None
+        reason = "a blank text is similar to nothing"
     return result | {
         "measure": measure,
         "score": score,
@@ -137,6 +122,28 @@ def compare_under(
         "texts": sides,
         "warnings": chosen.warnings(),
     }
+
+
+def _fate(
+    result: dict[str, Any], settings: Settings, further: list[dict[str, Any]], is_copy: bool
+) -> tuple[str, str, str | None, float | None]:
+    """Of the second text: its status and the reason, and for a drop its measure and score."""
+    if is_copy:
+        return "exact", "the texts are the same, byte for byte", JACCARD, 1.0
+    status, reason = _by_jaccard(result, settings)
+    if status == "near":
+        score = result["jaccard" if settings.verify == "exact" else "estimate"]
+        return status, reason, JACCARD, score
+    for each in further:
+        if each["score"] >= each["threshold"]:
+            reason = f"its {each['measure']} score reaches {each['threshold']:g}"
+            if each["objection"]:
+                reason += f", but {each['objection']}"
+            elif each["is_candidate"]:
+                return "near", reason, each["measure"], each["score"]
+            else:
+                reason += ", but their samples are too unlike for that to be tried"
+    return status, reason, None, None
 
 
 def _further_scores(settings: Settings, texts: pa.Array) -> list[dict[str, Any]]:
@@ -186,7 +193,7 @@ def _beginning(text: str, features: Features) -> dict[str, Any]:
     }
 
 
-def _verdict(result: dict[str, Any], settings: Settings) -> tuple[str, str]:
+def _by_jaccard(result: dict[str, Any], settings: Settings) -> tuple[str, str]:
     threshold = f"the threshold of {settings.threshold:g}"
     measure = {"exact": "jaccard", "signature": "estimate"}.get(settings.verify)
     name = "the estimate" if measure == "estimate" else "the similarity"

@@ -6,7 +6,7 @@ file's: DuckDB reads 0.4 as 0 if that one has only whole numbers there.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -16,10 +16,9 @@ from crawlsift.engine.run import Run
 from crawlsift.formats.json_types import MAX_FIELDS, MAX_NESTED_KEYS, holds_json
 from crawlsift.formats.listing import file_type
 from crawlsift.formats.reshaping import reshaped
-from crawlsift.lake.columns import StoredColumns
 from crawlsift.lake.records import Published, Shard
 from crawlsift.lake.rows import batches_of
-from crawlsift.tools.export.files import Batches
+from crawlsift.tools.export.files import Batches, columns_of
 
 _Key: TypeAlias = tuple[str, int]
 
@@ -136,18 +135,15 @@ def _made_from_json(run: Run, published: Published) -> Iterator[Shard]:
 def wider_schemas(run: Run, published: Published) -> dict[str, pa.Schema]:
     """By the path of a shard's copy, the schema that it is to have, unless that is its own."""
     shards = list(_made_from_json(run, published))
-    stored: dict[str, StoredColumns] = {}
-
-    def look(shard: Shard) -> None:
-        with run.lake.parquet(shard.documents.file) as copy:
-            stored[shard.documents.file.path] = StoredColumns.of_stored(copy.schema_arrow)
-
-    run.side_by_side(look, shards if len(shards) > 1 else [])
+    if len(shards) < 2:
+        return {}
+    paths = (shard.documents.file.path for shard in shards)
+    stored = dict(zip(paths, run.side_by_side(partial(columns_of, run.lake), shards), strict=True))
     alike: dict[tuple[object, ...], list[Shard]] = {}
     for shard in shards:
-        if (columns := stored.get(shard.documents.file.path)) is not None:
-            key = columns.source.serialize().to_pybytes(), *columns.stored_names
-            alike.setdefault(key, []).append(shard)
+        columns = stored[shard.documents.file.path]
+        key = columns.source.serialize().to_pybytes(), *columns.stored_names
+        alike.setdefault(key, []).append(shard)
     top = _Place(run, MAX_FIELDS)
     for same in alike.values():
         columns = stored[same[0].documents.file.path]

@@ -3,7 +3,6 @@
 from typing import Any
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import CrawlsiftError
 from crawlsift.lake.records import R, Record
 from crawlsift.lake.workspace import Workspace
 from crawlsift.tools.export.job import ExportJob, Share
@@ -67,13 +66,8 @@ class SpreadExport:
         return [finding for part in parts for finding in part.findings]
 
     def _shares(self, name: str) -> list[Share]:
-        return self._load(name, _Shares).shares
+        return self._work.require(name, _Shares).shares
 
     def _results(self, shares: str, name: str, kind: type[R]) -> list[R]:
         partitions = range(len(self._shares(shares)))
-        return self._work.each(lambda n: self._load(f"{name}-{n}", kind), partitions)
-
-    def _load(self, name: str, kind: type[R]) -> R:
-        if (record := self._work.load(name, kind)) is None:
-            raise CrawlsiftError(f"An earlier task of this export has not finished: no {name}.")
-        return record
+        return self._work.each(lambda n: self._work.require(f"{name}-{n}", kind), partitions)

@@ -18,6 +18,7 @@ from crawlsift.lake.corpus import Corpus, Numbers
 from crawlsift.lake.records import Decided, Shard, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
+from crawlsift.lake.rules import FORGOTTEN
 from crawlsift.tools.export.annotations import Annotations
 from crawlsift.tools.export.files import Mask, columns_of
 from crawlsift.tools.export.job import ExportJob, Sized, in_shares
@@ -152,5 +153,5 @@ def _among(decisions: pa.Table, rows: str) -> Mask:
     if rows == "kept":
         return is_kept
     # No export holds a forgotten row, though its source may.
-    others: Mask = pc.not_equal(decisions["reason"], "forgotten").fill_null(True).to_numpy()
+    others: Mask = pc.not_equal(decisions["reason"], FORGOTTEN).fill_null(True).to_numpy()
     return others if rows == "all" else others & ~is_kept

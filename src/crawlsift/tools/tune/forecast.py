@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from crawlsift.lake.corpus import Corpus, place_columns
+from crawlsift.lake.corpus import Corpus, Numbers, place_columns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published
 from crawlsift.lake.rows import array_of, batches_of, read_whole
@@ -25,7 +25,6 @@ from crawlsift.tools.tune.examples import Match, described, varied
 from crawlsift.tools.tune.nearest import Nearest
 from crawlsift.tools.tune.sampling import Share, of_bytes, of_documents
 
-Numbers = NDArray[np.int64]
 _KEPT_CANDIDATES, _DROPPED_CANDIDATES = 24, 8
 _ROUNDS = 6
 _BYTES_AT_ONCE, _BYTES_HELD = 16_000_000, 128_000_000
