@@ -8,11 +8,11 @@ import pyarrow as pa
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.rows import array_of
 from crawlsift.minhash.banding import least_equal_minima
-from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
-from crawlsift.minhash.signing import sign
+from crawlsift.minhash.sets import count_shared, shingle_sets
 from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array
-from crawlsift.tools.search.index import Block, Match, Probe
+from crawlsift.tools.search.index import Block, Match
+from crawlsift.tools.search.queries import probes_of, tables_of
 
 _LOSS = 1e-6
 """Of the pairs just at the threshold, the share whose signatures may hide them."""
@@ -24,12 +24,8 @@ def neighbours(
     """For each text. A template makes millions of candidates, so those stay in arrays."""
     features = corpus.settings.features
     least = least_equal_minima(threshold, features.num_hashes, _LOSS)
-    probes = [Probe(*signed) for signed in zip(*sign(texts, features), strict=True)]
-    values, offsets = shingle_sets(texts, features)
-    sizes = np.diff(offsets).tolist()
-    tables = [np.empty(table_size(size), np.uint64) for size in sizes]
-    for query, table in enumerate(tables):
-        fill_table(table, values[offsets[query] : offsets[query + 1]])
+    probes = probes_of(texts, features)
+    tables, sizes = tables_of(texts, features)
     found: list[list[Match]] = [[] for _ in probes]
     for block in blocks:
         candidates = [block.sharing(probe, least) for probe in probes]

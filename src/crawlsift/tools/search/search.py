@@ -13,12 +13,9 @@ from crawlsift.formats.json_writing import json_lines
 from crawlsift.formats.listing import is_shard
 from crawlsift.formats.rows import bounded
 from crawlsift.lake.alike import folder_columns
-from crawlsift.lake.rows import array_of
-from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
-from crawlsift.minhash.signing import sign
 from crawlsift.storage.folder import Location
-from crawlsift.text.features import Features
-from crawlsift.tools.search.index import Candidate, Match, PoolSize, Probe, merged
+from crawlsift.tools.search.best_few import best_few
+from crawlsift.tools.search.index import Match, PoolSize
 from crawlsift.tools.search.searchable import IDENTITY, WITNESS, Reading, Searchable, searchable
 
 REFINEMENTS = ("exact", "signature", "none")
@@ -111,7 +108,7 @@ def search(
 
             return contained(state.corpus(), reading.docs, texts, limit, threshold)
         if threshold is None:
-            return _matches(state, reading, refine, pool, limit)
+            return best_few(state, reading, refine, pool, limit)
         from crawlsift.tools.search.neighbours import neighbours
 
         return neighbours(state.corpus(), state.blocks(reading.docs), texts, threshold)
@@ -200,60 +197,6 @@ def _hits(
     for (name, _), scored in zip(queries, ranked, strict=True):
         best = sorted(scored)[:limit]
         yield from (_Hit(name, doc, -score, ignored) for score, _, doc, ignored in best)
-
-
-def _matches(
-    state: Searchable, reading: Reading, refine: str, size: PoolSize, limit: int
-) -> Iterator[list[Match]]:
-    """For each query, the documents of its pool."""
-    settings, texts = state.published.settings, pa.array(reading.texts, pa.large_string())
-    banding = settings.banding
-    probes = [Probe(*signed) for signed in zip(*sign(texts, settings.features), strict=True)]
-    pools: list[list[Candidate]] = [[] for _ in probes]
-    for block in state.blocks(reading.docs):
-        for at, probe in enumerate(probes):
-            if probe.shingles:
-                found = (
-                    block.by_keys(probe, banding, limit)
-                    if refine == "none"
-                    else block.by_signature(probe, size, limit)
-                )
-                pools[at] = merged(pools[at], found, size)
-    if refine == "exact":
-        scores = _jaccards(state, texts, pools, settings.features)
-    else:
-        scores = [[found.equal_minima / settings.num_hashes for found in pool] for pool in pools]
-    for probe, pool, row in zip(probes, pools, scores, strict=True):
-        yield sorted(
-            (-score, found.text_hash != probe.text_hash, doc)
-            for found, score in zip(pool, row, strict=True)
-            if score  # 32-bit minima can be equal by chance
-            for doc in found.docs
-        )
-
-
-def _jaccards(
-    state: Searchable, texts: pa.Array, pools: list[list[Candidate]], features: Features
-) -> list[list[float]]:
-    """Each document is read and cut into shingles once, however many pools it is in."""
-    values, offsets = shingle_sets(texts, features)
-    sizes = np.diff(offsets).tolist()
-    tables = [np.empty(table_size(size), np.uint64) for size in sizes]
-    places: dict[int, list[tuple[int, int]]] = {}
-    for query, pool in enumerate(pools):
-        fill_table(tables[query], values[offsets[query] : offsets[query + 1]])
-        for place, candidate in enumerate(pool):
-            places.setdefault(candidate.docs[0], []).append((query, place))
-    docs = sorted(places)
-    scores = [[0.0] * len(pool) for pool in pools]
-    for piece in state.corpus().compared(np.array(docs, np.int64)):
-        values, offsets = shingle_sets(array_of(piece.read(), "text"), features)
-        for at, doc in enumerate(docs[piece.start : piece.stop]):
-            theirs = values[offsets[at] : offsets[at + 1]]
-            for query, place in places[doc]:
-                shared = count_shared(tables[query], theirs, len(theirs))
-                scores[query][place] = shared / (sizes[query] + len(theirs) - shared)
-    return scores
 
 
 def _described(
