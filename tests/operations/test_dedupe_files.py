@@ -321,6 +321,17 @@ def test_a_source_that_changes_is_an_error_and_leaves_no_data(tmp_path, source, 
     assert lines(tmp_path / "out/b.jsonl") == [{"text": "ash"}]
 
 
+def test_a_source_that_is_emptied_has_changed_too(tmp_path, source, monkeypatch):
+    def emptied(run, sources=stages.Sources):
+        for path in source.iterdir():
+            path.unlink()
+        return sources(run)
+
+    monkeypatch.setattr(stages, "Sources", emptied)
+    ran = cli("dedupe", source, "-o", tmp_path / "out")
+    assert ran.code == 1 and f"{source} changed during the run" in ran.err
+
+
 def test_a_second_run_renews_its_own_folder_and_no_other(tmp_path, source):
     out = tmp_path / "out"
     ran = cli("dedupe", source, "-o", out)

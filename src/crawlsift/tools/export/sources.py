@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import BadFileError, CrawlError, changed_error
+from crawlsift.errors import BadFileError, CrawlError, StorageError, changed_error
 from crawlsift.formats.allowance import Allowance
 from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.makeup import stamp_now
@@ -30,7 +30,13 @@ class Sources:
         if not target.job.options.mirrors or own.format != target.style.format:
             yield None
             return
-        root, listing = self._listed(target.job.crawls[target.crawl].crawl.source, target.reading)
+        source = target.job.crawls[target.crawl].crawl.source
+        try:
+            root, listing = self._listed(source, target.reading)
+        except CrawlError as error:  # it could be listed as the run began
+            if isinstance(error.__cause__, OSError | StorageError):
+                raise
+            raise changed_error(source) from error
         makeup = listing.makeups.get(shard.path)
         file = SourceFile(root, shard.path, *own, target.reading, self._allowance, makeup)
 
