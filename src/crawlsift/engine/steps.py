@@ -1,7 +1,5 @@
 """SQL as short named steps, on a DuckDB that keeps to the run's threads and memory."""
 
-import tempfile
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -69,7 +67,6 @@ def _database(run: Run, threads: int) -> Iterator[Any]:
         database = sql.open_duckdb(
             threads=threads,
             memory_limit=f"{run.duckdb_bytes}B",
-            temp_directory=f"{tempfile.gettempdir()}/crawlsift-{uuid.uuid4().hex}",
             enable_external_file_cache=False,
         )
     yield database

@@ -9,7 +9,7 @@ import pyarrow as pa
 import xxhash
 
 from crawlsift.formats.data_types import STRINGS, is_list
-from crawlsift.formats.json_types import holds_json
+from crawlsift.formats.json_types import has_json_within, holds_json
 
 USUAL_CHAT = ("messages", "conversations", "conversation")
 
@@ -87,12 +87,7 @@ def _as_python(values: pa.Array) -> list[Any]:
             values = values.cast(kind := pa.large_list(needed))
     chats = values.to_pylist(maps_as_pydicts="lossy" if "map<" in str(kind) else None)
     field = pa.field("", kind)
-    return [_decoded(chat, field) for chat in chats] if _has_json(field) else list(chats)
-
-
-def _has_json(field: pa.Field) -> bool:
-    inner = (field.type.field(index) for index in range(field.type.num_fields))
-    return holds_json(field) or any(map(_has_json, inner))
+    return [_decoded(chat, field) for chat in chats] if has_json_within(field) else list(chats)
 
 
 def _decoded(value: Any, field: pa.Field) -> Any:

@@ -108,14 +108,14 @@ class Shape:
 
 
 def to_array(values: list[Any], field: pa.Field) -> pa.Array:
-    if _has_json(field):
+    if has_json_within(field):
         values = [_encode(value, field) for value in values]
     return pa.array(values, field.type)
 
 
-def _has_json(field: pa.Field) -> bool:
+def has_json_within(field: pa.Field) -> bool:
     inner = (field.type.field(index) for index in range(field.type.num_fields))
-    return holds_json(field) or any(map(_has_json, inner))
+    return holds_json(field) or any(map(has_json_within, inner))
 
 
 def _encode(value: Any, field: pa.Field) -> Any:

@@ -150,7 +150,7 @@ class Lake:
         """At least the files that `after` names and `before` does not."""
         had = {blob.path for blob in blobs(before)}
         paths = {blob.path for blob in blobs(after)} - had
-        for crawl in _versions_in(after):
+        for crawl in after.versions:
             if crawl.shard_list.path not in had:
                 paths |= self._files_of_shards(crawl)
         return paths
@@ -161,7 +161,7 @@ class Lake:
         if doomed := paths & self.notices.doomed():
             # A cleaner spares what was committed before it gave notice.
             doomed -= {blob.path for blob in blobs(before)}
-            for crawl in _versions_in(before):
+            for crawl in before.versions:
                 with suppress(DamageError):
                     doomed -= self._files_of_shards(crawl)
         if len(paths) > _FILES_WORTH_A_LISTING:
@@ -171,7 +171,7 @@ class Lake:
 
     def files_of(self, state: State) -> set[str]:
         own = {blob.path for blob in blobs(state)}
-        return own.union(*map(self._files_of_shards, _versions_in(state)))
+        return own.union(*map(self._files_of_shards, state.versions))
 
     def _files_of_shards(self, crawl: Crawl) -> set[str]:
         if (path := crawl.shard_list.path) not in self._shard_files:
@@ -180,19 +180,21 @@ class Lake:
 
     def read(self, blob: Blob) -> bytes:
         """The whole of a small file."""
+        if (data := self.read_if_intact(blob)) is None:
+            raise self.damage(blob)
+        return data
+
+    def read_if_intact(self, blob: Blob) -> bytes | None:
         with suppress(FileNotFoundError):
             data = self.folder.read(blob.path)
             if checksum(io.BytesIO(data)) == layout.checksum_of(blob.path):
                 return data
-        raise self.damage(blob)
+        return None
 
     def shards(self, crawl: Crawl) -> list[Shard]:
         blob = crawl.shard_list
         if blob.path not in self._shard_lists:
-            data = b""
-            with suppress(FileNotFoundError):
-                data = self.folder.read(blob.path)
-            if checksum(io.BytesIO(data)) != layout.checksum_of(blob.path):
+            if (data := self.read_if_intact(blob)) is None:
                 raise self._damage_error(blob)  # needs no mark, as every reading checks it
             self._shard_lists[blob.path] = ShardList.model_validate_json(data).shards
         return self._shard_lists[blob.path]
@@ -347,7 +349,3 @@ class Lake:
                 return checksum(file) == layout.checksum_of(path)
         except FileNotFoundError:
             return False
-
-
-def _versions_in(state: State) -> list[Crawl]:
-    return [*state.crawls.values(), *(entry.crawl for entry in state.published.crawls)]

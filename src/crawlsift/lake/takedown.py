@@ -7,7 +7,6 @@ A takedown has three steps, and any run that writes finishes what a stopped one 
     sweep    cleaning deletes all that may still hold the text (`sweeping.py`), and notes the stamp
 """
 
-import io
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -18,7 +17,6 @@ from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Record, State, Takedown
 from crawlsift.lake.rules import Rule
-from crawlsift.storage.local import checksum
 
 SWEPT = f"{layout.CLEANING}/swept.txt"
 _KINDS = ("rules", "rules_spare")
@@ -41,10 +39,8 @@ def _parsed(data: bytes) -> _Rules:
 
 def _read(lake: Lake, takedown: Takedown) -> bytes:
     for copy in takedown.copies:
-        with suppress(FileNotFoundError):
-            data = lake.folder.read(copy.path)
-            if checksum(io.BytesIO(data)) == layout.checksum_of(copy.path):
-                return data
+        if data := lake.read_if_intact(copy):
+            return data
     require_rules(lake.state(), takedown)  # or else they were merely superseded
     paths = " and ".join(f"{lake.folder.url}/{copy.path}" for copy in takedown.copies)
     raise CrawlsiftError(

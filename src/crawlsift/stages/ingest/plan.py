@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from crawlsift.errors import CrawlError, DamageError, StorageError, UsageError
+from crawlsift.errors import CrawlError, DamageError, StorageError, UsageError, first_few
 from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl
 from crawlsift.formats.listing import is_shard, reader_of
@@ -175,7 +175,7 @@ class _Planner:
             raise CrawlError(f"{source.url} is a lake, not a crawl. The lake comes first.")
         root, listing = list_crawl(source, options)
         if listing.unknown:
-            self.result.warnings.append(f"{request.name}: not shards: {_some(listing.unknown)}")
+            self.result.warnings.append(f"{request.name}: not shards: {first_few(listing.unknown)}")
         if not known:
             self.result.warnings += self._sources.twice(request.name, source.url, overrides)
 
@@ -209,7 +209,7 @@ class _Planner:
             shards.append(planned)
         if gone := gone_shards(root, listing, before) if request.keep_missing else []:
             self.result.warnings.append(
-                f"{request.name}: gone from the source, but kept in the lake: {_some(gone)}"
+                f"{request.name}: gone from the source, but kept in the lake: {first_few(gone)}"
             )
             shards += [self._reuse(before.pop(path), recipes, due) for path in gone]
 
@@ -345,7 +345,3 @@ def _is_gone(crawl: Crawl, settings: Settings) -> bool:
     with suppress(OSError, CrawlError):
         return not (source.as_file() or any(is_shard(file.path, format) for file in source.walk()))
     return False
-
-
-def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if len(paths) > 5 else "")
