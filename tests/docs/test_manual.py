@@ -38,6 +38,11 @@ def test_links_lead_to_files_and_headings():
         assert not anchor or anchor in anchors(target), (page.name, path, anchor)
 
 
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\(docs/([\w-]+\.md)\)", PAGES[ROOT / "README.md"].split("## Doc")[1])
+    assert sorted(listed) == sorted(page.name for page in DOCS.glob("*.md"))
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_an_example_and_a_row(command):
     assert f"Example: crawlsift {command}" in " ".join(cli(command, "--help").out.split())
