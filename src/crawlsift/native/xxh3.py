@@ -5,6 +5,7 @@ import struct
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils
 
 from crawlsift.native.compiling import helper, inlined
 from crawlsift.native.machine import (
@@ -21,7 +22,6 @@ from crawlsift.native.machine import (
     operation,
     read,
     rotate_left,
-    stack_kilobyte,
     swap_bytes,
     u64,
     write,
@@ -56,6 +56,7 @@ _FIRST_SUMS = (
 )
 _first_sums = constant("xxh3_sums", b"".join(int(n).to_bytes(8, "little") for n in _FIRST_SUMS))
 _STRIPE = ir.VectorType(I64, 8)
+_stack_stripe = operation(INT())(lambda b: b.ptrtoint(cgutils.alloca_once(b, _STRIPE), I64))
 
 
 @operation(UINT(UINT, UINT))
@@ -140,7 +141,7 @@ def _hash_long(at: int, size: int) -> Any:
                 state = _avalanche(state)
         state += _mix(at + size - 16, key + 119)
     else:
-        sums = stack_kilobyte()
+        sums = _stack_stripe()
         copy_bytes(sums, _first_sums(), 64)
         for stripe in range((size - 1) >> 6):
             _add_stripe(sums, at + 64 * stripe, key + 8 * (stripe & 15))
@@ -158,9 +159,8 @@ def xxh3(at: int, size: int) -> Any:
         return _hash_short(at, size)
     if size > 64:
         return _hash_long(at, size)
-    # Five words are as often over 32 bytes as under, so the second round is masked, not skipped.
-    end, wanted = at + size, (32 - size) >> 63
-    step = wanted & 16
-    second = _keyed(at + step, _KEY[4], _KEY[5]) + _keyed(end - 16 - step, _KEY[6], _KEY[7])
-    first = _keyed(at, _KEY[0], _KEY[1]) + _keyed(end - 16, _KEY[2], _KEY[3])
-    return _avalanche(u64(size) * PRIME_1 + first + (second & u64(wanted)))
+    end = at + size
+    state = u64(size) * PRIME_1 + _keyed(at, _KEY[0], _KEY[1]) + _keyed(end - 16, _KEY[2], _KEY[3])
+    if size > 32:
+        state += _keyed(at + 16, _KEY[4], _KEY[5]) + _keyed(end - 32, _KEY[6], _KEY[7])
+    return _avalanche(state)

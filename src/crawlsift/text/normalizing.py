@@ -126,6 +126,16 @@ def _fold_block(source: int, size: int, out: int, table: int, traits: Any) -> tu
 
 
 @inlined
+def copy_chosen(out: int, block: int, chosen: Any) -> int:
+    """The bytes of a block whose bits are set. Gives their end, and writes up to 16 past that."""
+    for part in range(0, BLOCK, 8):
+        eight = chosen >> u64(part) & u64(255)
+        _pick_eight(out, block + part, _kept_places() + 8 * i64(eight))
+        out += count_bits(eight)
+    return out
+
+
+@inlined
 def _squeeze(start: int, end: int, out: int) -> int:
     """Copy to `out` without fillers, and with no space first, last or after another."""
     first, space_before = out, u64(1)
@@ -136,10 +146,7 @@ def _squeeze(start: int, end: int, out: int) -> int:
         carried = padding + (after_space & padding)
         space_before = blank >> u64(63) | u64(carried < padding)
         kept = ~(padding | blank & (after_space | carried)) & first_bits(end - at)
-        for part in range(0, BLOCK, 8):
-            eight = kept >> u64(part) & u64(255)
-            _pick_eight(out, at + part, _kept_places() + 8 * i64(eight))
-            out += count_bits(eight)
+        out = copy_chosen(out, at, kept)
     return out - 1 if out > first and load8(out - 1) == SPACE else out
 
 

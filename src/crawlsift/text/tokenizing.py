@@ -16,6 +16,7 @@ from crawlsift.native.machine import (
     Array,
     bytes_within,
     copy_bytes,
+    count_bits,
     first_bits,
     i64,
     lane_mask,
@@ -36,6 +37,7 @@ from crawlsift.native.machine import (
 )
 from crawlsift.text.normalizing import (
     SPACE,
+    copy_chosen,
     lead_bytes,
     long_point,
     middle_point,
@@ -46,7 +48,7 @@ from crawlsift.text.segments import NO_ROOM
 from crawlsift.text.unicode import UNSPACED, WORD
 
 WORDS, SPACED, CHARACTERS = range(3)
-_STEP = 32
+_STEP, _LISTED_AT_ONCE = 32, 14
 # Room is checked once a block, for the most that a block can add. A text adds two entries more.
 SPARE_TOKENS = BLOCK + 2
 SPARE_BYTES = (BLOCK + 1) * (_STEP + 1)
@@ -76,10 +78,21 @@ def _run_length(builder: Any, marks: Any, mark: Any) -> Any:
     return builder.cttz(lane_mask(builder, others), ir.IntType(1)(0))
 
 
+@operation(VOID(INT, INT))
+def _words_among_spaces(builder: Any, marks: Any, source: Any) -> None:
+    """Over a block of marks: the bytes that they mark, and spaces for the others."""
+    own, block = (read(builder, at, ir.VectorType(I8, BLOCK)) for at in (marks, source))
+    is_word = builder.icmp_unsigned("==", own, own.type(WORD))
+    write(builder, marks, builder.select(is_word, block, block.type(SPACE)))
+
+
 @inlined
-def _mark(start: int, size: int, marks: int, traits: Any) -> None:
-    """Mark each byte: 0 between tokens, WORD, or UNSPACED and then UNSPACED | WORD."""
-    block = 0
+def _mark(start: int, size: int, marks: int, traits: Any) -> bool:
+    """Mark each byte: 0 between tokens, WORD, or UNSPACED and then UNSPACED | WORD.
+
+    Gives whether any is UNSPACED.
+    """
+    block = kinds = 0
     while block < size:
         _mark_ascii(marks + block, start + block)
         leads, done = lead_bytes(start + block) & first_bits(size - block), 0
@@ -95,12 +108,37 @@ def _mark(start: int, size: int, marks: int, traits: Any) -> None:
                 kind, done = traits[middle_point(word)] & (WORD | UNSPACED), i + 3
             else:
                 kind, done = traits[long_point(word)] & (WORD | UNSPACED), i + 4
+            kinds |= kind
             rest = (kind | kind >> 1) * 0x0101
             store8(marks + i, kind)
             store16(marks + i + 1, rest)
             store8(marks + done - 1, rest)
         block = max(done, block + BLOCK)
     store32(marks + size, 0)
+    return kinds & UNSPACED != 0
+
+
+@inlined
+def _join_spaced_words(
+    start: int, size: int, marks: int, out: int, out_limit: int, listed: int, list_limit: int
+) -> tuple[int, int]:
+    """As `_join_words`, a block at a time, where each token has a byte after it to be its space."""
+    word_before = u64(0)
+    for block in range(0, size + 1, BLOCK):
+        if out > out_limit or listed > list_limit:
+            return out, NO_ROOM
+        words = _word_bytes(marks + block) & first_bits(size - block)
+        follows = words << u64(1) | word_before
+        word_before = words >> u64(63)
+        firsts, kept, at = words & ~follows, words | follows, listed
+        listed += 8 * count_bits(firsts)
+        while at < listed:
+            for _ in range(_LISTED_AT_ONCE):  # a loop that ends on time is mispredicted
+                store64(at, out + count_bits(kept & (firsts - u64(1)) & ~firsts))
+                firsts, at = without_lowest_bit(firsts), at + 8
+        _words_among_spaces(marks + block, start + block)
+        out = copy_chosen(out, marks + block, kept)
+    return out, listed
 
 
 @inlined
@@ -183,11 +221,14 @@ def tokenize(
         size = end - start
         if listed > list_limit or (rule == WORDS and size + 2 * BLOCK > len(marks)):
             return False
-        if rule == WORDS:
-            _mark(start, size, marked, traits)
+        if rule != WORDS:
+            listed = _list_in_place(start, end, rule == CHARACTERS, listed, list_limit)
+        elif _mark(start, size, marked, traits):
             out, listed = _join_words(start, size, marked, out, out_limit, listed, list_limit)
         else:
-            listed = _list_in_place(start, end, rule == CHARACTERS, listed, list_limit)
+            out, listed = _join_spaced_words(
+                start, size, marked, out, out_limit, listed, list_limit
+            )
         if listed == NO_ROOM:
             return False
         store64(listed, out if rule == WORDS else end + gap)
