@@ -1,10 +1,12 @@
 from collections import Counter
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
 from xxhash import xxh3_64_intdigest
 
+from crawlsift.minhash.runs import count_shared_by_runs, drop_anchors, workbench_for
 from crawlsift.minhash.sets import count_shared, fill_table, jaccard, table_size
 from crawlsift.minhash.signing import band_keys
 from crawlsift.text.features import Features
@@ -57,3 +59,24 @@ def test_band_keys_are_hashes_of_the_band_within_its_range(bands, rows):
         scaled = [xxh3_64_intdigest(band.tobytes()) // -(-(2**64) // span) for band in cut]
         assert (keys[:, document] % np.uint64(span)).tolist() == scaled
     assert band_keys(signatures[:0], bands, rows).shape == (bands, 0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_runs_count_what_sets_share_however_they_are_edited(seed):
+    draw = np.random.default_rng(seed)
+    # Small numbers all have the same anchor.
+    values = np.unique(draw.integers(0, 2**64 if seed % 4 else 5000, 3000, np.uint64))
+    ours, others = np.split(draw.permutation(values), [draw.choice([1, 7, 64, 65, 1500])])
+    runs = np.split(ours, np.sort(draw.integers(0, len(ours) + 1, draw.choice([0, 5, 900]))))
+    runs = [run for run in runs if draw.random() < 0.8] + np.array_split(others[:200], 9)
+    theirs = np.concatenate([runs[at] for at in draw.permutation(len(runs))])
+    shared = len({*ours.tolist()} & {*theirs.tolist()})
+    bench, misses = workbench_for(max(len(ours), len(theirs))), len(theirs) - shared
+    assert by_runs(bench, ours, theirs, misses) == shared
+    assert by_runs(bench, ours, theirs, misses - 1) == -1
+
+
+@numba.njit
+def by_runs(bench, ours, theirs, allowed_misses):
+    drop_anchors(bench, ours)
+    return count_shared_by_runs(bench, ours, theirs, allowed_misses)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take
-from crawlsift.measures.pairs import HeldSets, held_sets, overlaps
+from crawlsift.measures.pairs import HeldSets, overlaps, sets_in
 from crawlsift.measures.samples import Samples, keys_of, may_hold, sampled, samples_of
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
@@ -81,7 +81,7 @@ class Containment(FurtherMeasure):
         largest = table_size(int(sizes.max(initial=0)))
         bounds = np.cumsum([largest, max(_TABLE_WORDS, largest), sizes.sum()])
         own_table, tables, values = np.split(room(int(bounds[-1])), bounds[:-1])
-        sets = held_sets(len(needed), wanted, read, self._features, values)
+        sets = sets_in(values, screen.samples.length, wanted, read, self._features)
         table_at, written = np.full(len(needed), -1), np.zeros(1, np.int64)
         return Containers(sets, own_table, tables, table_at, written, self._threshold)
 

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, Take
-from crawlsift.measures.pairs import held_sets
+from crawlsift.measures.pairs import sets_in
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.matrix import as_matrix
-from crawlsift.minhash.sets import count_shared, fill_table, jaccard, table_size
+from crawlsift.minhash.runs import Workbench, count_shared_by_runs, drop_anchors, workbench_for
+from crawlsift.minhash.sets import jaccard
 from crawlsift.minhash.signing import band_keys
 from crawlsift.native.compiling import inlined
 from crawlsift.native.hooks import implements, keeps_default
@@ -29,8 +30,7 @@ class Sets(NamedTuple):
     values: NDArray[np.uint64]
     start: Numbers
     size: Numbers
-    table: NDArray[np.uint64]
-    """Holds the set of the document that is being decided."""
+    bench: Workbench
     threshold: float
 
 
@@ -77,9 +77,9 @@ class Jaccard:
         wanted = np.flatnonzero(needed)
         # A set is no larger than its count of shingles, so there is room for each beforehand.
         lent = room(int(screen.shingles[wanted].sum()))
-        values, start, size = held_sets(len(needed), wanted, read, self._features, lent)
-        table = np.empty(table_size(int(size.max())), np.uint64)
-        return Sets(values, start, size, table, float(self._settings.threshold))
+        values, start, size = sets_in(lent, screen.shingles, wanted, read, self._features)
+        bench = workbench_for(int(size.max()))
+        return Sets(values, start, size, bench, float(self._settings.threshold))
 
 
 class EstimatedJaccard(Jaccard):
@@ -122,9 +122,8 @@ def _are_of_like_size(sets: Sets, doc: int, other: int) -> bool:
 
 
 @implements(measure.begin, Sets)
-def _fill_table(sets: Sets, doc: int) -> None:
-    ours = sets.values[sets.start[doc] : sets.start[doc] + sets.size[doc]]
-    fill_table(sets.table[: table_size(len(ours))], ours)
+def _drop_anchors(sets: Sets, doc: int) -> None:
+    drop_anchors(sets.bench, sets.values[sets.start[doc] : sets.start[doc] + sets.size[doc]])
 
 
 @implements(measure.score, Sets)
@@ -132,8 +131,8 @@ def _exact_score(sets: Sets, doc: int, other: int) -> float:
     theirs = sets.values[sets.start[other] : sets.start[other] + sets.size[other]]
     both = sets.size[doc] + len(theirs)
     least_shared = int(sets.threshold * both / (1 + sets.threshold)) - 1
-    table = sets.table[: table_size(sets.size[doc])]
-    shared = count_shared(table, theirs, len(theirs) - least_shared)
+    ours = sets.values[sets.start[doc] : sets.start[doc] + sets.size[doc]]
+    shared = count_shared_by_runs(sets.bench, ours, theirs, len(theirs) - least_shared)
     similarity: float = shared / (both - shared)
     return similarity if similarity >= sets.threshold else NO_MATCH
 

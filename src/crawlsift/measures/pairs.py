@@ -23,14 +23,10 @@ class HeldSets(NamedTuple):
 
 
 def held_sets(
-    count: int,
-    wanted: Numbers,
-    read: Callable[[Numbers, Take], None],
-    features: Features,
-    room: NDArray[np.uint64] | None = None,
+    count: int, wanted: Numbers, read: Callable[[Numbers, Take], None], features: Features
 ) -> HeldSets:
-    """Of the `wanted` among so many documents, and in `room`, if that is known to be enough."""
-    start, size = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    """Of the `wanted` among so many documents."""
+    start, size = np.zeros((2, count), np.int64)
     chunks, used, placing = [np.empty(0, np.uint64)], 0, threading.Lock()
 
     def take(texts: pa.Array, docs: Numbers) -> None:
@@ -38,14 +34,36 @@ def held_sets(
         found, offsets = shingle_sets(texts, features)
         with placing:
             at, used = used, used + len(found)
-            if room is None:
-                chunks.append(found)
-        if room is not None:
-            room[at : at + len(found)] = found
+            chunks.append(found)
         start[docs], size[docs] = at + offsets[:-1], np.diff(offsets)
 
     read(wanted, take)
-    return HeldSets(np.concatenate(chunks) if room is None else room, start, size)
+    return HeldSets(np.concatenate(chunks), start, size)
+
+
+def sets_in(
+    room: NDArray[np.uint64],
+    most: Numbers,
+    wanted: Numbers,
+    read: Callable[[Numbers, Take], None],
+    features: Features,
+) -> HeldSets:
+    """As `held_sets`, where `room` has a place for the `most` that each wanted set can hold."""
+    start, size = np.zeros((2, len(most)), np.int64)
+    used, placing = 0, threading.Lock()
+
+    def take(texts: pa.Array, docs: Numbers) -> None:
+        nonlocal used
+        with placing:
+            at, used = used, used + int(most[docs].sum())
+            own = room[at:used]
+        found, offsets = shingle_sets(texts, features, own)
+        if not np.may_share_memory(found, own):
+            own[: len(found)] = found
+        start[docs], size[docs] = at + offsets[:-1], np.diff(offsets)
+
+    read(wanted, take)
+    return HeldSets(room, start, size)
 
 
 def jaccards(

@@ -36,6 +36,7 @@ from crawlsift.text.shingling import Windows, window_batches
 _SLOTS = 8
 _BUCKET = ir.VectorType(I64, _SLOTS)
 _LARGE_SET = 1 << 20
+_USUAL_SLOTS = 500_000
 _PAIRS_AT_ONCE = 1024
 
 
@@ -46,9 +47,13 @@ class ShingleSets(NamedTuple):
     offsets: NDArray[np.int64]
 
 
-def shingle_sets(texts: pa.Array, features: Features) -> ShingleSets:
-    """Each text's distinct shingle hashes; with weights = count, one for each occurrence."""
-    values, offsets = np.empty(0, np.uint64), np.zeros(len(texts) + 1, np.int64)
+def shingle_sets(texts: pa.Array, features: Features, room: Array | None = None) -> ShingleSets:
+    """Each text's distinct shingle hashes; with weights = count, one for each occurrence.
+
+    They are put in `room` if that has a place for every window.
+    """
+    values = np.empty(0, np.uint64) if room is None else room
+    offsets = np.zeros(len(texts) + 1, np.int64)
     for rows, found, _ in window_batches(texts, features):
         used = offsets[rows.start]
         if (needed := used + len(found.hashes)) > len(values):
@@ -57,10 +62,12 @@ def shingle_sets(texts: pa.Array, features: Features) -> ShingleSets:
             grown = np.empty(needed + max(rest // 3, used), np.uint64)
             grown[:used] = values[:used]
             values = grown
-        table = _table_for(found.offsets)
         if features.weights == "count":
             number_repeats(found)
-        _keep_distinct(found.hashes, found.offsets, table, values, offsets[rows.start :])
+        count = len(found.hashes)
+        firsts = scratch("firsts", max(count, _USUAL_SLOTS), np.uint32)
+        chain = scratch("chain", count, np.uint32)
+        _keep_distinct(found.hashes, found.offsets, firsts, chain, values, offsets[rows.start :])
     return ShingleSets(values[: offsets[-1]], offsets)
 
 
@@ -139,17 +146,27 @@ def count_shared(table: Array, values: Array, allowed_misses: int) -> int:
 
 
 @kernel
-def _keep_distinct(hashes: Array, offsets: Array, table: Array, values: Array, ends: Array) -> None:
-    start, used = i64(table.ctypes.data), u64(ends[0])
+def _keep_distinct(
+    hashes: Array, offsets: Array, firsts: Array, chain: Array, values: Array, ends: Array
+) -> None:
+    """`firsts` gets the earliest hash of each slot, and `chain` links the few others to it.
+
+    Neither is read where it was not written, so no text has to clear them.
+    """
+    used = u64(ends[0])
     for text in range(len(offsets) - 1):
-        size = table_size(offsets[text + 1] - offsets[text])
-        fill_bytes(start, 0, 8 * size)
-        for i in range(u64(offsets[text]), u64(offsets[text + 1])):
-            value = _storable(hashes[i])
-            slot = _slot_for(start, size, value)
-            values[used] = hashes[i]
-            used += u64(load64(slot) == 0)
-            store64(slot, value)
+        start, count = u64(offsets[text]), u64(offsets[text + 1] - offsets[text])
+        slots = min(u64(_SLOTS) * count, u64(len(firsts)))
+        for back in range(count):
+            i = start + count - u64(back) - u64(1)
+            firsts[(hashes[i] >> u64(32)) * slots >> u64(32)], chain[i] = i, 0
+        for i in range(start, start + count):
+            value = values[used] = hashes[i]
+            first = u64(firsts[(value >> u64(32)) * slots >> u64(32)])
+            while hashes[first] != value:
+                chain[first] = chain[first] or i
+                first = u64(chain[first])
+            used += u64(first == i)
         ends[text + 1] = used
 
 
