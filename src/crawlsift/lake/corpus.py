@@ -89,13 +89,35 @@ class Corpus:
         """The column `text`, as given."""
         return self.stored("documents", docs, ["text"])
 
+    def is_at_hand(self, docs: Numbers) -> NDArray[np.bool_]:
+        """Whether each one's `compared` text costs no more than its bytes. For any order."""
+        bounds = [[first, first + spool.first_rows[-1]] for first, spool in self._spools]
+        return np.asarray(np.searchsorted(np.ravel(bounds), docs, side="right") % 2 == 1)
+
+    def at_hand(self, docs: Numbers) -> list[Piece]:
+        """As `compared`, for such documents. Their texts come with no nulls."""
+
+        def read(spool: Spool, group: int, rows: Numbers) -> pa.Table:
+            return pa.table({"text": spool.texts(group, rows)})
+
+        pieces = []
+        for first, spool in self._spools:
+            firsts = np.add(spool.first_rows, first)
+            bounds = np.searchsorted(docs, firsts)
+            for group in np.flatnonzero(np.diff(bounds)).tolist():
+                start, stop = bounds[group : group + 2].tolist()
+                rows = docs[start:stop] - firsts[group]
+                pieces.append(Piece(start, stop, partial(read, spool, group, rows)))
+        return pieces
+
     @cached_property
-    def has_texts_at_hand(self) -> bool:
-        """Whether a few `compared` texts, wherever they lie, cost no more than their bytes."""
-        stand_ins = self.lake.stand_ins
-        if not stand_ins or self.settings.ignores_boilerplate:
-            return False
-        return all(isinstance(stand_ins.get(s.documents.file.path), Spool) for s in self.shards)
+    def _spools(self) -> list[tuple[int, Spool]]:
+        """Each with its first document."""
+        spools = self.lake.at_hand.spools
+        if not spools or self.settings.ignores_boilerplate:
+            return []
+        firsts, paths = self._shard_places[0].tolist(), (s.documents.file.path for s in self.shards)
+        return [(n, spools[path]) for n, path in zip(firsts, paths, strict=False) if path in spools]
 
     def compared(self, docs: Numbers) -> list[Piece]:
         """The column `text`, as it is signed and verified."""

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -13,6 +13,7 @@ from crawlsift import record_models
 from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
 from crawlsift.formats.listing import given_type
 from crawlsift.lake import layout
+from crawlsift.lake.at_hand import AtHand
 from crawlsift.lake.claims import Notices, claim
 from crawlsift.lake.manifests import Manifests, sealed, unsealed
 from crawlsift.lake.records import FORMAT, Blob, Crawl, R, Record, Shard, ShardList, State, blobs
@@ -41,6 +42,7 @@ class Lake:
         folder.declare_immutable(layout.DATA)
         self.stand_ins: dict[str, StandIn] = {}
         """By the path of a stored file. Only a scratch lake has any."""
+        self.at_hand = AtHand()
         self._settings: tuple[bytes, Settings] | None = None
         self._shard_lists: dict[str, list[Shard]] = {}
         self._shard_files: dict[str, set[str]] = {}
@@ -267,6 +269,10 @@ class Lake:
 
         return listed if self.folder.is_remote else looked_up  # on a disk, a listing saves nothing
 
+    def spooling(self, most_bytes: int) -> AbstractContextManager[None]:
+        """Meanwhile, so many bytes of the texts that are copied into it stay at hand."""
+        return self.at_hand.spooling(most_bytes, None if self.folder.is_remote else self.folder.url)
+
     def store(self, staged: Path, kind: str, extension: str = "parquet") -> Blob:
         """Move a file from `folder.staging()` into the lake, unless the lake has it."""
         with staged.open("rb") as file:
@@ -278,6 +284,7 @@ class Lake:
         if not self.is_intact(blob):
             self.folder.put(staged, path)
         self.folder.delete(layout.damage_mark(path))
+        self.at_hand.note_stored(staged, path)
         return blob
 
     def store_shards(self, shards: list[Shard]) -> Blob:
@@ -289,7 +296,8 @@ class Lake:
 
     def remember(self, fingerprint: str, record: Record) -> None:
         """Note finished work that is in no manifest yet, so that a later run need not redo it."""
-        self.folder.write(layout.receipt(fingerprint), sealed(record))
+        # Its seal shows what a power cut has done to it.
+        self.folder.write(layout.receipt(fingerprint), sealed(record), lasting=False)
 
     def remembered(self) -> set[str]:
         return {layout.checksum_of(file.path) for file in self.folder.walk(layout.RECEIPTS)}

@@ -1,6 +1,7 @@
 """A lake that serves one `dedupe`, and is deleted with it."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob
-from crawlsift.lake.stand_ins import StandIn
+from crawlsift.lake.stand_ins import Spool, StandIn
 from crawlsift.measures.registry import columns_compared
 from crawlsift.storage.local import PassingFolder
 from crawlsift.storage.owners import owned_name
@@ -44,6 +45,8 @@ class ScratchLake(Lake):
         self.folder.put(staged, blob.path)
         if stand_in := self._staged.pop(staged, None):
             stand_in.path, self.stand_ins[blob.path] = Path(self.folder.url, blob.path), stand_in
+            if isinstance(stand_in, Spool) and kind == "documents":
+                self.at_hand.spools[blob.path] = stand_in
         return blob
 
     def is_intact(self, blob: Blob) -> bool:
@@ -54,4 +57,7 @@ class ScratchLake(Lake):
 def scratch_lake(changes: Mapping[str, Any], needs_copy: bool) -> Iterator[Lake]:
     """It `needs_copy` of every column if rows are to be trimmed or given another format."""
     with TemporaryDirectory(prefix="crawlsift-") as folder:
-        yield ScratchLake(folder, changes, needs_copy)
+        lake = ScratchLake(folder, changes, needs_copy)
+        yield lake
+        with ThreadPoolExecutor(2) as pool:  # freeing their pages takes a while
+            pool.map(lake.folder.delete, lake.stand_ins)

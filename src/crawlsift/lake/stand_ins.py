@@ -1,16 +1,20 @@
-"""What a scratch lake has in place of some Parquet files: spools, and the sources themselves."""
+"""What a run has in place of some Parquet files: spools, and the sources themselves."""
 
+import mmap
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from crawlsift.errors import changed_error
+from crawlsift.lake.spans import bytes_of
 from crawlsift.storage.folder import Folder
 
 # A row group is held whole, and a dictionary can hide how large its rows are.
@@ -41,22 +45,53 @@ class StandIn(ABC):
 class Spool(StandIn):
     """Arrow's own layout, from which a few rows cost no more than their bytes."""
 
-    def __init__(self, path: Path, schema: pa.Schema) -> None:
+    def __init__(self, path: Path, schema: pa.Schema, unnamed: IO[bytes] | None = None) -> None:
+        """It is written to `path`, or else to a file that has none, which stays open."""
         super().__init__(path, schema)
-        self._file = pa.OSFile(str(path), "wb")
-        self._writer = pa.ipc.new_file(self._file, schema)
+        self._unnamed = unnamed
+        self._file = unnamed or pa.OSFile(str(path), "wb")
+        self._writer = pa.ipc.new_stream(self._file, schema)
+        self._places: list[tuple[int, int]] = []
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._writer.write_batch(batch)
+        stop = self._file.tell()
+        self._places.append((stop - pa.ipc.get_record_batch_size(batch), stop))
         self.first_rows.append(self.first_rows[-1] + len(batch))
 
     def __exit__(self, *fault: object) -> None:
-        with self._file:
-            self._writer.close()
+        if self._unnamed:
+            self._unnamed.flush()
+        else:
+            self._file.close()
 
     def group(self, number: int) -> pa.Table:
-        with pa.memory_map(str(self.path)) as mapped:
-            return pa.table(pa.ipc.open_file(mapped).get_batch(number))
+        with self._opened() as file:
+            return pa.table(self._mapped(file, number)[0])
+
+    def texts(self, number: int, rows: NDArray[np.int64]) -> pa.Array:
+        """Of some rows of a group. Copying them out of a mapping would take twice as long."""
+        from crawlsift.native.files import read_ranges
+
+        with self._opened() as file:
+            batch, file_start = self._mapped(file, number)
+            data, bounds = bytes_of(batch["text"])
+            starts, sizes = bounds[rows].astype(np.int64), bounds[rows + 1] - bounds[rows]
+            found = read_ranges(file.fileno(), starts + (data.ctypes.data - file_start), sizes)
+        offsets = pa.py_buffer(np.cumsum(np.append(0, sizes), dtype=np.int32))
+        return pa.Array.from_buffers(pa.string(), len(rows), [None, offsets, found])
+
+    def _opened(self) -> AbstractContextManager[IO[bytes]]:
+        return nullcontext(self._unnamed) if self._unnamed else self.path.open("rb", 0)
+
+    def _mapped(self, file: IO[bytes], number: int) -> tuple[pa.RecordBatch, int]:
+        """With the address at which the file would start. It is mapped anew each time, since
+        pages that stay mapped count as the process's memory."""
+        start, stop = self._places[number]
+        first = start - start % mmap.ALLOCATIONGRANULARITY
+        mapped = mmap.mmap(file.fileno(), stop - first, access=mmap.ACCESS_READ, offset=first)
+        data = pa.py_buffer(mapped)
+        return pa.ipc.read_record_batch(data[start - first :], self.schema), data.address - first
 
 
 class InPlace(StandIn):

@@ -73,7 +73,7 @@ def bring_up_to_date(run: Run, requests: Sequence[Request]) -> Work:
     for _ in range(_MOST_ROUNDS):
         fault = CrawlsiftError("The settings kept changing during the run. Run again.")
         try:
-            with sharing_compiling(run, run.lake.settings()):
+            with sharing_compiling(run, run.lake.settings()), run.lake.spooling(run.memory):
                 _ingest(run, requests, done)
                 requests = []
                 if _decide_and_publish(run, done):
@@ -237,7 +237,7 @@ class _Ingestion:
 
 def _decide_stale(run: Run, done: Work, before: str | None = None) -> None:
     done.carry(run, before)
-    while job := next_stale(run, run.threads):
+    while job := next_stale(run, run.threads, expects_more=before is not None):
         if before is not None and not job.settings.ranks_before(job.crawl.name, before):
             return
         try:

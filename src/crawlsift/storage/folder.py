@@ -103,8 +103,10 @@ class Folder(ABC):
             return file.read()
 
     @abstractmethod
-    def write(self, path: str, data: bytes, *, exclusive: bool = False) -> None:
-        """Write all or nothing. With `exclusive`, raise FileExistsError rather than replace."""
+    def write(
+        self, path: str, data: bytes, *, exclusive: bool = False, lasting: bool = True
+    ) -> None:
+        """As `put` does. With `exclusive`, raise FileExistsError rather than replace."""
 
     @abstractmethod
     def update(self, path: str, change: Callable[[bytes | None], bytes]) -> bool:

@@ -135,10 +135,12 @@ class LocalFolder(Folder):
         with self.open(path) as file:
             return checksum(file, checkpoint)
 
-    def write(self, path: str, data: bytes, *, exclusive: bool = False) -> None:
+    def write(
+        self, path: str, data: bytes, *, exclusive: bool = False, lasting: bool = True
+    ) -> None:
         with self.staging() as staged:
             staged.write_bytes(data)
-            self._place(staged, path, exclusive)
+            self._place(staged, path, exclusive, lasting=lasting)
 
     def update(self, path: str, change: Callable[[bytes | None], bytes]) -> bool:
         for attempt in count():

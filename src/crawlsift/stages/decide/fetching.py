@@ -28,6 +28,8 @@ _PIECES_PER_THREAD = 4
 
 
 def ask(deciding: Deciding, what: str, home: int, locations: Numbers) -> None:
+    if what == TEXTS:
+        locations = locations[~deciding.corpus.is_at_hand(locations)]
     requests = records_of(_REQUEST, len(locations), location=locations, home=home)
     blocks = min(_TEXT_BLOCKS, -(-deciding.share // _LEAST_TEXT_BLOCK)) if what == TEXTS else 1
     holders = deciding.holder(requests["location"], blocks)
@@ -59,8 +61,7 @@ def fetch_texts(deciding: Deciding, task: int) -> None:
     def packed(table: pa.Table) -> pa.Array:
         return array_of(table, "text")
 
-    if not deciding.corpus.has_texts_at_hand:
-        _serve(deciding, TEXTS, task, deciding.corpus.compared, packed)
+    _serve(deciding, TEXTS, task, deciding.corpus.compared, packed)
 
 
 def as_values(offsets: Records, data: object) -> pa.Array:

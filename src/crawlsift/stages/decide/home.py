@@ -163,22 +163,27 @@ class Home:
         return [screen_of(self._deciding, n, self._number, self._documents) for n in numbers]
 
     @cached_property
-    def _texts(self) -> Fetched:
-        locations = self._documents["location"]
+    def _is_at_hand(self) -> Flags:
+        return self._deciding.corpus.is_at_hand(self._documents["location"])
+
+    @cached_property
+    def _fetched(self) -> Fetched:
+        locations = self._documents["location"][~self._is_at_hand]
         return self._held.enter_context(Fetched(self._deciding, TEXTS, self._number, locations))
 
     def _read_texts(self, wanted: Numbers, take: Take) -> None:
-        corpus = self._deciding.corpus
-        if not corpus.has_texts_at_hand:
-            self._texts.read(wanted, take)
-            return
-        locations = self._documents["location"]
-        docs = wanted[stable_order(locations[wanted])]
+        locations, is_at_hand = self._documents["location"], self._is_at_hand[wanted]
+        if not is_at_hand.all():
+            away = np.flatnonzero(~self._is_at_hand)
+            among = away.searchsorted(wanted[~is_at_hand])
+            self._fetched.read(among, lambda texts, some: take(texts, away[some]))
+        docs = wanted[is_at_hand]
+        docs = docs[stable_order(locations[docs])]
 
         def give(piece: Piece) -> None:
             take(array_of(piece.read(), "text"), docs[piece.start : piece.stop])
 
-        self._deciding.run.side_by_side(give, corpus.texts(locations[docs]))
+        self._deciding.run.side_by_side(give, self._deciding.corpus.at_hand(locations[docs]))
 
     def _room(self, measure: int, words: int) -> Any:
         """Borrowed from the run for the visit, since fresh pages are dear."""

@@ -47,6 +47,8 @@ class DedupJob(Record):
     array_bytes: int
     """What a task may spend on each of the large things that it holds."""
     narrowing: Narrowing | None = None
+    is_final: bool = False
+    """Whether no crawl will ever be compared with this one, so that it need store no keys."""
 
     @property
     def rounds(self) -> int:
@@ -54,7 +56,7 @@ class DedupJob(Record):
         return min(max(self.partitions.bit_length() - 2, 2), self.partitions, MOST_ROUNDS)
 
 
-def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
+def next_stale(run: Run, at_once: int = 1, expects_more: bool = True) -> DedupJob | None:
     """None when all are decided, or when an ingest has to sign some first.
 
     `at_once` is how many of the job's tasks will share the run's memory.
@@ -76,6 +78,7 @@ def next_stale(run: Run, at_once: int = 1) -> DedupJob | None:
         partitions=partitions,
         array_bytes=run.array_bytes // min(at_once, partitions),
         narrowing=narrowing_of(run.lake, wanted),
+        is_final=run.lake.is_scratch and not expects_more and len(now.undecided) == 1,
     )
 
 

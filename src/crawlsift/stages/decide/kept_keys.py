@@ -17,6 +17,9 @@ _KEPT = np.dtype([("key", "u8"), ("rank", "u4"), ("doc", "u4")])
 
 def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     """`dropped` has the locations of the originals in the task's share that are."""
+    if deciding.job.is_final:
+        deciding.post("kept").send(task, len(deciding.tasks), [])
+        return
     ranked = deciding.post("ranked").records(task, deciding.tasks, RANKED)  # in rank order
     ranked = ranked.compress(ranked["location"] == ranked["original"])
     is_kept = ~np.isin(ranked["location"], dropped)

@@ -107,7 +107,9 @@ class S3Folder(Folder):
     def read(self, path: str) -> bytes:
         return self._bucket.get(self._prefix + path).data
 
-    def write(self, path: str, data: bytes, *, exclusive: bool = False) -> None:
+    def write(
+        self, path: str, data: bytes, *, exclusive: bool = False, lasting: bool = True
+    ) -> None:
         self._bucket.put(self._prefix + path, data, **({"IfNoneMatch": "*"} if exclusive else {}))
 
     def update(self, path: str, change: Callable[[bytes | None], bytes]) -> bool:
