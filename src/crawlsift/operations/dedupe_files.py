@@ -4,6 +4,7 @@ import glob
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from crawlsift.lake.records import fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.scratch import scratch_lake
-from crawlsift.operations.summary import summary
+from crawlsift.operations.summary import summary, times_of
 from crawlsift.settings import Settings
 from crawlsift.stages.ingest.plan import Request
 from crawlsift.stages.pipeline import bring_up_to_date
@@ -101,9 +102,12 @@ def dedupe_files(
             faults = (f"{name} failed: {why}" for name, why in work.failed.items())
             raise CrawlsiftError(_in_our_words("\n".join(faults)))
         exports = [Export(run, plan_export(run, folder.url, own)) for folder, own in outputs]
-        with run.timed("export"):
-            result, *others = Export.together(exports)
-        ingested = summary(run, work, started)
+        # Summing up is mostly Python and exporting mostly is not, so neither holds the other up.
+        with ThreadPoolExecutor(1) as beside:
+            summing_up = beside.submit(summary, run, work, started)
+            with run.timed("export"):
+                result, *others = Export.together(exports)
+        ingested = summing_up.result()
         for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
             crawl |= counts | crawl
         return result | {
@@ -111,7 +115,8 @@ def dedupe_files(
             "dropped": others[0] if others else None,
             "lake": opened.folder.url if kept else None,
             "rejected_for": _first_rejection(opened),
-            **{key: ingested[key] for key in ("advice", "seconds", "elapsed")},
+            "advice": ingested["advice"],
+            **times_of(run, started),
             "learned": learned,
             "warnings": [
                 w for each in (learned, ingested, result, *others) if each for w in each["warnings"]

@@ -26,6 +26,12 @@ def summary(run: Run, work: Work, started: float) -> dict[str, Any]:
         "failed": work.failed,
         "advice": _advice(run, work),
         "warnings": work.warnings + unread_warnings(entry.crawl for entry in published),
+        **times_of(run, started),
+    }
+
+
+def times_of(run: Run, started: float) -> dict[str, Any]:
+    return {
         "seconds": {stage: round(seconds, 3) for stage, seconds in run.seconds.items()},
         "elapsed": round(time.perf_counter() - started, 3),
     }
