@@ -37,6 +37,7 @@ TEMPLATES = (
     "https://docs.djangoproject.com/",
 )
 PAGES_A_TEMPLATE, SENTENCES, DIMENSIONS, WINDOW = 40, 6000, 128, 128
+ABOVE_ROUNDING = 0.003  # so that pairs still reach the threshold as int8
 
 
 def pages(crawls, prefix, count):
@@ -205,15 +206,16 @@ def growth(cosine):
     table = []
     for count in (50_000, 100_000, 1_000_000):  # the first may compile
         with scratch() as folder:
-            write_vectors(folder / "crawl", count, cosine + 0.01)
+            write_vectors(folder / "crawl", count, cosine + ABOVE_ROUNDING)
             options = ["--set", "embedding=column:vector", "--set", f"cosine={cosine}"]
             cost, _ = product.ingest(folder / "lake", folder / "crawl", *options)
             select = "SELECT count(*) AS drops FROM decisions WHERE measure = 'cosine'"
             found = product.query(folder / "lake", select)[0]["drops"] / (count // 10)
             sizes = (f"{size / MB:,.0f}" for size in (cost.peak, folder_bytes(folder / "lake")))
-            table.append([f"{count:,}", f"{cost.cpu:.1f}", *sizes, f"{found:.1%}"])
+            times = f"{cost.cpu:.1f}", f"{cost.cpu / count * 1e6:.0f}"
+            table.append([f"{count:,}", *times, *sizes, f"{found:.1%}"])
             progress(" ".join(table[-1]))
-    print_table(["Vectors", "CPU s", "Peak MB", "Lake MB", "Found"], table[1:])
+    print_table(["Vectors", "CPU s", "µs each", "Peak MB", "Lake MB", "Found"], table[1:])
 
 
 def main():

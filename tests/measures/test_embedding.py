@@ -152,23 +152,25 @@ def test_pairs_at_the_threshold_share_a_key_and_strangers_do_not(dimensions):
         leaders = directions.leaders_of(np.int8(rows * 127 / abs(rows).max(axis=1)[:, None]))
         return list(map(set, directions.keys_of(leaders, least).tolist()))
 
-    ours, aside = np.random.default_rng(2).normal(size=(2, 500, dimensions))
+    ours, aside = np.random.default_rng(2).normal(size=(2, 2000, dimensions))
     ours = unit(ours)
     aside = unit(aside - ours * (ours * aside).sum(axis=1, keepdims=True))
     for least in (0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.97, 0.99):
         own, near = keys(ours, least), keys(least * ours + (1 - least**2) ** 0.5 * aside, least)
-        assert sum(bool(a & b) for a, b in zip(own, near, strict=True)) >= 490
+        assert sum(bool(a & b) for a, b in zip(own, near, strict=True)) >= 0.98 * len(own)
     own, strangers = keys(ours, 0.9), keys(aside, 0.9)
-    assert sum(bool(a & b) for a, b in zip(own, strangers, strict=True)) <= 1
+    assert not any(a & b for a, b in zip(own, strangers, strict=True))
+    if dimensions > 90:  # of two million pairs; more would make time grow as the count's square
+        assert sum(map(len, own)) - len(set().union(*own)) <= 10
 
 
 def test_leaders_are_those_of_exact_sums_and_are_frozen():
     weights = directions._directions(MOST_DIMENSIONS)
-    assert 127 * np.abs(weights).sum(axis=0).max() < 2**24
+    assert 127 * np.abs(weights).sum(axis=2).max() < 2**24
     directions._directions.cache_clear()
     vectors = np.int8([[127, 0, 0], [127, -127, 5], [-3, 44, 127]])
-    sums = vectors.astype(int) @ weights[:3].astype(int)
-    order = np.argsort(-abs(sums), axis=1, kind="stable")[:, : directions.LEADERS]
+    sums = np.einsum("vd,tnd->vtn", vectors.astype(int), weights[..., :3].astype(int))
+    order = np.argsort(abs(sums) // 4, kind="stable")[..., :-9:-1]
     leaders = directions.leaders_of(vectors)
-    assert (leaders == 2 * order + (np.take_along_axis(sums, order, 1) > 0)).all()
-    assert directions.keys_of(leaders, 0.9)[2, 0] == 17722041820861749048
+    assert (leaders.reshape(3, 16, 8) == 2 * order + (np.take_along_axis(sums, order, 2) > 0)).all()
+    assert directions.keys_of(leaders, 0.9)[2, 0] == 14754291888691790947

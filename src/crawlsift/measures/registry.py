@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     """What its traits and scores depend on, besides the features of text."""
     threshold: Callable[[Settings], float | None]
     """None where it is off."""
-    usual_keys: int
+    usual_keys: Callable[[Settings], int]
     """For each document, to size tasks by."""
     columns: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
     """The source's columns that it compares. With none, it compares the text."""
@@ -42,15 +42,21 @@ def _when_columns_count(settings: Settings) -> float | None:
     return 1.0 if columns_compared(settings) else None
 
 
+def _keys_of_a_vector(settings: Settings) -> int:
+    from crawlsift.measures.semantic.schemes import scheme_for
+
+    return scheme_for(settings.least_cosine).keys
+
+
 # In the order in which they are tried.
 MEASURES = (
-    Entry(COPY, "key.Key", (), _when_columns_count, 1),
+    Entry(COPY, "key.Key", (), _when_columns_count, lambda settings: 1),
     Entry(
         "key",
         "key.Key",
         ("duplicate_key",),
         lambda settings: 1.0 if settings.duplicate_key else None,
-        usual_keys=1,
+        usual_keys=lambda settings: 1,
         columns=lambda settings: (settings.duplicate_key,),
     ),
     Entry(
@@ -58,25 +64,34 @@ MEASURES = (
         "record.Record",
         ("record_model", "match_probability"),
         lambda settings: settings.match_probability if settings.record_model else None,
-        usual_keys=20,
+        usual_keys=lambda settings: 20,
         columns=lambda settings: fields_of(settings.record_model),
     ),
-    Entry(JACCARD, "", (), lambda settings: settings.threshold, 0),
+    Entry(
+        JACCARD, "", (), lambda settings: settings.threshold, lambda settings: settings.banding[0]
+    ),
     Entry(
         "containment",
         "containment.Containment",
         ("containment",),
         lambda settings: _unless_off(settings.containment),
-        usual_keys=120,
+        usual_keys=lambda settings: 120,
     ),
-    Entry("fuzzy", "fuzzy.Fuzzy", ("fuzzy",), lambda settings: _unless_off(settings.fuzzy), 32),
+    Entry(
+        "fuzzy",
+        "fuzzy.Fuzzy",
+        ("fuzzy",),
+        lambda settings: _unless_off(settings.fuzzy),
+        usual_keys=lambda settings: 32,
+    ),
     Entry(
         "cosine",
         "embedding.measure_for",
         ("embedding",),  # `cosine` shows only in its keys, so that a new one embeds nothing
         lambda settings: settings.least_cosine if settings.embedding else None,
-        usual_keys=140,
+        usual_keys=_keys_of_a_vector,
         columns=lambda settings: tuple(filter(None, [settings.embedding_column])),
+        version=2,
     ),
 )
 
@@ -108,7 +123,7 @@ def columns_compared(settings: Settings) -> list[str]:
 
 
 def usual_keys(settings: Settings) -> int:
-    return settings.banding[0] + sum(entry.usual_keys for entry in further_measures(settings))
+    return sum(entry.usual_keys(settings) for entry in measures_on(settings))
 
 
 def thresholds(settings: Settings) -> dict[str, float]:

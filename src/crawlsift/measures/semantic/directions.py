@@ -1,39 +1,27 @@
 """Keys for vectors, which depend on nothing but the vector.
 
-A vector's *leaders* are those of some fixed random directions along which it reaches furthest,
-either way. Near vectors have some in common, and a key is a pair or a triple of them.
+There are some tables of fixed random directions. A vector's *leaders* in a table are the directions
+along which it reaches furthest, either way. Near vectors have most in common, and a key is a set
+of three or four. Keys of one table mostly fail together, so many small tables need far fewer keys
+than one large one would, and can afford keys that strangers hardly ever share.
 """
 
 from functools import cache, lru_cache
-from itertools import combinations
+from itertools import combinations, islice, product
 from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crawlsift.measures.measure import Numbers
+from crawlsift.measures.semantic.schemes import scheme_for
 from crawlsift.native.compiling import kernel
 
-LEADERS = 48
-_DIRECTIONS = 8192
-_ROWS_AT_ONCE = 256
-# From each cosine up: the leaders in a key, and the keys at which 99.5% of pairs share one.
-# Projections on Gaussian directions are Gaussian, so this holds for any number of dimensions.
-_SCHEMES = {
-    0.99: (3, 16),
-    0.98: (3, 32),
-    0.97: (3, 52),
-    0.96: (3, 96),
-    0.95: (3, 134),
-    0.925: (2, 48),
-    0.9: (2, 70),
-    0.875: (2, 100),
-    0.85: (2, 142),
-    0.825: (2, 194),
-    0.8: (2, 256),
-    0.75: (2, 396),
-    0.7: (2, 540),
-}
+_TABLES, _DIRECTIONS, _DEPTH = 16, 512, 8
+LEADERS = _TABLES * _DEPTH
+# A reach, less its lowest two bits, and then a direction and its sign make one number of 32 bits.
+_LOST_BITS, _NAME_BITS = 2, 10
+_ROWS_AT_ONCE = 128
 
 
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -47,57 +35,61 @@ def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
 @lru_cache(2)
 def _directions(dimensions: int) -> NDArray[np.float32]:
     """Whole numbers, so small that no sum of products passes 2**24: BLAS is then exact."""
-    weights = np.empty((dimensions, _DIRECTIONS), np.float32)
-    for at, row in enumerate(weights):
-        noise = _mixed(np.arange(at * _DIRECTIONS, (at + 1) * _DIRECTIONS, dtype=np.uint64))
-        uniform = (noise >> np.uint64(shift) & np.uint64(31) for shift in range(0, 40, 5))
-        row[:] = sum(uniform)
+    count = _TABLES * _DIRECTIONS
+    weights = np.empty((count, dimensions), np.float32)
+    for at in range(dimensions):
+        noise = _mixed(np.arange(at * count, (at + 1) * count, dtype=np.uint64))
+        weights[:, at] = sum(noise >> np.uint64(shift) & np.uint64(31) for shift in range(0, 40, 5))
     weights -= 124
-    return weights
+    return weights.reshape(_TABLES, _DIRECTIONS, dimensions)
 
 
 def leaders_of(vectors: NDArray[np.int8]) -> NDArray[np.uint16]:
-    """For each, the furthest first."""
-    directions = _directions(vectors.shape[1])
-    leaders, reaches = np.empty((len(vectors), LEADERS), np.uint16), np.empty(LEADERS, np.float32)
-    projections = np.empty((min(len(vectors), _ROWS_AT_ONCE), _DIRECTIONS), np.float32)
+    """A row for each vector: those of each table in turn, the furthest first."""
+    tables = _directions(vectors.shape[1])
+    leaders = np.empty((len(vectors), LEADERS), np.uint16)
     for at in range(0, len(vectors), _ROWS_AT_ONCE):
-        some = vectors[at : at + _ROWS_AT_ONCE].astype(np.float32)
-        np.matmul(some, directions, out=projections[: len(some)])
-        _pick(projections, leaders[at : at + len(some)], reaches)
+        some = vectors[at : at + _ROWS_AT_ONCE].astype(np.float32).T
+        best = np.zeros((_TABLES, _DEPTH + 1, some.shape[1]), np.uint32)
+        for directions, own in zip(tables, best, strict=True):
+            _keep_furthest(directions @ some, own)
+        names = best[:, :_DEPTH].reshape(LEADERS, -1) & np.uint32(2**_NAME_BITS - 1)
+        leaders[at : at + _ROWS_AT_ONCE] = names.T
     return leaders
 
 
 @kernel
-def _pick(
-    projections: NDArray[np.float32], leaders: NDArray[np.uint16], reaches: NDArray[np.float32]
-) -> None:
-    for row in range(len(leaders)):
-        own, best = projections[row], leaders[row]
-        for place in range(LEADERS):
-            reaches[place] = -1
-        least = reaches[0]
-        for direction in range(_DIRECTIONS):
-            reach = abs(own[direction])
-            if reach > least:
-                at = LEADERS - 1
-                while at > 0 and reaches[at - 1] < reach:
-                    reaches[at], best[at] = reaches[at - 1], best[at - 1]
-                    at -= 1
-                reaches[at], best[at] = reach, 2 * direction + (own[direction] > 0)
-                least = reaches[LEADERS - 1]
+def _keep_furthest(projections: NDArray[np.float32], best: NDArray[np.uint32]) -> None:
+    """An insertion sort with no branch, of all vectors side by side. The last row is scratch."""
+    passed_on = best[_DEPTH]
+    for direction in range(_DIRECTIONS):
+        own = projections[direction]
+        for row in range(len(own)):
+            reach = np.int32(abs(own[row])) >> _LOST_BITS
+            passed_on[row] = reach << _NAME_BITS | 2 * direction | (own[row] > 0)
+        for place in range(_DEPTH):
+            held = best[place]
+            for row in range(len(own)):
+                old, new = held[row], passed_on[row]
+                held[row], passed_on[row] = max(old, new), min(old, new)
 
 
 @cache
-def places_for(cosine: float) -> Numbers:
+def _places(cosine: float) -> Numbers:
     """A row for each key: which leaders it takes. The first are the likeliest to be shared."""
-    size, keys = next(scheme for least, scheme in _SCHEMES.items() if cosine >= least)
-    choices = combinations(range(LEADERS), size)
-    return np.array(sorted(choices, key=lambda places: prod(n + 2 for n in places))[:keys])
+    size, keys = scheme_for(cosine)
+    choices = sorted(combinations(range(_DEPTH), size), key=lambda own: prod(n + 2 for n in own))
+    starts = range(0, LEADERS, _DEPTH)
+    return np.array([np.add(*each) for each in islice(product(choices, starts), keys)])
+
+
+@cache
+def _hashes() -> NDArray[np.uint64]:
+    return _mixed(np.arange(_TABLES << _NAME_BITS, dtype=np.uint64))
 
 
 def keys_of(leaders: NDArray[np.uint16], cosine: float) -> NDArray[np.uint64]:
     """A row for each vector. The order of the leaders in a key does not count."""
-    hashes = _mixed(leaders.astype(np.uint64))
-    first, *others = (hashes[:, places] for places in places_for(cosine).T)
+    hashes = _hashes().take(leaders + (np.arange(LEADERS) // _DEPTH << _NAME_BITS))
+    first, *others = (hashes.take(places, axis=1) for places in _places(cosine).T)
     return sum(others, first)
