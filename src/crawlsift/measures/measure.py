@@ -17,6 +17,8 @@ Numbers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 Take: TypeAlias = Callable[[Any, Numbers], None]
 """Is given some values, and which documents' they are. It may run on several threads."""
+Scorer: TypeAlias = Callable[[Numbers, Numbers], NDArray[np.float64]]
+"""The exact score of each of some documents against an earlier one."""
 
 NO_MATCH = -1
 
@@ -25,7 +27,7 @@ class Keys(NamedTuple):
     """Documents that share a key are candidates. Keys must be spread as hashes are."""
 
     keys: NDArray[np.uint64]
-    """Those of each trait in turn."""
+    """Those of each trait in turn. One that a trait has twice counts once."""
     counts: Numbers
     asks: Flags | bool = True
     """Whether the document looks for candidates under each key, or is only to be found there."""
@@ -70,6 +72,8 @@ class FurtherMeasure(Measure, Protocol):
     """Where traits are so slow to make that threads should share a batch, and Ctrl-C end it."""
     tolerance: float = 0
     """How far from a recorded score another machine's may lie."""
+    scores_ahead: bool = False
+    """Where no kernel can score. Its screen is then a `Scorer`, and it needs no hooks."""
 
     def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
         """For each pair of values, why no score makes them a match; or nothing."""

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -95,10 +95,11 @@ def _comparison(read: Any) -> Comparison:
 class Record(FurtherMeasure):
     """A record's value and its trait are the same: its fields, as a JSON list of texts.
 
-    No kernel can run a model's SQL, so `stages/decide/matches.py` scores all neighbours ahead.
+    No kernel can run a model's SQL, so all neighbours are scored ahead.
     """
 
     screen_bytes = 600
+    scores_ahead = True
 
     def __init__(self, settings: Settings) -> None:
         self._name = settings.record_model
@@ -135,22 +136,19 @@ class Record(FurtherMeasure):
         everyone = np.arange(len(records))
         found = [*((band, everyone) for band in own), *self.model.blocking.keys(records)]
         keys, rows = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort((keys, rows))
-        keys, rows = keys[order], rows[order]
-        is_new = np.append(True, (keys[1:] != keys[:-1]) | (rows[1:] != rows[:-1]))
-        return Keys(keys[is_new], np.bincount(rows[is_new], minlength=len(records)))
+        return Keys(keys[np.argsort(rows, kind="stable")], np.bincount(rows))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
-        """The records, for `scores_among`."""
         traits = np.empty(count, object)
 
         def take(some: pa.Array, docs: Numbers) -> None:
             traits[docs] = some.to_pylist()
 
         read(take)
-        return self.model.levels.prepared(self._records(traits.tolist())), None
+        records = self.model.levels.prepared(self._records(traits.tolist()))
+        return partial(self._scores_among, records), None
 
-    def scores_among(self, records: pa.Table, docs: Numbers, others: Numbers) -> Any:
+    def _scores_among(self, records: pa.Table, docs: Numbers, others: Numbers) -> Any:
         return self.model.probabilities(self.model.levels.of(records, docs, others))
 
     def _levels(self, these: pa.Array, those: pa.Array) -> NDArray[np.int32]:

@@ -1,18 +1,19 @@
-"""Scoring ahead, for the measure `record`, whose scores come from SQL and not from a kernel.
+"""Scoring ahead, for a measure whose scores do not come from a kernel.
 
 While a home is screened, each of its documents is scored against all that it would meet if nobody
 were dropped. The rule then looks the matches up.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crawlsift.engine.exchange import Records, records_of
+from crawlsift.engine.sorting import stable_order
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, Numbers
-from crawlsift.measures.registry import RECORD, thresholds
+from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, Scorer
+from crawlsift.measures.registry import thresholds
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.stages.decide.candidates import Buckets, Scratch, list_neighbours, scratch_for
@@ -31,16 +32,15 @@ class Matches(NamedTuple):
 
 
 def score_ahead(
-    deciding: Deciding, home: int, documents: Records, buckets: Buckets, records: Any
+    deciding: Deciding, name: str, home: int, documents: Records, buckets: Buckets, scorer: Scorer
 ) -> None:
-    record: Any = deciding.measures.further[RECORD]
-    threshold, spots = thresholds(deciding.job.settings)[RECORD], documents["spot"]
+    threshold, spots = thresholds(deciding.job.settings)[name], documents["spot"]
     due, nobody = np.flatnonzero(documents["home"] == home), np.zeros(len(spots), np.bool_)
     scratch, found = scratch_for(len(spots)), [np.empty(0, _MATCH)]
     pairs = np.empty((2, deciding.run.free_threads() * _PAIRS_AT_ONCE + len(spots)), np.int64)
 
     def matches(some: Numbers) -> Records:
-        scores = record.scores_among(records, *some)
+        scores = scorer(*some)
         docs, others = spots[some[:, scores >= threshold]]
         return records_of(
             _MATCH, len(docs), spot=docs, other=others, score=scores[scores >= threshold]
@@ -55,12 +55,12 @@ def score_ahead(
         found += deciding.run.side_by_side(matches, chunks)
         due = due[done:]
     every = np.concatenate(found)
-    deciding.post("matches").keep(home, every[np.lexsort((every["other"], every["spot"]))])
+    deciding.post(f"{name}_matches").keep(home, every[stable_order(every["spot"], every["other"])])
 
 
-def matches_of(deciding: Deciding, home: int, documents: Records) -> Matches:
+def matches_of(deciding: Deciding, name: str, home: int, documents: Records) -> Matches:
     """All that are in a match are among the `documents`, since the screen has let them through."""
-    found, spots = deciding.post("matches").kept(home, _MATCH), documents["spot"]
+    found, spots = deciding.post(f"{name}_matches").kept(home, _MATCH), documents["spot"]
     start = np.append(np.searchsorted(found["spot"], spots), [len(found)] * 2)
     return Matches(start, np.searchsorted(spots, found["other"]), found["score"].copy())
 

@@ -9,8 +9,14 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct, spans, without_repeats
 from crawlsift.measures.measure import Flags, Take
-from crawlsift.measures.registry import JACCARD, RECORD
-from crawlsift.stages.decide.candidates import buckets_of, choose_stretch, compiled, scratch_for
+from crawlsift.measures.registry import JACCARD
+from crawlsift.stages.decide.candidates import (
+    Buckets,
+    buckets_of,
+    choose_stretch,
+    compiled,
+    scratch_for,
+)
 from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
 from crawlsift.stages.decide.fetched import Fetched
 from crawlsift.stages.decide.fetching import SCREENS, TEXTS, ask, contents
@@ -46,14 +52,18 @@ def screen(deciding: Deciding, task: int) -> None:
 
 
 def screen_of(
-    deciding: Deciding, number: int, home: int, documents: Records
+    deciding: Deciding, number: int, home: int, documents: Records, buckets: Buckets | None = None
 ) -> tuple[Any, Numbers | None]:
-    """Under the measure of this number."""
-    if deciding.measures.names[number] == RECORD:
-        from crawlsift.stages.decide.matches import matches_of
+    """Under the measure of this number. Its `buckets` are given when the home is screened."""
+    name, further = deciding.measures.names[number], deciding.measures.further
+    if not (name in further and further[name].scores_ahead):
+        return _from_traits(deciding, number, home, documents)
+    from crawlsift.stages.decide.matches import matches_of, score_ahead
 
-        return matches_of(deciding, home, documents), None
-    return _from_traits(deciding, number, home, documents)
+    if buckets:
+        scorer, _ = _from_traits(deciding, number, home, documents)
+        score_ahead(deciding, name, home, documents, buckets, scorer)
+    return matches_of(deciding, name, home, documents), None
 
 
 def _from_traits(
@@ -83,12 +93,7 @@ def _seats_in_use(
     count, is_own = len(documents), documents["home"] == home
     needed, nobody = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
     buckets = buckets_of(seats, count)
-    if deciding.measures.names[number] == RECORD:
-        from crawlsift.stages.decide.matches import score_ahead
-
-        records, _ = _from_traits(deciding, number, home, documents)
-        score_ahead(deciding, home, documents, buckets, records)
-    measured, costs = screen_of(deciding, number, home, documents)
+    measured, costs = screen_of(deciding, number, home, documents, buckets)
     free, own = np.zeros(count, np.int64), np.flatnonzero(is_own)
     choose = compiled(choose_stretch, [measured])
     choose(buckets, own, nobody, measured, free, _NO_LIMIT, needed, scratch_for(count))
