@@ -92,4 +92,4 @@ def keys_of(leaders: NDArray[np.uint16], cosine: float) -> NDArray[np.uint64]:
     """A row for each vector. The order of the leaders in a key does not count."""
     hashes = _hashes().take(leaders + (np.arange(LEADERS) // _DEPTH << _NAME_BITS))
     first, *others = (hashes.take(places, axis=1) for places in _places(cosine).T)
-    return sum(others, first)
+    return np.asarray(sum(others, first))
