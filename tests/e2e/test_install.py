@@ -12,6 +12,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from lakes import decisions, similar_texts, write_crawl
 from programs import ROOT, program
@@ -92,6 +93,10 @@ def crawls(tmp_path_factory):
 
 
 def run_the_commands(environment, crawls):
+    environment.run("crawlsift", "dedupe", *(crawls / name for name in CRAWLS), "-o", "deduped")
+    kept = [row["id"] for row in decisions(crawls.parent / "clean") if row["status"] == "kept"]
+    assert pq.read_table(environment.folder / "deduped")["id"].to_pylist() == kept
+
     environment.run("crawlsift", "ingest", "lake", "--each", crawls)
     environment.run("crawlsift", "export", "lake", "out")
     environment.run("crawlsift", "check", "lake")
