@@ -12,8 +12,9 @@ from crawlsift.lake.rows import array_of
 from crawlsift.measures.embedding import measure_for, stored_vectors
 from crawlsift.measures.semantic.vectors import cosines, matrices
 from crawlsift.tools.search.index import Match
+from crawlsift.tools.search.scanning import Best, stretches_of
 
-_DOCUMENTS_AT_ONCE, _VECTORS_AT_ONCE = 1_000_000, 1024
+_VECTORS_AT_ONCE = 1024
 
 
 def by_cosine(
@@ -30,37 +31,27 @@ def by_cosine(
     except DataError as error:
         raise UsageError(str(error)) from None
     queries = {own.shape[1]: (numbers, own) for numbers, own in matrices(vectors)}
-    found: list[list[Match]] = [[] for _ in range(len(texts))]
-    bars, sizes = np.full(len(texts), threshold or np.nextafter(0, 1)), set()
+    best, sizes = Best(len(texts), limit, threshold), set()
     for docs, stored in _all_vectors(corpus, among):
         sizes.add(stored.shape[1])
         numbers, own = queries.get(stored.shape[1], (docs[:0], stored[:0]))
-        scores = cosines(own, stored)
-        for at in np.flatnonzero((scores >= bars[numbers, None]).any(axis=1)).tolist():
-            query = numbers[at]
-            hits = np.flatnonzero(scores[at] >= bars[query])
-            found[query] += [(-float(scores[at, hit]), False, int(docs[hit])) for hit in hits]
-            if threshold is None and len(found[query]) >= limit:
-                found[query] = sorted(found[query])[:limit]
-                bars[query] = -found[query][-1][0]
+        best.offer(numbers, docs, cosines(own, stored))
     if sizes and (odd := queries.keys() - sizes):
         raise UsageError(
             f"A query has {min(odd):,} numbers, and the lake's vectors have {min(sizes):,}."
         )
-    return found
+    return best.found
 
 
 def _all_vectors(
     corpus: Corpus, among: Sequence[range]
 ) -> Iterator[tuple[Numbers, NDArray[np.int8]]]:
-    for some in among:
-        for first in some[::_DOCUMENTS_AT_ONCE]:
-            docs = np.arange(first, min(first + _DOCUMENTS_AT_ONCE, some.stop))
-            # A row with no text may still have a vector in its column.
-            signed = corpus.stored("signatures", docs, ["shingles"])
-            docs = docs[np.concatenate([p.read()["shingles"].to_numpy() for p in signed]) > 0]
-            for piece in corpus.stored("traits", docs, ["cosine"]):
-                traits = array_of(piece.read(), "cosine")
-                for at in range(0, len(traits), _VECTORS_AT_ONCE):
-                    for rows, vectors in stored_vectors(traits[at : at + _VECTORS_AT_ONCE]):
-                        yield docs[piece.start + at + rows], vectors
+    for every in stretches_of(among):
+        # A row with no text may still have a vector in its column.
+        signed = corpus.stored("signatures", every, ["shingles"])
+        docs = every[np.concatenate([p.read()["shingles"].to_numpy() for p in signed]) > 0]
+        for piece in corpus.stored("traits", docs, ["cosine"]):
+            traits = array_of(piece.read(), "cosine")
+            for at in range(0, len(traits), _VECTORS_AT_ONCE):
+                for rows, vectors in stored_vectors(traits[at : at + _VECTORS_AT_ONCE]):
+                    yield docs[piece.start + at + rows], vectors

@@ -12,8 +12,9 @@ from crawlsift.minhash.sets import ShingleSets, shingle_sets
 from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array
 from crawlsift.tools.search.index import Match
+from crawlsift.tools.search.scanning import Best, stretches_of
 
-_DOCUMENTS_AT_ONCE, _COUNTS_AT_ONCE = 1_000_000, 2_000_000
+_COUNTS_AT_ONCE = 2_000_000
 _SIEVE_PER_SHINGLE = 16
 
 
@@ -26,32 +27,23 @@ def contained(
     that hold the text come before those that lie within it.
     """
     queries = _Queries(shingle_sets(texts, corpus.settings.features))
-    found: list[list[Match]] = [[] for _ in range(len(texts))]
-    bars = np.full(len(texts), threshold or np.nextafter(0, 1))
+    best, numbers = Best(len(texts), limit, threshold), np.arange(len(texts))
     for docs, sets in _all_sets(corpus, among, max(_COUNTS_AT_ONCE // max(len(texts), 1), 1)):
         sizes = np.diff(sets.offsets)
         scores = queries.shared(sets) / np.maximum(np.minimum.outer(queries.sizes, sizes), 1)
-        for query in np.flatnonzero((scores >= bars[:, None]).any(axis=1)).tolist():
-            hits = np.flatnonzero(scores[query] >= bars[query])
-            columns = -scores[query, hits], sizes[hits] < queries.sizes[query], docs[hits]
-            found[query] += zip(*(column.tolist() for column in columns), strict=True)
-            if threshold is None and len(found[query]) >= limit:
-                found[query] = sorted(found[query])[:limit]
-                bars[query] = -found[query][-1][0]
-    return found
+        best.offer(numbers, docs, scores, is_second=sizes < queries.sizes[:, None])
+    return best.found
 
 
 def _all_sets(
     corpus: Corpus, among: Sequence[range], most: int
 ) -> Iterator[tuple[Array, ShingleSets]]:
-    for some in among:
-        for first in some[::_DOCUMENTS_AT_ONCE]:
-            docs = np.arange(first, min(first + _DOCUMENTS_AT_ONCE, some.stop))
-            for piece in corpus.compared(docs):
-                own, texts = docs[piece.start : piece.stop], array_of(piece.read(), "text")
-                for at in range(0, len(own), most):
-                    sets = shingle_sets(texts.slice(at, most), corpus.settings.features)
-                    yield own[at : at + most], sets
+    for docs in stretches_of(among):
+        for piece in corpus.compared(docs):
+            own, texts = docs[piece.start : piece.stop], array_of(piece.read(), "text")
+            for at in range(0, len(own), most):
+                sets = shingle_sets(texts.slice(at, most), corpus.settings.features)
+                yield own[at : at + most], sets
 
 
 class _Queries:
