@@ -11,6 +11,7 @@ from guarded import TEXTS, cut, expected, snapshot, write_crawls
 from lakes import cli, fates, words, write_crawl
 
 import crawlsift
+from crawlsift.lake.records import require_crawl
 from crawlsift.stages.ingest import admit, sign
 
 
@@ -67,7 +68,7 @@ def test_each_bad_crawl_gets_one_message_and_the_good_one_goes_through(lake, tmp
         ("ingest {lake} {a} --each", 2, "no subfolders"),
         ("ingest {lake} {b} --name a", 1, "--replace"),
         ("ingest {lake} {new}\udcff", 2, "not UTF-8"),
-        ("remove {lake} z", 2, "It has: a, b"),
+        ("remove {lake} z", 2, "The crawls are: a, b"),
         ("remove {new} a", 1, "no lake at"),
         ("status {a}", 1, "no lake at"),
         ("check {a}", 1, "no lake at"),
@@ -188,3 +189,9 @@ def test_of_two_sources_that_race_for_a_name_the_second_is_refused(lake, tmp_pat
     with pytest.raises(crawlsift.IngestError, match="--replace"):
         crawlsift.ingest(lake, ours)
     assert crawlsift.status(lake)["crawls"][-1]["source"] == str(theirs)
+
+
+def test_a_wrong_name_is_not_answered_with_a_year_of_crawls():
+    with pytest.raises(crawlsift.UsageError, match="lists all 365") as raised:
+        require_crawl("May", {f"day-{n:03}" for n in range(365)})
+    assert "day-364" in str(raised.value) and len(str(raised.value)) < 300

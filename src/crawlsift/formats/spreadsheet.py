@@ -5,11 +5,11 @@ from typing import Any
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def as_text(cell: Any) -> Any:
+def guarded(cell: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def unguarded(cell: str) -> str:
-    """The opposite of `as_text`."""
-    return cell[1:] if cell == as_text(cell[1:]) else cell
+    """The opposite of `guarded`."""
+    return cell[1:] if cell == guarded(cell[1:]) else cell

@@ -41,7 +41,7 @@ class Corpus:
         """The number of each crawl's first document, and then the count of all."""
         parts = [(part.file, part.rows) for decision in decisions for part in decision.parts]
         self._decisions = RowReader(lake, parts)
-        self._is_format_1 = any(decision.first_doc is not None for decision in decisions)
+        self._is_format_1 = any(decision.is_format_1 for decision in decisions)
         self._positions = {crawl.name: at for at, crawl in enumerate(crawls)}
         self._firsts: dict[str, dict[str, int]] = {}
         self._readers: dict[str, RowReader] = {}

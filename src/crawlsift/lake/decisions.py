@@ -17,7 +17,7 @@ Scan: TypeAlias = Callable[[Sequence[Blob]], str]
 def scan_decisions(scan: Scan, entries: Sequence[Decided]) -> str:
     """For a FROM clause: the decisions of at least one crawl."""
     files = scan([file for entry in entries for file in entry.decision.files])
-    if entries[0].decision.first_doc is None:
+    if not entries[0].decision.is_format_1:
         return files
     first = _first_docs(entries)
     numbers = f"doc - {first} AS doc, rank - {first} AS rank"
@@ -30,7 +30,7 @@ def scan_cuts(scan: Scan, published: Published, entries: Sequence[Decided]) -> s
     """For a FROM clause: the cuts of at least one trimmed crawl, each with its `crawl`."""
     parts = [(e.crawl.name, part.file) for e in entries if e.trim for part in e.trim.cuts]
     files, crawl = scan([file for _, file in parts]), for_each_file([name for name, _ in parts])
-    if entries[0].decision.first_doc is None:
+    if not entries[0].decision.is_format_1:
         return f"(SELECT {crawl} AS crawl, * FROM {files})"
     ranges = ", ".join(
         f"({literal(e.crawl.name)}, {e.decision.first_doc}, {e.crawl.documents})"

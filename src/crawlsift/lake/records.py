@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, field_valida
 
 from crawlsift.errors import UsageError
 from crawlsift.settings import Settings
+from crawlsift.sketches.expression import list_crawls
 
 FORMAT = 2
 STATUSES = ("kept", "exact", "near", "empty", "rejected")
@@ -225,6 +226,10 @@ class Decision(Record):
     """How many pairs had their similarity computed."""
     seconds: dict[str, float]
 
+    @property
+    def is_format_1(self) -> bool:
+        return self.first_doc is not None
+
     @model_validator(mode="before")
     @classmethod
     def _of_format_1(cls, fields: Any) -> Any:
@@ -361,5 +366,4 @@ class State(Record):
 
 def require_crawl(name: str, known: Collection[str]) -> None:
     if name not in known:
-        there = f"It has: {', '.join(sorted(known))}." if known else "It has none yet."
-        raise UsageError(f"The lake has no crawl called {name!r}. {there}")
+        raise UsageError(f"No crawl is called {name!r}. {list_crawls(sorted(known))}")

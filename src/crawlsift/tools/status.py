@@ -47,10 +47,11 @@ def status(lake: Location) -> dict[str, Any]:
             for crawl in publishable(state, settings)
             if is_outdated(state, crawl, settings)
         ]
+    is_format_1 = any(entry.decision.is_format_1 for entry in state.published.crawls)
     return {
         "lake": opened.folder.url,
         "format": state.format,
-        "upgrade": FORMAT if any(map(_is_format_1, state.published.crawls)) else None,
+        "upgrade": FORMAT if is_format_1 else None,
         "settings": settings.model_dump(mode="json"),
         "analyzer_version": state.published.analyzer_version or None,
         "crawls": [counts_of(entry) for entry in state.published.crawls],
@@ -79,16 +80,12 @@ def _pending(lake: Lake, now: Standing) -> dict[str, str]:
     return dict(sorted(pending.items()))
 
 
-def _is_format_1(entry: Decided) -> bool:
-    return entry.decision.first_doc is not None
-
-
 def _apart_from_upgrade(
     lake: Lake, now: Standing, crawls: list[Crawl]
 ) -> tuple[set[str], set[str]]:
     """The undecided and the untrimmed crawls, without those whose results of format 1 hold."""
     undecided, untrimmed, recipes = set(now.undecided), set(now.untrimmed), Recipes(now.settings)
-    old = {e.decision.fingerprint: e for e in now.state.published.crawls if _is_format_1(e)}
+    old = {e.decision.fingerprint: e for e in now.state.published.crawls if e.decision.is_format_1}
     for wanted in recipes.of_decisions(crawls, version=1) if old else ():
         if (entry := old.get(wanted)) and lake.is_sound(entry.decision):
             undecided.discard(entry.crawl.name)

@@ -85,7 +85,7 @@ def _print_json(result: "DuckDBPyRelation") -> None:
 
 
 def _print_csv(result: "DuckDBPyRelation") -> None:
-    from crawlsift.formats.spreadsheet import as_text
+    from crawlsift.formats.spreadsheet import guarded
     from crawlsift.tools.sql.connect import streamed
 
     is_text = [kind.id in _TYPES_OF_TEXT for kind in result.types]
@@ -95,9 +95,9 @@ def _print_csv(result: "DuckDBPyRelation") -> None:
     def write(cells: list[Any]) -> None:
         writer.writerow([cell and printable(cell) for cell in cells] if on_terminal else cells)
 
-    write([as_text(name) for name in result.columns])
+    write([guarded(name) for name in result.columns])
     for row in streamed(result.select("COLUMNS(*)::VARCHAR")):
-        write([as_text(cell) if text else cell for cell, text in zip(row, is_text, strict=True)])
+        write([guarded(cell) if text else cell for cell, text in zip(row, is_text, strict=True)])
 
 
 def _print_table(result: "DuckDBPyRelation") -> None:

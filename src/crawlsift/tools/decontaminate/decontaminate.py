@@ -13,7 +13,7 @@ from crawlsift.engine.run import Progress, Run
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.formats.items import as_list, find_files
 from crawlsift.formats.listing import file_type
-from crawlsift.formats.spreadsheet import as_text
+from crawlsift.formats.spreadsheet import guarded
 from crawlsift.formats.writing import Style, writing
 from crawlsift.lake.corpus import Corpus, Numbers
 from crawlsift.lake.lake import Lake
@@ -185,4 +185,4 @@ def _write(path: Path, format: str, rows: Iterator[dict[str, Any]], state: str) 
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, delimiter=_SEPARATORS[format])
         table.writerow(schema.names)
-        table.writerows(map(as_text, row.values()) for row in rows)
+        table.writerows(map(guarded, row.values()) for row in rows)

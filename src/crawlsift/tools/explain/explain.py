@@ -11,11 +11,10 @@ from crawlsift.errors import UsageError
 from crawlsift.lake.boilerplate import templates_at
 from crawlsift.lake.corpus import Corpus, Place
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Published
+from crawlsift.lake.records import Published, require_crawl
 from crawlsift.lake.values import ColumnReader
 from crawlsift.lake.views.catalog import VIEWS
 from crawlsift.measures.registry import RECORD, further_measures, thresholds
-from crawlsift.sketches.expression import list_crawls
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
 from crawlsift.text.diff import word_diff
@@ -62,8 +61,7 @@ def explain_where(
 ) -> list[dict[str, Any]]:
     """`explain` for the documents whose columns have these values, such as `file` and `row`."""
     names = [entry.crawl.name for entry in published.crawls]
-    if name not in names:
-        raise UsageError(f"No crawl is called {name!r}. {list_crawls(names)}")
+    require_crawl(name, names)
     # Only this crawl and later ones can hold a document that was dropped for one of its own.
     entries = published.crawls[names.index(name) :]
     with steps(Run(lake)) as sql:

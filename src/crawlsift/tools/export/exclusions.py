@@ -15,7 +15,7 @@ from crawlsift.formats import strings
 from crawlsift.formats.columns import locate
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.shard import Batch, open_shard
-from crawlsift.formats.spreadsheet import as_text
+from crawlsift.formats.spreadsheet import guarded
 from crawlsift.lake.corpus import Corpus, Place
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, fingerprint
@@ -134,7 +134,7 @@ class _Reader:
         found = (own for piece in pieces for own in piece.read()["id"].to_pylist())
         ours = dict(zip(numbers, found, strict=True))
         for place, theirs in ids:
-            if theirs not in (ours[place], as_text(ours[place])):
+            if theirs not in (ours[place], guarded(ours[place])):
                 raise CrawlsiftError(
                     f"{source.url} has the id {theirs!r} for row {place[2]} of {place[0]}/"
                     f"{place[1]}, which is {ours[place]!r} in the lake. If the source has changed, "
