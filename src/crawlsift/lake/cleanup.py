@@ -22,7 +22,6 @@ from crawlsift.lake.records import State
 from crawlsift.lake.results import held_by
 from crawlsift.lake.superseded import Superseded, note, superseded
 from crawlsift.lake.sweeping import COPIES, LINES, Sweep
-from crawlsift.lake.takedown import SWEPT
 from crawlsift.storage.folder import FileInfo
 
 _BLOB = re.compile(rf"{layout.DATA}/[a-z_]+/{HEX}(?:\.[0-9]+)?\.[a-z]+")
@@ -97,8 +96,8 @@ class _Survey:
         if sweep:
             sweep.opened_from(oldest_open)
             garbage.sweep = sweep
-        elif SWEPT in files:
-            garbage.notes.append(SWEPT)
+        elif layout.SWEPT in files:
+            garbage.notes.append(layout.SWEPT)
 
         stored = set(filter(_BLOB.fullmatch, files))
         unnamed = stored - lake.files_of(state)

@@ -287,10 +287,13 @@ class Lake:
         self.at_hand.note_stored(staged, path)
         return blob
 
-    def store_shards(self, shards: list[Shard]) -> Blob:
+    def store_json(self, text: str, kind: str) -> Blob:
         with self.folder.staging() as staged:
-            staged.write_bytes(ShardList(shards=shards).model_dump_json().encode())
-            blob = self.store(staged, "shards", "json")
+            staged.write_bytes(text.encode())
+            return self.store(staged, kind, "json")
+
+    def store_shards(self, shards: list[Shard]) -> Blob:
+        blob = self.store_json(ShardList(shards=shards).model_dump_json(), "shards")
         self._shard_lists[blob.path] = shards  # which its commit is about to ask for
         return blob
 

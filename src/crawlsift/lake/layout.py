@@ -13,6 +13,7 @@ CLEANING = "cleaning"
 CLAIMS = "claims"
 REFUSALS = "refusals"
 SUPERSEDED = f"{CLEANING}/superseded.json"
+SWEPT = f"{CLEANING}/swept.txt"
 
 HEX = "[0-9a-f]{32}"
 """A checksum, a fingerprint or a job's id."""

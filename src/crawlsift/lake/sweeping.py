@@ -16,7 +16,7 @@ from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.leavings import Job
 from crawlsift.lake.records import Blob, State
-from crawlsift.lake.takedown import SWEPT, is_unfinished, mend_rules, unheld
+from crawlsift.lake.takedown import is_unfinished, mend_rules, unheld
 from crawlsift.lake.workspace import Workspace
 from crawlsift.storage.folder import STAGING_PREFIX, FileInfo
 from crawlsift.storage.owners import owner_is_alive
@@ -102,7 +102,7 @@ class Sweep:
             if not _is_of_a_live_process(file):
                 folder.delete(file.path)
         if not any(map(_is_of_a_live_process, earlier)):
-            folder.write(SWEPT, self._state.rules.encode())
+            folder.write(layout.SWEPT, self._state.rules.encode())
 
 
 def _is_of_a_live_process(file: FileInfo) -> bool:

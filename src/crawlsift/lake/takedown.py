@@ -18,7 +18,6 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Record, State, Takedown
 from crawlsift.lake.rules import Rule
 
-SWEPT = f"{layout.CLEANING}/swept.txt"
 _KINDS = ("rules", "rules_spare")
 
 
@@ -56,11 +55,8 @@ def with_rules(lake: Lake, state: State, rules: Iterable[Rule]) -> State:
     if listed.rules == rules_of(lake, state.takedown):
         return state
     if listed.rules:
-        copies, data = [], listed.model_dump_json(exclude_defaults=True).encode()
-        for kind in _KINDS:
-            with lake.folder.staging() as staged:
-                staged.write_bytes(data)
-                copies.append(lake.store(staged, kind, "json"))
+        text = listed.model_dump_json(exclude_defaults=True)
+        copies = [lake.store_json(text, kind) for kind in _KINDS]
         takedown = Takedown(stamp=layout.checksum_of(copies[0].path), copies=copies)
     return state.model_copy(update={"takedown": takedown})
 
@@ -86,7 +82,7 @@ def unheld(state: State, rules: str) -> list[str]:
 def is_unfinished(lake: Lake, state: State) -> bool:
     """Whether some file may still hold text that the rules cover."""
     try:
-        return bool(state.rules) and lake.folder.read(SWEPT) != state.rules.encode()
+        return bool(state.rules) and lake.folder.read(layout.SWEPT) != state.rules.encode()
     except FileNotFoundError:
         return True
 

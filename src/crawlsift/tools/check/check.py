@@ -12,7 +12,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.manifests import ManifestError
 from crawlsift.lake.records import Blob, Crawl, Decided, Record, Shard, State, blobs
 from crawlsift.lake.results import Result, held_by, made_from
-from crawlsift.lake.takedown import SWEPT, rules_of, takedown_warnings
+from crawlsift.lake.takedown import rules_of, takedown_warnings
 from crawlsift.lake.views.script import shows
 from crawlsift.record_models import held_in
 from crawlsift.storage.folder import Location
@@ -276,7 +276,7 @@ class _Checker:
             for path in self._suspect.keys() - self._damaged.keys():
                 self._lake.mark_suspect(self._suspect[path])
             if self._must_sweep:
-                self._lake.folder.delete(SWEPT)
+                self._lake.folder.delete(layout.SWEPT)
         except (OSError, StorageError) as error:
             self._warnings.append(f"An ingest may miss the damage, as it cannot be marked: {error}")
 
