@@ -31,18 +31,26 @@ class Contained:
     """A text as `containment` sees it, from the hashes of its shingles."""
 
     def __init__(self, hashes):
-        self.hashes, wanted = hashes, min(max(len(hashes) // 8, 32), 640)
-        self.limit = min(wanted * 2**32 // len(hashes), 2**32) * 2**32 - 1
-        self.sample = sorted(value for value in hashes if value <= self.limit)
-        self.width = 2 ** (16 * max(len(self.sample), 1) - 1).bit_length()
-        self.bits = {value % self.width for value in self.sample}
+        def limit(wanted):
+            return min(wanted * 2**32 // len(hashes), 2**32) * 2**32 - 1
+
+        self.hashes, offered = hashes, min(max(len(hashes) // 8, 32), 640)
+        self.sample = sorted(value for value in hashes if value <= limit(max(offered, 128)))
+        self.keys, self.limit = self.sample[:offered], limit(16_384)
+        self.width = -(-min(len(hashes), 16_384) // 8) * 64
+        self.bits = {self.bit_of(value) for value in hashes if value <= self.limit}
+
+    def bit_of(self, value):
+        return value % 2**32 * self.width // 2**32
 
     def unlikeness(self, other, share):
         """None if the screen turns the pair away."""
         ours, theirs, looked, absent = len(self.hashes), len(other.hashes), 0, 0
         for looked, value in enumerate((v for v in self.sample[:128] if v <= other.limit), 1):
-            absent += value % other.width not in other.bits
+            absent += other.bit_of(value) not in other.bits
             if looked - absent < least_equal(share, looked, 0.0002):
+                return None
+            if ours - absent < int(share * ours):
                 return None
         order = 1024 * absent // max(looked, 1), 1024 * ours // (ours + theirs)
         return order if theirs / ours >= share else None
@@ -120,7 +128,7 @@ def decide(
                     measures[:0] = (by_equality, [("copy", text)]), (by_equality, by_key)
                 if containment:
                     contained[own] = Contained(shingle_set(text))
-                    measures.append((by_containment, contained[own].sample[:12]))
+                    measures.append((by_containment, contained[own].keys[:12]))
                 found = (measure(own, neighbours(keys)) for measure, keys in measures)
                 witness = next((other for other in found if other is not None), None)
                 if witness is None:
@@ -128,7 +136,7 @@ def decide(
                     fates[name] = ("kept", None)
                 else:
                     fates[name] = ("exact" if texts[witness] == text else "near", names[witness])
-                offered = contained[own].sample[12:] if containment else []
+                offered = contained[own].keys[12:] if containment else []
                 for key in [*(key for _, keys in measures for key in keys), *offered]:
                     buckets[key].append(own)
     return fates

@@ -8,7 +8,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "code": dict(analyzer="code"),
     "chat": dict(roles=("system", "user"), analyzer="code", threshold=1.0),
     "records": dict(token_level="char", shingle_size=3, threshold=0.5),
-    "noisy": dict(fuzzy=0.93, threshold=0.95),
+    "noisy": dict(fuzzy=0.93, threshold=1.0),
     "paraphrase": dict(embedding="minilm"),
     "gpt3": dict(analyzer="whitespace", shingle_size=1, num_hashes=10, bands=1, rows=10),
     "fineweb": dict(shingle_size=5, num_hashes=112, bands=14, rows=8, scope="crawl"),

@@ -107,3 +107,21 @@ def test_compare_explain_and_check_agree_with_the_lake(scans, tmp_path):
     forged = shutil.copytree(lake, tmp_path / "lake")
     forge_decisions(forged, "UPDATE d SET score = 0.9 WHERE doc = 0")
     assert "do not bear out" in crawlsift.check(forged)["faults"][0]["problem"]
+
+
+def test_pages_that_differ_by_a_recurring_name_stay(tmp_path):
+    body = prose(random.Random(2), 900)
+    form = "arm::{0}_u8 - {0}_u8(a, b)\n" + body + " See {1}."
+    texts = [
+        form.format("vpmin", "above"),
+        form.format("vpmax", "below"),
+        form.format("vpmin", "abowe"),  # one slip
+        form.format("vpmin", "above") + " Draft. Draft.",  # nothing in its place
+        misspelt(random.Random(3), form.format("vpmax", "above"), 0.04),  # lost in the noise
+    ]
+    lake, noisy = tmp_path / "lake", {"preset": "noisy"}
+    crawlsift.ingest(lake, write_crawl(tmp_path / "a", texts), **noisy)
+    assert [row["kept_id"] for row in decisions(lake)] == [None, None, "a-0", "a-0", "a-0"]
+    said = crawlsift.compare(*texts[:2], lake=lake)
+    assert said["status"] == "kept" and "differ by a name" in said["reason"]
+    assert said["further_measures"][0]["score"] == fuzzy_jaccard(*texts[:2]) > 0.93

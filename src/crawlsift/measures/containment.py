@@ -1,9 +1,11 @@
 """Containment: the share of a document's shingles that lie in another, which may be far larger.
 
 Bands find only sets of like size. So each document offers a sample of its shingles as keys, at a
-resolution that falls as it grows, and looks for a container under its few smallest.
+resolution that falls as it grows, and looks for a container under its few smallest. The screen
+then looks for the document's sample in a filter of the candidate's shingles.
 """
 
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,12 +15,29 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take
+from crawlsift.measures.jaccard import Jaccard
+from crawlsift.measures.measure import (
+    NO_MATCH,
+    Flags,
+    FurtherMeasure,
+    Keys,
+    Numbers,
+    Read,
+    Room,
+    Take,
+)
 from crawlsift.measures.pairs import HeldSets, overlaps, sets_in
-from crawlsift.measures.samples import Samples, keys_of, may_hold, sampled, samples_of
+from crawlsift.measures.samples import (
+    Samples,
+    may_hold,
+    sampled,
+    samples_in,
+    samples_of,
+    smallest_keys,
+)
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
-from crawlsift.native.compiling import inlined
+from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
@@ -26,6 +45,8 @@ from crawlsift.settings import Settings
 _ONE_IN, _FEWEST, _MOST = 8, 32, 640
 _ASKING = 12
 _LOOKED_AT = 128
+# By samples alone, a small page would pass for a part of each large one of its site.
+_FILTERED, _BITS_EACH = 16_384, 8
 _LOSS_AT_EACH_LOOK = 0.0002
 _STEPS = 1024
 _FAR_LARGER, _TABLE_WORDS = 4, 2_000_000
@@ -35,6 +56,8 @@ class Screen(NamedTuple):
     samples: Samples
     most_absent: Numbers
     """For each count of hashes looked at."""
+    held_at: Numbers
+    """Where the last stretch left each one's set in the room; or -1."""
     threshold: float
 
 
@@ -50,44 +73,82 @@ class Containers(NamedTuple):
     threshold: float
 
 
+class LendingJaccard(Jaccard):
+    """A thread loads for it just before containment, which needs nearly all of its sets too."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.lent = threading.local()
+
+    def load(self, screen: Any, needed: Flags, read: Read, room: Room) -> Any:
+        self.lent.sets = super().load(screen, needed, read, room)
+        return self.lent.sets
+
+
 class Containment(FurtherMeasure):
-    screen_bytes = 1500
+    screen_bytes = 8 * _LOOKED_AT
+    jaccard: LendingJaccard | None
 
     def __init__(self, settings: Settings) -> None:
         self._features, self._threshold = settings.features, float(settings.containment)
+        self.jaccard = LendingJaccard(settings) if settings.verify == "exact" else None
+
+    def more_screen_bytes(self, shingles: Numbers) -> Numbers | int:
+        return np.asarray(np.minimum(shingles, _FILTERED) * _BITS_EACH // 8)
 
     def traits(self, values: pa.Array) -> pa.Array:
         sets = shingle_sets(values, self._features)
         sizes = np.diff(sets.offsets)
-        return sampled(sets, np.clip(sizes // _ONE_IN, _FEWEST, _MOST), sizes)
+        return sampled(sets, sizes, np.maximum(_offered(sizes), _LOOKED_AT), _FILTERED, _BITS_EACH)
 
     def keys(self, traits: pa.Array) -> Keys:
-        keys, counts, places = keys_of(traits)
+        samples = samples_in(traits)
+        keys, counts, places = smallest_keys(samples, _offered(samples.length))
         return Keys(keys, counts, asks=places < _ASKING)
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
-        samples = samples_of(count, read)
-        return Screen(samples, _most_absent(self._threshold), self._threshold), samples.length
+        samples, most_absent = samples_of(count, read), _most_absent(self._threshold)
+        return Screen(samples, most_absent, np.full(count, -1), self._threshold), samples.length
 
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
-        wanted = np.flatnonzero(needed)
-        sizes = screen.samples.length[wanted]
-        largest = table_size(int(sizes.max(initial=0)))
-        bounds = np.cumsum([largest, max(_TABLE_WORDS, largest), sizes.sum()])
-        own_table, tables, values = np.split(room(int(bounds[-1])), bounds[:-1])
-        sets = sets_in(values, screen.samples.length, wanted, read, self._features)
+    def load(self, screen: Any, needed: Flags, read: Read, room: Room) -> Any:
+        sizes, before, rest = screen.samples.length, room(0), np.flatnonzero(needed)
+        largest = table_size(int(sizes[rest].max(initial=0)))
+        bounds = np.cumsum([sizes[rest].sum(), largest, max(_TABLE_WORDS, largest)])
+        values, own_table, tables, _ = np.split(room(int(bounds[-1])), bounds)
+
+        # Only a set that neither the last stretch nor Jaccard has is built from its text.
+        built = [HeldSets(before, screen.held_at, sizes * (screen.held_at >= 0))]
+        built += [self.jaccard.lent.sets] if self.jaccard else []
+        start, used = np.full(len(sizes), -1), 0
+        for sets in built:
+            docs, rest = rest[sets.size[rest] > 0], rest[sets.size[rest] == 0]
+            docs = docs[np.argsort(sets.start[docs])]
+            used = _move(HeldSets(*sets[:3]), docs, values, start, used)
+        start[rest] = used + sets_in(values[used:], sizes, rest, read, self._features).start[rest]
+        screen.held_at[:] = start
         table_at, written = np.full(len(needed), -1), np.zeros(1, np.int64)
+        sets = HeldSets(values, start, sizes)
         return Containers(sets, own_table, tables, table_at, written, self._threshold)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         shared, ours, _ = overlaps(these, those, self._features)
         return np.asarray(shared / np.maximum(ours, 1))
+
+
+def _offered(sizes: Numbers) -> Numbers:
+    return np.clip(sizes // _ONE_IN, _FEWEST, _MOST)
+
+
+@kernel
+def _move(sets: HeldSets, docs: Numbers, to: NDArray[np.uint64], start: Numbers, used: int) -> int:
+    """Put these sets one after another. `to` may be where they lie, if they come in that order."""
+    for doc in docs:
+        own, start[doc] = sets.values[sets.start[doc] :][: sets.size[doc]], used
+        place = to[used:]
+        for at in range(len(own)):
+            place[at] = own[at]
+        used += len(own)
+    return used
 
 
 @cache
@@ -99,19 +160,20 @@ def _most_absent(threshold: float) -> Numbers:
 @implements(measure.unlikeness, Screen)
 def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     samples = screen.samples
-    if samples.length[other] / samples.length[doc] < screen.threshold:
+    ours, theirs = samples.length[doc], samples.length[other]
+    if theirs / ours < screen.threshold:
         return NO_MATCH
     looked = absent = 0
-    for value in samples.values[samples.start[doc] :][: min(samples.size[doc], _LOOKED_AT)]:
+    most_of_all = ours - int(screen.threshold * ours)
+    for value in samples.words[samples.start[doc] :][: min(samples.size[doc], _LOOKED_AT)]:
         if value > samples.limit[other]:
             break
         looked += 1
         absent += not may_hold(samples, other, value)
-        if absent > screen.most_absent[looked]:
+        if absent > min(screen.most_absent[looked], most_of_all):
             return NO_MATCH
     unlike = absent * _STEPS // max(looked, 1) + (_STEPS + 1) * is_crowded
     # Of pages that the sample cannot tell apart, a larger one holds more of the rest.
-    ours, theirs = samples.length[doc], samples.length[other]
     return unlike * _STEPS + _STEPS * ours // (ours + theirs)  # type: ignore[no-any-return]
 
 

@@ -9,7 +9,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take, packed
+from crawlsift.measures.measure import (
+    NO_MATCH,
+    Flags,
+    FurtherMeasure,
+    Keys,
+    Numbers,
+    Read,
+    Room,
+    Take,
+    packed,
+)
 from crawlsift.measures.semantic.alignment import aligns, characters_of, differ_by_noise
 from crawlsift.measures.semantic.columns import vectors_in
 from crawlsift.measures.semantic.directions import LEADERS, keys_of, leaders_of
@@ -129,13 +139,7 @@ class OfNoisyText(OfText):
         vectors, sizes = self._held(count, read)
         return vectors, sizes // 2 + 1
 
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
+    def load(self, screen: Any, needed: Flags, read: Read, room: Room) -> Any:
         held: dict[int, NDArray[np.uint32]] = {}
 
         def take(texts: pa.Array, docs: Numbers) -> None:

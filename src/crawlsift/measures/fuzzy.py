@@ -14,8 +14,25 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, FurtherMeasure, Keys, Numbers, Take
-from crawlsift.measures.samples import Samples, keys_of, may_hold, sampled, samples_of
+from crawlsift.measures.measure import (
+    NO_MATCH,
+    Flags,
+    FurtherMeasure,
+    Keys,
+    Numbers,
+    Read,
+    Room,
+    Take,
+)
+from crawlsift.measures.renaming import differ_by_a_name, word_counters
+from crawlsift.measures.samples import (
+    Samples,
+    may_hold,
+    sampled,
+    samples_in,
+    samples_of,
+    smallest_keys,
+)
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import shingle_sets
 from crawlsift.native.compiling import kernel
@@ -25,7 +42,7 @@ from crawlsift.text.features import Features
 from crawlsift.text.spelling import Speller, characters, fuzzy_jaccard, speller
 
 _GRAM = 10
-_SAMPLE, _KEYS = 128, 32
+_SAMPLE, _KEYS, _BITS_EACH = 128, 32, 24
 # With a tenth of its characters wrong, a copy has 0.35 of the shingles.
 _LEAST_SHARE, _LOSS_AT_EACH_LOOK = 0.3, 0.0002
 _LOOKED_AT = 256
@@ -44,6 +61,7 @@ class Texts(NamedTuple):
     start: Numbers
     length: Numbers
     scratch: Speller
+    counters: NDArray[np.int32]
     threshold: float
 
 
@@ -60,45 +78,41 @@ class Fuzzy(FurtherMeasure):
     def traits(self, values: pa.Array) -> pa.Array:
         grams = replace(self._features, token_level="char", shingle_size=_GRAM)
         lengths = characters(values, self._features)[1]
-        return sampled(shingle_sets(values, grams), np.full(len(values), _SAMPLE), lengths)
+        return sampled(shingle_sets(values, grams), lengths, _SAMPLE, _SAMPLE, _BITS_EACH)
 
     def keys(self, traits: pa.Array) -> Keys:
-        keys, counts, places = keys_of(traits)
-        return Keys(keys[places < _KEYS], np.minimum(counts, _KEYS))
+        keys, counts, _ = smallest_keys(samples_in(traits), _KEYS)
+        return Keys(keys, counts)
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
         samples = samples_of(count, read)
         return Screen(samples, _least_found(), self._threshold), samples.length // 2 + 1
 
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
+    def load(self, screen: Any, needed: Flags, read: Read, room: Room) -> Any:
         wanted = np.flatnonzero(needed)
         start, length = np.zeros(len(needed), np.int64), screen.samples.length
         held = room(int(length[wanted].sum()) // 2 + 1).view(np.uint32)
         start[wanted] = np.cumsum(length[wanted]) - length[wanted]
 
         def take(texts: pa.Array, docs: Numbers) -> None:
-            points, lengths = characters(texts, self._features)
-            for doc, own in zip(docs, np.split(points, np.cumsum(lengths)[:-1]), strict=True):
+            for doc, own in zip(docs, self._characters(texts), strict=True):
                 held[start[doc] :][: length[doc]] = own
 
         read(wanted, take)
-        return Texts(held, start, length, speller(), self._threshold)
+        return Texts(held, start, length, speller(), word_counters(), self._threshold)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
-        found = np.empty(len(these))
-        (ours, our_lengths), (theirs, lengths) = (
-            characters(side, self._features) for side in (these, those)
-        )
-        length = np.append(our_lengths, lengths)
-        texts = Texts(np.append(ours, theirs), np.cumsum(length) - length, length, speller(), 0.0)
-        _score_pairs(texts, found)
-        return found
+        pairs, scratch = zip(*map(self._characters, (these, those)), strict=True), speller()
+        return np.array([_score_of(ours, theirs, scratch) for ours, theirs in pairs])
+
+    def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
+        pairs, counters = zip(*map(self._characters, (these, those)), strict=True), word_counters()
+        renamed = (differ_by_a_name(ours, theirs, counters) for ours, theirs in pairs)
+        return ["they differ by a name that recurs" if each else "" for each in renamed]
+
+    def _characters(self, texts: pa.Array) -> list[NDArray[np.uint32]]:
+        points, lengths = characters(texts, self._features)
+        return np.split(points, np.cumsum(lengths))[:-1]
 
 
 @cache
@@ -116,7 +130,7 @@ def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     # Noise adds shingles, so those of the text that has fewer are looked for in the other.
     fewer, more = (doc, other) if samples.limit[doc] > samples.limit[other] else (other, doc)
     looked = found = 0
-    for value in samples.values[samples.start[fewer] :][: min(samples.size[fewer], _LOOKED_AT)]:
+    for value in samples.words[samples.start[fewer] :][: min(samples.size[fewer], _LOOKED_AT)]:
         if value > samples.limit[more]:
             break
         looked += 1
@@ -135,10 +149,11 @@ def _fuzzy_score(texts: Texts, doc: int, other: int) -> float:
     ours = texts.characters[texts.start[doc] :][: texts.length[doc]]
     theirs = texts.characters[texts.start[other] :][: texts.length[other]]
     found = fuzzy_jaccard(ours, theirs, texts.scratch, texts.threshold)
-    return found if found >= texts.threshold else NO_MATCH
+    if found < texts.threshold or differ_by_a_name(ours, theirs, texts.counters):
+        return NO_MATCH
+    return found
 
 
 @kernel
-def _score_pairs(texts: Texts, found: NDArray[np.float64]) -> None:
-    for pair in range(len(found)):
-        found[pair] = measure.score(texts, pair, len(found) + pair)
+def _score_of(ours: NDArray[np.uint32], theirs: NDArray[np.uint32], scratch: Speller) -> float:
+    return fuzzy_jaccard(ours, theirs, scratch, 0.0)

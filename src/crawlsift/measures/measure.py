@@ -7,16 +7,23 @@ For `may_match` and `begin` it may take the default, with `keeps_default`.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from crawlsift.measures.jaccard import Jaccard
+
 Numbers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 Take: TypeAlias = Callable[[Any, Numbers], None]
 """Is given some values, and which documents' they are. It may run on several threads."""
+Read: TypeAlias = Callable[[Numbers, Take], None]
+"""Gives the texts of some documents."""
+Room: TypeAlias = Callable[[int], Any]
+"""Lends at least so many 8-byte words: those of the last stretch, unless they are too few."""
 Scorer: TypeAlias = Callable[[Numbers, Numbers], NDArray[np.float64]]
 """The exact score of each of some documents against an earlier one."""
 
@@ -45,17 +52,8 @@ class Measure(Protocol):
         With the 8-byte words that loading each document takes; None if nothing is loaded.
         """
 
-    def load(
-        self,
-        screen: Any,
-        needed: Flags,
-        read: Callable[[Numbers, Take], None],
-        room: Callable[[int], Any],
-    ) -> Any:
-        """`read` gives some documents' texts, and `room` lends at least so many 8-byte words.
-
-        A screen that says all needs nothing more.
-        """
+    def load(self, screen: Any, needed: Flags, read: Read, room: Room) -> Any:
+        """For one stretch of documents. A screen that says all needs nothing more."""
         return screen
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
@@ -74,6 +72,12 @@ class FurtherMeasure(Measure, Protocol):
     """How far from a recorded score another machine's may lie."""
     scores_ahead: bool = False
     """Where no kernel can score. Its screen is then a `Scorer`, and it needs no hooks."""
+    jaccard: "Jaccard | None" = None
+    """To verify Jaccard with, where it uses what that loads."""
+
+    def more_screen_bytes(self, shingles: Numbers) -> Numbers | int:
+        """Where a longer text has a larger trait."""
+        return 0
 
     def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
         """For each pair of values, why no score makes them a match; or nothing."""

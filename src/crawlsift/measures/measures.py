@@ -20,11 +20,17 @@ class Measures:
 
     def __init__(self, settings: Settings) -> None:
         self.names = [entry.name for entry in measures_on(settings)]
-        self.jaccard = measure_of(settings)
         self.further: dict[str, FurtherMeasure] = {
             entry.name: entry.load(settings) for entry in further_measures(settings)
         }
+        lenders = (measure.jaccard for measure in self.further.values() if measure.jaccard)
+        self.jaccard = next(lenders, None) or measure_of(settings)
         self.all: list[Measure] = [self.further.get(name, self.jaccard) for name in self.names]
+
+    def screen_bytes(self, shingles: Numbers) -> Any:
+        """What all the screens hold for documents of these sizes."""
+        more = (measure.more_screen_bytes(shingles) for measure in self.further.values())
+        return sum(more, sum(measure.screen_bytes for measure in self.all))
 
     def band_keys(self, signatures: NDArray[np.uint32]) -> NDArray[np.uint64]:
         keys = self.jaccard.keys(signatures)

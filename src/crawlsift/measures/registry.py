@@ -75,7 +75,8 @@ MEASURES = (
         "containment.Containment",
         ("containment",),
         lambda settings: _unless_off(settings.containment),
-        usual_keys=lambda settings: 120,
+        usual_keys=lambda settings: 90,
+        version=2,
     ),
     Entry(
         "fuzzy",
@@ -83,6 +84,7 @@ MEASURES = (
         ("fuzzy",),
         lambda settings: _unless_off(settings.fuzzy),
         usual_keys=lambda settings: 32,
+        version=2,
     ),
     Entry(
         "cosine",

@@ -1,4 +1,4 @@
-"""A set's smallest hashes as a trait. Two such samples compare below the lower of their limits."""
+"""A set's smallest hashes as a trait, with a bit filter in which another's can be looked for."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,97 +11,116 @@ from crawlsift.measures.measure import Numbers, Take, packed
 from crawlsift.minhash.sets import ShingleSets
 from crawlsift.native.compiling import inlined, kernel
 
-_HEAD = 2
-"""A trait is a limit, a length, and then every hash of the set up to that limit, in order."""
-_BITS_PER_HASH = 16
+# A trait is these three words, then its filter, and then its sample in order.
+_LIMIT, _LENGTH, _FILTER_WORDS, _HEAD = range(4)
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Samples(NamedTuple):
-    values: NDArray[np.uint64]
+    words: NDArray[np.uint64]
     start: Numbers
     size: Numbers
-    limit: NDArray[np.uint64]
     length: Numbers
-    bits: NDArray[np.uint8]
-    """For each sample a power of two of them, which are set by its hashes' lowest bits."""
-    bits_start: Numbers
-    mask: NDArray[np.uint64]
+    limit: NDArray[np.uint64]
+    """Every hash of the set up to this has its bit in the filter."""
+    filter_start: NDArray[np.uint64]
+    filter_bits: NDArray[np.uint64]
 
 
-def sampled(sets: ShingleSets, wanted: Numbers, lengths: Numbers) -> pa.Array:
-    """A trait for each set, with about the `wanted` count of its hashes."""
+def sampled(
+    sets: ShingleSets, lengths: Numbers, wanted: Numbers | int, filtered: int, bits_each: int
+) -> pa.Array:
+    """For each set, about the `wanted` count of its hashes, and a filter of about so many."""
     sizes = np.maximum(np.diff(sets.offsets), 1)
-    # In whole numbers, so that all machines agree.
-    limits = (np.minimum(wanted * 2**32 // sizes, 2**32) - 1).astype(np.uint64)
-    limits = limits << np.uint64(32) | np.uint64(2**32 - 1)
-    words = np.empty(len(sets.values) + _HEAD * len(sizes) + 1, np.uint64)
+    filter_words = -(-np.minimum(sizes, filtered) * bits_each // 64)
+    heads = np.empty((len(sizes), _HEAD), np.uint64)
+    heads[:, _LIMIT], heads[:, _LENGTH] = _limits(filtered, sizes), lengths
+    heads[:, _FILTER_WORDS] = filter_words
+    words = np.empty(len(sets.values) + heads.size + filter_words.sum() + 1, np.uint64)
     bounds = np.zeros(len(sizes) + 1, np.int64)
-    _take_up_to(sets.values, sets.offsets, limits, lengths, words, bounds)
-    for start, stop in zip((bounds[:-1] + _HEAD).tolist(), bounds[1:].tolist(), strict=True):
+    _write_traits(sets, heads, _limits(wanted, sizes), words, bounds)
+    starts = bounds[:-1] + _HEAD + filter_words
+    for start, stop in zip(starts.tolist(), bounds[1:].tolist(), strict=True):
         words[start:stop].sort()
     buffers = [None, pa.py_buffer(8 * bounds), pa.py_buffer(words[: bounds[-1]].copy())]
     return pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
 
 
-def keys_of(traits: pa.Array) -> tuple[NDArray[np.uint64], Numbers, Numbers]:
-    """A key for each sampled hash, how many each trait has, and each one's place in its sample."""
+def _limits(wanted: Numbers | int, sizes: Numbers) -> NDArray[np.uint64]:
+    """In whole numbers, so that all machines agree."""
+    high = (np.minimum(wanted * 2**32 // sizes, 2**32) - 1).astype(np.uint64)
+    return np.asarray(high << np.uint64(32) | np.uint64(2**32 - 1))
+
+
+def _laid_out(words: NDArray[np.uint64], starts: Numbers, stops: Numbers) -> Samples:
+    filter_words = words[starts + _FILTER_WORDS]
+    start = starts + _HEAD + filter_words.astype(np.int64)
+    return Samples(
+        *(words, start, stops - start, words[starts + _LENGTH].astype(np.int64)),
+        limit=words[starts + _LIMIT],
+        filter_start=(starts + _HEAD).astype(np.uint64),
+        filter_bits=filter_words * np.uint64(64),
+    )
+
+
+def samples_in(traits: pa.Array) -> Samples:
     words, bounds = packed(traits, np.uint64)
-    places = np.arange(len(words)) - np.repeat(bounds[:-1] + _HEAD, np.diff(bounds))
-    is_hash = places >= 0
-    return words[is_hash] * _SPREAD, np.diff(bounds) - _HEAD, places[is_hash]
+    return _laid_out(words, bounds[:-1], bounds[1:])
 
 
 def samples_of(count: int, read: Callable[[Take], None]) -> Samples:
     chunks = []
     read(lambda traits, docs: chunks.append((docs, *packed(traits, np.uint64))))
-    start, counts, used = np.zeros(count, np.int64), np.zeros(count, np.int64), 0
-    for docs, words, bounds in chunks:
-        start[docs], counts[docs] = used + bounds[:-1] + _HEAD, np.diff(bounds) - _HEAD
-        used += len(words)
-    values = np.concatenate([np.empty(0, np.uint64), *(words for _, words, _ in chunks)])
-    widths = np.int64(1) << np.frexp(np.maximum(counts, 1) * _BITS_PER_HASH - 1)[1]
-    samples = Samples(
-        *(values, start, counts, values[start - 2], values[start - 1].astype(np.int64)),
-        bits=np.zeros(widths.sum() // 8, np.uint8),
-        bits_start=(np.cumsum(widths) - widths) // 8,
-        mask=(widths - 1).astype(np.uint64),
-    )
-    _set_bits(samples)
-    return samples
+    words = np.empty(sum(len(own) for _, own, _ in chunks), np.uint64)
+    (starts, stops), used = np.zeros((2, count), np.int64), 0
+    while chunks:
+        docs, own, bounds = chunks.pop()
+        starts[docs], stops[docs] = used + bounds[:-1], used + bounds[1:]
+        words[used : (used := used + len(own))] = own
+    return _laid_out(words, starts, stops)
+
+
+def smallest_keys(
+    samples: Samples, most: Numbers | int
+) -> tuple[NDArray[np.uint64], Numbers, Numbers]:
+    """A key for each of a sample's first hashes, how many each has, and each one's place."""
+    counts = np.minimum(samples.size, most)
+    places = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return samples.words[np.repeat(samples.start, counts) + places] * _SPREAD, counts, places
+
+
+@inlined
+def _bit_of(value: int, bits: int) -> int:
+    """By the hash's lower half, since a sample's upper halves are all small."""
+    return (value & np.uint64(2**32 - 1)) * bits >> np.uint64(32)  # type: ignore[return-value]
 
 
 @inlined
 def may_hold(samples: Samples, doc: int, value: int) -> bool:
-    """For a hash up to its limit. It errs for at most one absent hash in 16, and for no other."""
-    bit = value & samples.mask[doc]
-    byte = samples.bits[np.uint64(samples.bits_start[doc]) + (bit >> np.uint64(3))]
-    return bool(byte >> (bit & np.uint64(7)) & np.uint64(1))
+    """For a hash up to its limit. It errs only for absent ones, at most one in `bits_each`."""
+    bit = _bit_of(value, samples.filter_bits[doc])
+    word = samples.words[samples.filter_start[doc] + (bit >> np.uint64(6))]
+    return bool(word >> (bit & np.uint64(63)) & np.uint64(1))
 
 
 @kernel
-def _take_up_to(
-    values: NDArray[np.uint64],
-    offsets: Numbers,
-    limits: NDArray[np.uint64],
-    lengths: Numbers,
+def _write_traits(
+    sets: ShingleSets,
+    heads: NDArray[np.uint64],
+    sample_limits: NDArray[np.uint64],
     words: NDArray[np.uint64],
     bounds: Numbers,
 ) -> None:
-    used = 0
-    for doc in range(len(limits)):
-        limit = words[used] = limits[doc]
-        words[used + 1] = lengths[doc]
-        used += _HEAD
-        for value in values[offsets[doc] : offsets[doc + 1]]:
-            words[np.uint64(used)] = value
-            used += value <= limit
+    for doc in range(len(heads)):
+        head, limit = heads[doc], sample_limits[doc]
+        first = np.uint64(bounds[doc] + _HEAD)
+        filter_limit, bits = head[_LIMIT], head[_FILTER_WORDS] * np.uint64(64)
+        used = first + head[_FILTER_WORDS]
+        for at in range(_HEAD + np.int64(head[_FILTER_WORDS])):
+            words[bounds[doc] + at] = head[at] if at < _HEAD else np.uint64(0)
+        for value in sets.values[sets.offsets[doc] : sets.offsets[doc + 1]]:
+            bit, is_filtered = _bit_of(value, bits), np.uint64(value <= filter_limit)
+            words[first + (bit >> np.uint64(6))] |= is_filtered << (bit & np.uint64(63))
+            words[used] = value
+            used += np.uint64(value <= limit)
         bounds[doc + 1] = used
-
-
-@kernel
-def _set_bits(samples: Samples) -> None:
-    for doc in range(len(samples.start)):
-        for value in samples.values[samples.start[doc] :][: samples.size[doc]]:
-            bit = np.int64(value & samples.mask[doc])
-            samples.bits[samples.bits_start[doc] + (bit >> 3)] |= 1 << (bit & 7)

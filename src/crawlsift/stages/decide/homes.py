@@ -61,14 +61,14 @@ def label(deciding: Deciding, task: int) -> None:
     cells[neighbours == 0] = NOBODY  # first in all its buckets, and so kept
     deciding.post("cells").keep(task, cells)
 
-    pulled = summed(each(standings["earlier"] / (standings["total"] - standings["earlier"])))
+    pulled = summed(asks * each(standings["earlier"] / (standings["total"] - standings["earlier"])))
     # The smaller a home, the more of its windows' members are guests, whose texts it reads too.
     work = (
         owned["shingles"] * (1 + neighbours / deciding.share)
         + _WORK_PER_DOCUMENT
         + _WORK_PER_NEIGHBOUR * neighbours
     )
-    memory = sum(each.screen_bytes for each in deciding.measures.all) * (1 + pulled / _MEETINGS)
+    memory = deciding.measures.screen_bytes(owned["shingles"]) * (1 + pulled / _MEETINGS)
     memory += _BYTES_PER_ENTRY * (summed(None) + pulled)
     weights = {
         name: np.bincount(cells - NOBODY, values, count + 1)[1:]
