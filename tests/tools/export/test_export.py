@@ -268,6 +268,16 @@ def test_the_card_lists_the_data_and_gives_way_to_the_users(tmp_path, lake, out)
     assert (out / "README.md").read_text() == edited and not (out / ".huggingface.yaml").exists()
 
 
+def test_the_card_changes_with_the_data_so_that_no_cache_outlives_it(tmp_path, lake, out):
+    def config(folder, **options):
+        crawlsift.export(lake, folder, **options)
+        return yaml.safe_load((folder / ".huggingface.yaml").read_text())["configs"]
+
+    first = config(out)
+    assert config(tmp_path / "again") == first
+    assert config(out, annotate=True) != first
+
+
 def test_packed_signatures_are_those_of_the_view(tmp_path, out):
     crawl = write_crawl(tmp_path / "a", ["", words(20), words(20), "oak"], id=["w", "x", "y", None])
     crawlsift.ingest(tmp_path / "lake", crawl)

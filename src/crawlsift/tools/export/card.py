@@ -23,9 +23,12 @@ _UNFINISHED = "This export is not finished. Run it again."
 
 
 def write_card(
-    folder: Folder, files: Mapping[str, int], hints: Mapping[str, dict[str, Any]], is_finished: bool
+    folder: Folder,
+    files: Mapping[str, int],
+    hints: Mapping[str, dict[str, Any]],
+    contents: list[str] | None,
 ) -> None:
-    """`files` has the rows of each. Until `is_finished`, the card makes loading fail."""
+    """`files` has their rows, and `contents` their checksums. With none, loading fails."""
     cards = {name: _card_at(folder, name) for name in (_README, _HIDDEN)}
     formats = {path: _format_of(path) for path in files}
     # One builder reads all the files of a data set.
@@ -40,7 +43,12 @@ def write_card(
         listed = [path for path in files if formats[path] == usual]
         listed = [path for path in listed if files[path]] or listed  # an empty one is refused
         own = {"sample_by": "document"} if usual == "text" else hints.get(usual, {})
-        card = _card(name, listed if is_finished else [_UNFINISHED], dict(own))
+        if contents is None:
+            card = _card(name, [_UNFINISHED], dict(own))
+        else:
+            # `datasets` caches by the folder's name and the card, and never looks at the files.
+            checksum = xxhash.xxh3_128_hexdigest(" ".join(contents).encode())
+            card = _card(name, listed, {"description": f"Contents {checksum}", **own})
         if card != cards[name]:
             folder.write(name, card)
 

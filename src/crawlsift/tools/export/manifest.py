@@ -133,7 +133,7 @@ class ExportFolder:
         if to_write or stale:
             claims = {"files": self._files, "mirrors": self._mirrors}
             self._write(_UNFINISHED, self._before.model_copy(update=claims))
-            write_card(self._folder, self._rows(), {}, is_finished=False)
+            write_card(self._folder, self._rows(), {}, contents=None)
             self._folder.delete(MANIFEST)
             self._finished = None
         self._drop_litter()
@@ -194,7 +194,8 @@ class ExportFolder:
         if any(file.size is None for file in self._files.values()):
             self._write(_UNFINISHED, manifest)  # another crawl's export is still to be finished
         else:
-            write_card(self._folder, self._rows(), hints, is_finished=True)
+            contents = [str(file.checksum) for file in manifest.files.values()]
+            write_card(self._folder, self._rows(), hints, contents)
             if manifest != self._finished:
                 self._write(MANIFEST, manifest)
             self._folder.delete(_UNFINISHED)
