@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler import Compiler
 
 from crawlsift.native import cold
 from crawlsift.native.sources import sources_digest
@@ -33,8 +34,21 @@ def _private(module: str, name: str) -> Any:
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without numba's runtime a function cannot allocate, and pays for no reference counts.
 _NO_RUNTIME = {"_nrt": False} if _private("cpu", "CPUTargetOptions._nrt") else {}
-INLINED = _OPTIONS | _NO_RUNTIME | {"no_cpython_wrapper": True, "forceinline": True}
 _start_runtime = _private("runtime", "rtsys.initialize")
+
+
+class _Unoptimized(Compiler):  # type: ignore[misc]
+    """Each kernel optimizes its own copy of what it calls. Doing that at every level of calls as
+    well takes an eighth of a first run's compiling, and gains nothing."""
+
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        library = library or target.codegen().create_library("helper")
+        library._optimize_final_module = lambda: None
+        super().__init__(typing, target, library, *others)
+
+
+_HELPER = _OPTIONS | _NO_RUNTIME | {"no_cpython_wrapper": True, "pipeline_class": _Unoptimized}
+INLINED = _HELPER | {"forceinline": True}
 
 
 def _load_lightly(compiled: Any, allocates: bool) -> None:
@@ -108,7 +122,7 @@ def allocating_kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **_NO_RUNTIME)(function))
+    return cast(F, numba.njit(**_HELPER)(function))
 
 
 def inlined(function: F) -> F:
