@@ -9,8 +9,8 @@ from typing import Any
 
 # Lower-cased, with no user and no port. NULL where the URL has no `//`.
 HOST = (
-    # The pattern for plain URLs is eight times as fast as the one for all.
-    r"coalesce(nullif(regexp_extract(url, '^https?://([a-z0-9.-]+)/', 1), ''), "
+    # A plain URL needs no group captured, which is many times as slow as a match.
+    r"if(regexp_matches(url, '^https?://[a-z0-9.-]+/'), split_part(url, '/', 3), "
     r"nullif(lower(regexp_extract(url, "
     r"'^\s*(?:[A-Za-z][A-Za-z0-9+.-]*:)?//(?:[^/?#]*@)?(\[[^\]/]*\]|[^/:?#\s]*)', 1)), ''))"
 )
