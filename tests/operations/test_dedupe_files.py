@@ -358,6 +358,7 @@ def test_a_second_run_renews_its_own_folder_and_no_other(tmp_path, source):
         ("source -o out --lake source/lake", "lies inside"),
         ("source -o mine", "mine/b.jsonl was not written by"),
         ("source -o mine/b.jsonl", "is a file"),
+        ("source -o lake", "is a lake"),
         ("source/a.jsonl -o clean.jsonl", "would be a folder"),
         ("nothing -o out", "no folder or file"),
         ("source -o out --column txet", "No shard has a column 'txet'"),
@@ -369,6 +370,7 @@ def test_a_second_run_renews_its_own_folder_and_no_other(tmp_path, source):
 )
 def test_a_slip_is_named_and_writes_nothing(tmp_path, source, arguments, message, monkeypatch):
     write_spelled(tmp_path / "mine/b.jsonl", [(KEPT, b"mine")])
+    crawlsift.init(tmp_path / "lake")
     monkeypatch.chdir(tmp_path)
     before = files(tmp_path)
     ran = cli("dedupe", *arguments.split())

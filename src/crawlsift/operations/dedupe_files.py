@@ -17,6 +17,7 @@ from crawlsift.formats.crawl import check_name, list_crawl, name_of
 from crawlsift.formats.listing import Listing, file_type, given_type
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.shard import open_shard
+from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import fingerprint
 from crawlsift.lake.results import Recipes
@@ -190,6 +191,8 @@ def _require_room(
     folder: Folder, options: ExportOptions, sources: list[_Source], reading: ReadOptions
 ) -> None:
     """The export asks again, but only once all the work is done."""
+    if folder.info(layout.SETTINGS):
+        raise UsageError(f"{folder.url} is a lake. Give another folder for the files.")
     output = ExportFolder(folder, (), None, options.mirrors)
     for source in sources:
         paths = paths_of(source.paths, reading, options)

@@ -194,8 +194,8 @@ class ExportFolder:
         if any(file.size is None for file in self._files.values()):
             self._write(_UNFINISHED, manifest)  # another crawl's export is still to be finished
         else:
-            contents = [str(file.checksum) for file in manifest.files.values()]
-            write_card(self._folder, self._rows(), hints, contents)
+            sums = [str(file.checksum) for file in manifest.files.values()]
+            write_card(self._folder, self._rows(), hints, sums)
             if manifest != self._finished:
                 self._write(MANIFEST, manifest)
             self._folder.delete(_UNFINISHED)
