@@ -129,7 +129,7 @@ class _Making:
 
         def consume(texts: Iterator[pa.Array]) -> None:
             nonlocal blank
-            with self.signer.writer(run.lake, staged, row_group_bytes(planned.size)) as writer:
+            with self.signer.writer(staged, row_group_bytes(planned.size)) as writer:
                 blank = self.signer.sign(passing(texts), writer.write)
 
         def make(fingerprint: str) -> Signatures:

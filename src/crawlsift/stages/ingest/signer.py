@@ -1,4 +1,7 @@
-"""DuckDB streams a shard's texts through the compiled kernel, as an Arrow UDF."""
+"""DuckDB streams a shard's texts through the compiled kernel, as an Arrow UDF.
+
+That copies them, so a scratch lake, which stores no signatures for SQL, calls the function itself.
+"""
 
 import threading
 import time
@@ -14,7 +17,6 @@ import pyarrow as pa
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
 from crawlsift.engine.writing import GroupedWriter
-from crawlsift.lake.lake import Lake
 from crawlsift.lake.scratch import ScratchLake
 from crawlsift.lake.stand_ins import Spool
 from crawlsift.text.features import Features
@@ -26,10 +28,10 @@ _loading, _loaded = threading.Lock(), threading.Event()
 
 
 class Signer:
-    def __init__(self, run: Run, sql: Steps, features: Features) -> None:
+    def __init__(self, run: Run, sql: Steps | None, features: Features) -> None:
         self.seconds = 0.0
         """Spent on signing, and not on waiting for texts."""
-        self._run, self._connection = run, sql.connection
+        self._run, self._sql = run, sql
         self._features = features
         minima = pa.list_(pa.field("element", pa.uint32(), False), features.num_hashes)
         self.schema = pa.schema(
@@ -38,8 +40,8 @@ class Signer:
         # DuckDB passes on only the text of what our callbacks raise.
         self._faults: list[BaseException] = []
 
-    def writer(self, lake: Lake, path: Path, group_bytes: int) -> GroupedWriter | Spool:
-        if isinstance(lake, ScratchLake):
+    def writer(self, path: Path, group_bytes: int) -> GroupedWriter | Spool:
+        if isinstance(lake := self._run.lake, ScratchLake):
             return lake.standing_in(Spool(path, self.schema))
         return GroupedWriter(
             path, self.schema, max(group_bytes // (4 * self._features.num_hashes), 1)
@@ -49,10 +51,8 @@ class Signer:
         """Write a row for each text, and return how many have no shingles."""
         self.seconds -= time.perf_counter()
         blank = 0
-        stream = pa.RecordBatchReader.from_batches(_TEXTS, self._batches(self._once_loaded(texts)))
         try:
-            scan = self._connection.from_arrow(stream.__arrow_c_stream__())
-            for batch in scan.select("unnest(signed(text))").to_arrow_reader(_ROWS_AT_ONCE):
+            for batch in self._signatures(self._batches(self._once_loaded(texts))):
                 write(batch.cast(self.schema))
                 blank += int(np.count_nonzero(batch["shingles"].to_numpy() == 0))
         finally:
@@ -61,6 +61,15 @@ class Signer:
             if faults:
                 raise faults[0]
         return blank
+
+    def _signatures(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if not self._sql:
+            for batch in batches:
+                yield pa.RecordBatch.from_struct_array(self.signed(batch["text"]))
+            return
+        stream = pa.RecordBatchReader.from_batches(_TEXTS, batches)
+        scan = self._sql.connection.from_arrow(stream.__arrow_c_stream__())
+        yield from scan.select("unnest(signed(text))").to_arrow_reader(_ROWS_AT_ONCE)
 
     def _once_loaded(self, texts: Iterator[pa.Array]) -> Iterator[pa.Array]:
         """Loading the kernels takes one thread most of a second, in which the others read on."""
@@ -94,7 +103,7 @@ class Signer:
                 self.seconds -= time.perf_counter() - asked
             yield batch
 
-    def signed(self, texts: pa.ChunkedArray) -> pa.Array:
+    def signed(self, texts: pa.Array | pa.ChunkedArray) -> pa.Array:
         try:
             from crawlsift.minhash.signing import sign
 
@@ -116,6 +125,9 @@ class Signer:
 
 @contextmanager
 def open_signer(run: Run, features: Features) -> Iterator[Signer]:
+    if run.lake.is_scratch:
+        yield Signer(run, None, features)
+        return
     minima = f"UINTEGER[{features.num_hashes}]"
     returns = f"STRUCT(signature {minima}, text_hash UBIGINT, shingles BIGINT)"
     with steps(run, threads=1) as sql:
