@@ -23,6 +23,8 @@ class Allowance:
     """The run's, of which half may go to the windows of compressed files."""
     checkpoint: Callable[[], None] = lambda: None
     """Raises once the run is to stop. A reader may go through a whole file before it yields."""
+    may_guess: bool = False
+    """Whether rows may come under the schema of the first, for the caller can start over."""
 
     @property
     def window_bytes(self) -> int:

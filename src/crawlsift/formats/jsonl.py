@@ -1,44 +1,73 @@
 """JSON Lines and JSON arrays. The last object may add a field or change its type, so a first
-pass finds the schema. If that holds from the first batch on, as a rule, there is no second."""
+pass finds the schema. If that holds from the first batch on, as a rule, there is no second:
+the rows are passed on at once to a caller that can start over, and spooled for any other."""
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
 
 from crawlsift.formats import json_types
-from crawlsift.formats.columns import resolve
+from crawlsift.formats.columns import ColumnError, resolve
 from crawlsift.formats.json_records import JSON_NAMES, Record, records
-from crawlsift.formats.rows import Chunk, Rows, SourceFile, Unreadable, bounded
+from crawlsift.formats.rows import Chunk, Columns, Rows, SourceFile, Unreadable, WrongGuess, bounded
 
 _MOST_SPOOLED_BYTES = 2_000_000_000
 
 
 @contextmanager
 def read(file: SourceFile) -> Iterator[Rows]:
-    with tempfile.TemporaryFile(buffering=0) as spooled:
-        first_try = _FirstTry(spooled)
+    if file.allowance.may_guess:
         with file.open() as stream:
-            schema, empty = _survey(records(stream, file), first_try)
+            if guessed := _guessed(_surveyed(records(stream, file)), file):
+                yield guessed
+                return
+    with tempfile.TemporaryFile(buffering=0) as spooled:
+        first_try, schema, empty = _FirstTry(spooled), pa.schema([]), True
+        with file.open() as stream:
+            for batch, schema in _surveyed(records(stream, file)):
+                first_try.add(batch, schema)
+                empty = False
         columns = resolve(schema, file.options, empty=empty)
-        texts = columns.text
-        text = texts[0] if len(texts) == 1 and texts[0] in schema.names else None
-        if (
-            text
-            and not (columns.chats or file.options.record_fields)
-            and (json_types.holds_json(field := schema.field(text)) or field.type == pa.null())
-        ):
+        if text := _mixed_text(schema, columns, file):
             schema = schema.set(schema.get_field_index(text), pa.field(text, pa.string()))
-        else:
-            text = None
         if first_try.has_all_as(schema):
             yield Rows(schema, columns, first_try.chunks())
             return
     with file.open() as stream:
         lines = records(stream, file)
         yield Rows(schema, columns, _chunks(_with_string(lines, text) if text else lines, schema))
+
+
+def _guessed(surveyed: Iterator[tuple[list[Record], pa.Schema]], file: SourceFile) -> Rows | None:
+    """Under the schema of the first batch, if that has a plain text."""
+    if not (first := next(surveyed, None)):
+        return None
+    schema, every = first[1], chain(iter([first]), surveyed)
+
+    def chunks() -> Iterator[Chunk]:
+        for batch, so_far in every:
+            if not so_far.equals(schema, check_metadata=True):
+                raise WrongGuess
+            yield from _chunks(iter(batch), schema)
+
+    with suppress(ColumnError):
+        columns = resolve(schema, file.options, empty=False)
+        if not _mixed_text(schema, columns, file):
+            return Rows(schema, columns, chunks())
+    return None
+
+
+def _mixed_text(schema: pa.Schema, columns: Columns, file: SourceFile) -> str | None:
+    """The text's field, if it is to be a column of strings though its values are not just those."""
+    texts, is_made_up = columns.text, columns.chats or file.options.record_fields
+    if len(texts) != 1 or texts[0] not in schema.names or is_made_up:
+        return None
+    field = schema.field(texts[0])
+    return texts[0] if json_types.holds_json(field) or field.type == pa.null() else None
 
 
 class _FirstTry:
@@ -75,22 +104,20 @@ class _FirstTry:
             yield Chunk(pa.ipc.read_record_batch(self._spooled.read(size), self._schema), reasons)
 
 
-def _survey(lines: Iterator[Record], first_try: _FirstTry) -> tuple[pa.Schema, bool]:
-    """The schema that holds every line, and whether there are none."""
-    shape, schema = json_types.Shape(), pa.schema([])
+def _surveyed(lines: Iterator[Record]) -> Iterator[tuple[list[Record], pa.Schema]]:
+    """Each batch, with the schema that holds every line so far."""
+    shape = json_types.Shape()
     first_reason = None
     rows = 0
     for batch in bounded(lines, lambda line: line.size):
         first_reason = first_reason or batch[0].reason
         shape.see([line.fields for line in batch if line.fields or not line.reason])
         rows += len(batch)
-        schema = pa.schema(inner.field(name) for name, inner in shape.fields.items())
-        first_try.add(batch, schema)
+        yield batch, pa.schema(inner.field(name) for name, inner in shape.fields.items())
     if rows and not shape.types:
         raise Unreadable(f"no line is a JSON object in UTF-8 ({first_reason})")
     if shape.irregular:
         raise Unreadable(f"its lines have more than {json_types.MAX_FIELDS:,} different fields")
-    return schema, not rows
 
 
 def _with_string(lines: Iterator[Record], name: str) -> Iterator[Record]:

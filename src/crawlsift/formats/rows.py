@@ -24,6 +24,10 @@ class Unreadable(Exception):
     """The file as a whole cannot be read. The message gives the cause, without its name."""
 
 
+class WrongGuess(Exception):
+    """Later rows do not fit the schema of the first. Read again, with no leave to guess."""
+
+
 class Columns(NamedTuple):
     """Each is a top-level name in the source's own spelling, or a dotted path."""
 

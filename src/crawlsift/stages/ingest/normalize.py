@@ -13,6 +13,7 @@ from crawlsift.errors import BadFileError, CrawlError, changed_error
 from crawlsift.formats.allowance import Allowance
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.makeup import digest_of, stamp_now
+from crawlsift.formats.rows import WrongGuess
 from crawlsift.formats.shard import Shard, open_shard
 from crawlsift.lake.columns import StoredColumns, encode_schema
 from crawlsift.lake.records import Documents, fingerprint
@@ -65,7 +66,7 @@ def _tallied(
     run: Run, job: IngestJob, number: int, planned: PlannedShard, tally: "Tally"
 ) -> PlannedShard:
     """Lines are tallied as the shard is copied, or else from the copy that the lake has."""
-    shard = normalize_shard(run, job, planned, partial(tally.add, number))
+    shard = normalize_shard(run, job, planned, partial(tally.add, number), may_start_over=False)
     if number not in tally.rows:
         assert shard.documents is not None
         tally.add(number, stored_texts(run, shard.documents))
@@ -87,14 +88,11 @@ def skip(run: Run, job: IngestJob, planned: PlannedShard, error: BadFileError) -
     return Skipped(reason=reason, stamp=planned.stamp, reader=reader_of(planned.path, job.options))
 
 
-def _allowance(run: Run) -> Allowance:
-    return Allowance(run.memory, run.checkpoint)
-
-
 def _opened(
-    run: Run, job: IngestJob, root: Folder, planned: PlannedShard
+    run: Run, job: IngestJob, root: Folder, planned: PlannedShard, may_guess: bool = False
 ) -> AbstractContextManager[Shard]:
-    return open_shard(root, planned.path, job.options, _allowance(run), planned.makeup)
+    allowance = Allowance(run.memory, run.checkpoint, may_guess)
+    return open_shard(root, planned.path, job.options, allowance, planned.makeup)
 
 
 def _recurs(run: Run, job: IngestJob, planned: PlannedShard, error: BadFileError) -> bool:
@@ -113,8 +111,12 @@ def normalize_shard(
     job: IngestJob,
     planned: PlannedShard,
     consume: Consumer = _drain,
+    may_start_over: bool = True,
 ) -> PlannedShard:
-    """If the shard has to be copied, `consume` is called, and must read its texts to the end."""
+    """If the shard has to be copied, `consume` is called, and must read its texts to the end.
+
+    If it `may_start_over`, that call may be broken off and made again.
+    """
     if planned.must_erase:
         planned = erase_copy(run, job, planned)
     if not planned.must_read:
@@ -127,7 +129,9 @@ def normalize_shard(
             "it, or ingest the crawl by hand to go on without it."
         )
     try:
-        documents = _documents(run, job, root, planned, consume)
+        documents = _documents(run, job, root, planned, consume, may_start_over)
+    except WrongGuess:
+        return normalize_shard(run, job, planned, consume, may_start_over=False)
     except BadFileError:
         _require_unchanged(root, planned)  # a file that is still being written is not a bad one
         raise
@@ -145,6 +149,7 @@ def _documents(
     root: Folder,
     planned: PlannedShard,
     consume: Consumer,
+    may_guess: bool,
 ) -> Documents:
     try:
         is_unique = run.lake.is_scratch and root.info(planned.path)
@@ -162,7 +167,7 @@ def _documents(
         return before
     documents = None if job.redo else run.lake.recall(recipe, Documents)
     if documents is None or not honours_rules(run, job, documents):
-        with _opened(run, job, root, planned) as shard:
+        with _opened(run, job, root, planned, may_guess) as shard:
             documents = _copy(run, job, planned, shard, recipe, consume)
         _require_unchanged(root, planned)
         run.lake.remember(recipe, documents)
