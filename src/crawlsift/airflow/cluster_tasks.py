@@ -1,28 +1,29 @@
 """The tasks that sketch the clusters of large crawls. Each docstring is its page in the UI."""
 
-from collections.abc import Callable
 from typing import Any
 
 from airflow.sdk import task
 
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.tasks import (
-    LABEL,
     Share,
+    Step,
     from_on,
-    label,
+    label_share,
     most_mapped,
     running,
+    share_out,
     skip_all_but,
     unless_ended,
 )
+from crawlsift.airflow.telling import LABEL
 from crawlsift.engine.run import Run
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.publish.cluster_job import ClusterJob, ClusterSketch, sketches_and_jobs
 from crawlsift.stages.standing import standing
 
 
-def wire(step: Callable[..., Any], decided: Any, publish: Any) -> None:
+def wire(step: Step, decided: Any, publish: Any) -> None:
     shares = decided >> step(list_clusters, task.short_circuit, trigger_rule="none_failed")()
     (
         step(hash_clusters, map_index_template=LABEL).expand(share=shares)
@@ -49,9 +50,7 @@ def list_clusters(config: LakeConfig) -> list[Share]:
         for job in jobs:
             tasks = min(job.tasks, most_mapped() // len(jobs))
             work = Workspace.start(run.lake, job.model_copy(update={"tasks": tasks}))
-            shares += [
-                Share(job=work.id, crawl=job.crawl, number=n, of=tasks) for n in range(tasks)
-            ]
+            shares += share_out(work.id, job.crawl, tasks)
     if not shares:
         skip_all_but(*from_on("publish"))
     return shares
@@ -61,7 +60,7 @@ def hash_clusters(config: LakeConfig, share: Share) -> None:
     """Hashes the clusters of one range of a crawl's rows."""
     from crawlsift.stages.publish.clusters import hash_clusters
 
-    label(f"{share['crawl']} rows {share['number'] + 1}/{share['of']}")
+    label_share(share, "rows")
     with unless_ended(config) as run:
         hash_clusters(run, Workspace(run.lake, share["job"]), share["number"])
 
@@ -70,7 +69,7 @@ def sketch_clusters(config: LakeConfig, share: Share) -> None:
     """Counts and sketches one range of those hashes."""
     from crawlsift.stages.publish.clusters import sketch_clusters
 
-    label(f"{share['crawl']} keys {share['number'] + 1}/{share['of']}")
+    label_share(share, "keys")
     with unless_ended(config) as run:
         sketch_clusters(run, Workspace(run.lake, share["job"]), share["number"])
 

@@ -38,7 +38,7 @@ def _place(location: str) -> str:
 
 
 Place = Annotated[str, AfterValidator(_place)]
-Share = Annotated[float, Field(ge=0, le=1)]
+_Fraction = Annotated[float, Field(ge=0, le=1)]
 _Compression = Literal["none", "zstd", "gzip", "snappy", "brotli", "lz4", "bz2", "xz"]
 
 
@@ -64,8 +64,8 @@ class LakeConfig(BaseModel):
     export_rows: Literal["kept", "dropped", "all"] = "kept"
     export_annotate: bool = False
     export_columns: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
-    max_rejected_share: Share | None = None
-    max_empty_share: Share | None = None
+    max_rejected_share: _Fraction | None = None
+    max_empty_share: _Fraction | None = None
     threads: int = Field(2, ge=1)
     memory: ByteSize | None = Field(None, ge=200_000_000)
     batch_size: ByteSize = Field(ByteSize(1_000_000_000), ge=1)

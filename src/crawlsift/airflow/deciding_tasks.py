@@ -4,32 +4,49 @@ from collections.abc import Callable
 from typing import Any, TypedDict
 
 from airflow.sdk import get_current_context
-from airflow.sdk.exceptions import AirflowSkipException
 
 from crawlsift.airflow.cluster_tasks import large_jobs
 from crawlsift.airflow.config import LakeConfig
+from crawlsift.airflow.faults import unless_left_out
 from crawlsift.airflow.small_dedups import Outcome, take_small
 from crawlsift.airflow.tasks import (
+    Step,
     from_on,
-    in_words,
-    label,
-    log,
     running,
     skip_all_but,
     small_work_bytes,
-    some_of,
     unless_ended,
 )
+from crawlsift.airflow.telling import LABEL, in_words, label, log, some_of
 from crawlsift.lake.records import Decision
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.decide.job import DedupJob
-from crawlsift.stages.decide.stages import STAGES, LeftOutError, Stage, performer
+from crawlsift.stages.decide.stages import STAGES, Stage, performer
 
 
 class Job(TypedDict):
     id: str
     crawl: str
     partitions: int
+
+
+def wire(step: Step, job: Any) -> Any:
+    """Gives the last task."""
+    partitions = step(list_partitions)(job)
+    last, since_sure = job, [job]
+    for before, stage in zip([None, *STAGES], STAGES, strict=False):
+        work, follows_idle = deciding(stage), before and before.may_idle
+        rule = {"trigger_rule": "none_failed"} if follows_idle and not stage.may_idle else {}
+        if stage.share:
+            mapped = step(work, map_index_template=LABEL, **rule).partial(job=job)
+            last = last >> mapped.expand(partition=partitions)
+        else:
+            last = last >> step(work, **rule)(job)
+        if rule:  # idle stages are skipped from the start, and so hold nothing back
+            for earlier in since_sure[:-1]:
+                earlier >> last
+        since_sure = [*since_sure, last] if stage.may_idle else [last]
+    return last
 
 
 def next_stale(config: LakeConfig) -> Job:
@@ -76,15 +93,11 @@ def deciding(stage: Stage) -> Callable[..., Any]:
     def task(config: LakeConfig, job: Job, partition: int = 0) -> dict[str, int] | None:
         if stage.share:
             label(f"{job['crawl']} {stage.share} {partition + 1}/{job['partitions']}")
-        with unless_ended(config) as run:
-            work = Workspace(run.lake, job["id"])
-            # A failure would keep the other crawls unpublished. `check_crawl` reports it.
-            if work.has_ended() and job["crawl"] in run.lake.state().failures:
-                raise AirflowSkipException(f"{job['crawl']} is left out.")
-            try:
-                result = performer(run, work)(stage, partition)
-            except LeftOutError as error:
-                raise AirflowSkipException(f"{job['crawl']} is left out. {error}") from None
+        with (
+            unless_ended(config) as run,
+            unless_left_out(run.lake, job["id"], job["crawl"]) as work,
+        ):
+            result = performer(run, work)(stage, partition)
             if isinstance(result, Decision):
                 log.info("Decided %s: %s", job["crawl"], in_words(result.counts))
                 return result.counts

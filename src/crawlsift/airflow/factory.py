@@ -8,15 +8,20 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 
-from crawlsift.airflow import cluster_tasks, deciding_tasks, dedup_tasks, export_tasks, ingest_tasks
+from crawlsift.airflow import (
+    cluster_tasks,
+    deciding_tasks,
+    export_tasks,
+    ingest_tasks,
+    publishing_tasks,
+    trimming_tasks,
+)
 from crawlsift.airflow.config import LakeConfig, load_lakes
-from crawlsift.airflow.links import CrawlLink
-from crawlsift.airflow.tasks import LABEL, tell_cause, telling_why
+from crawlsift.airflow.links import CrawlLink, instances_page
+from crawlsift.airflow.tasks import Step
+from crawlsift.airflow.telling import LABEL, tell_cause, telling_why
 from crawlsift.errors import UsageError
-from crawlsift.stages.decide.stages import STAGES
 from crawlsift.stages.ingest.templates.stages import LINE_STAGES
-from crawlsift.stages.trim.stages import FOLLOWING
-from crawlsift.stages.trim.stages import STAGES as TRIM_STAGES
 
 _DEFAULT_ARGS = {
     "owner": "crawlsift",
@@ -42,14 +47,18 @@ Reads and signs the crawls in `{c.landing}`, admits them to the lake `{c.lake}`,
 `select_crawls` takes small crawls through all stages by itself, and skips the tasks that this
 leaves without work. A faulty crawl holds up no other: `check_crawls` fails at the end and names
 it. Once the file is mended, clear that task. A clear never takes documents out of the lake.
+
+[What each run took]({listed}) stands under Map Index.
 """
 
 _DEDUP_DOC = """\
 Decides the first stale crawl of the lake `{c.lake}`, and starts itself again until none is left.
 If the setting `trim` is on, it trims them in the same way. Then it publishes them all in one
 swap{export} and updates the Asset `{c.published_asset}`, on which your own DAGs can be scheduled.
-`next_stale` takes small crawls by itself, many in one run. The list of its instances says what
-each run decided, under Map Index, and each links to that crawl's report.
+`next_stale` takes small crawls by itself, many in one run.
+
+[What each run decided]({listed}) stands under Map Index, and each instance there has the link
+**Crawl report** under Details.
 
 It finds its work in the lake, so it is always safe to trigger it or to clear any task. After a
 failure or a pause, the next run of `{c.ingest_dag_id}` wakes it.
@@ -86,7 +95,6 @@ def make_dags(
         for_tasks[key] = [tell_cause, *(theirs if isinstance(theirs, Collection) else [theirs])]
     common = {
         "default_args": for_tasks,
-        "tags": ["crawlsift"],
         "catchup": False,
         # A second run would only repeat the first one's work. Backfills have their own limit.
         "max_active_runs": 1,
@@ -95,7 +103,7 @@ def make_dags(
     return [make(config, common) for config in lakes.values() for make in (_ingest, _dedup)]
 
 
-def _steps(config: LakeConfig) -> Callable[..., Any]:
+def _steps(config: LakeConfig) -> Step:
     def step(function: Callable[..., Any], kind: Any = task, **options: Any) -> Any:
         """A task that calls `function` with this lake's configuration first."""
 
@@ -117,7 +125,7 @@ def _steps(config: LakeConfig) -> Callable[..., Any]:
     return step
 
 
-def _form() -> dict[str, Param]:
+def _form(config: LakeConfig) -> dict[str, Param]:
     return {
         "crawl": Param(
             None,
@@ -125,7 +133,8 @@ def _form() -> dict[str, Param]:
             title="Crawl",
             description="The name of one folder in the landing folder, such as 2026-01-01. It is "
             "taken as it now stands, even if it is unfinished, has lost files or was removed. "
-            "Leave this empty to take every crawl that is due.",
+            "Leave this empty to take every crawl that is due. A backfill goes by the dates in "
+            f"{config.timezone.key}, so set the UI's clock to that zone before you give its range.",
         ),
         "redo": Param(
             False,
@@ -139,14 +148,16 @@ def _form() -> dict[str, Param]:
 def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
     step, tasks = _steps(config), ingest_tasks
     since = f" and not dated before {config.since}" if config.since else ""
+    listed = instances_page(config.ingest_dag_id, "select_crawls")
     own: dict[str, Any] = {
         "description": f"Read and sign new and changed crawls. Dates are in {config.timezone.key}.",
-        "doc_md": _INGEST_DOC.format(c=config, since=since),
+        "doc_md": _INGEST_DOC.format(c=config, since=since, listed=listed),
         "schedule": config.schedule
         and CronTriggerTimetable(
             config.schedule, timezone=config.timezone.key, run_immediately=True
         ),
-        "params": _form(),
+        "params": _form(config),
+        "tags": ["crawlsift", f"dates in {config.timezone.key}"],  # which the DAG's page shows
     }
     with DAG(config.ingest_dag_id, **own | common) as dag:
         # Each of these runs whatever became of the one before, and looks at its own crawl only.
@@ -182,41 +193,28 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
 
 
 def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
-    step, tasks = _steps(config), dedup_tasks
+    step, tasks = _steps(config), publishing_tasks
     pending, published = Asset(config.pending_asset), Asset(config.published_asset)
     export = f", exports them to `{config.export_to}`" if config.export_to else ""
+    listed = instances_page(config.dedup_dag_id, "next_stale")
     own: dict[str, Any] = {
         "description": "Decide stale crawls, in rank order, and publish them",
-        "doc_md": _DEDUP_DOC.format(c=config, export=export),
+        "doc_md": _DEDUP_DOC.format(c=config, export=export, listed=listed),
         "schedule": [pending],
+        "tags": ["crawlsift"],
         # A paused DAG loses its events, and this one does nothing until it is woken.
         "is_paused_upon_creation": False,
     }
     with DAG(config.dedup_dag_id, **own | common) as dag:
-        last = job = step(deciding_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
-        partitions = step(deciding_tasks.list_partitions)(job)
-        since_sure = [job]
-        for before, stage in zip([None, *STAGES], STAGES, strict=False):
-            work, follows_idle = deciding_tasks.deciding(stage), before and before.may_idle
-            rule = {"trigger_rule": "none_failed"} if follows_idle and not stage.may_idle else {}
-            if stage.share:
-                mapped = step(work, map_index_template=LABEL, **rule).partial(job=job)
-                last = last >> mapped.expand(partition=partitions)
-            else:
-                last = last >> step(work, **rule)(job)
-            if rule:  # idle stages are skipped from the start, and so hold nothing back
-                for earlier in since_sure[:-1]:
-                    earlier >> last
-            since_sure = [*since_sure, last] if stage.may_idle else [last]
+        job = step(deciding_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
+        decided = deciding_tasks.wire(step, job)
         publish = step(tasks.publish, trigger_rule="none_failed")()
         for linked in (job, publish):
             linked.operator.operator_extra_links = (CrawlLink(config.name),)
-        last >> publish
-        cluster_tasks.wire(step, last, publish)
-        # Trimming has runs of its own, so that the scheduler skips all this while it is off.
-        trimmed = _trimming(step, last >> step(tasks.next_untrimmed, trigger_rule="all_skipped")())
-        trimmed >> publish
-        [last, trimmed] >> step(tasks.check_crawl, trigger_rule="all_skipped")()
+        cluster_tasks.wire(step, decided, publish)
+        trimmed = trimming_tasks.wire(step, decided)
+        [decided, trimmed] >> publish
+        [decided, trimmed] >> step(tasks.check_crawl, trigger_rule="all_skipped")()
         publish >> step(tasks.next_round, trigger_rule="none_failed", outlets=[pending])()
         announce = step(tasks.announce, inlets=[published], outlets=[published])
         if config.export_to:
@@ -224,15 +222,3 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
         else:
             publish >> announce()
     return dag
-
-
-def _trimming(step: Callable[..., Any], parts: Any) -> Any:
-    """Gives the last task."""
-    last = for_rounds = parts
-    for stage in TRIM_STAGES[:-1]:
-        rule = "none_failed_min_one_success" if stage.name == "store" else "all_success"
-        mapped = step(dedup_tasks.trimming(stage), map_index_template=LABEL, trigger_rule=rule)
-        last = last >> mapped.expand(part=for_rounds if stage in FOLLOWING else parts)
-        if stage.name == "cut":
-            for_rounds = last
-    return last >> step(dedup_tasks.trimming(TRIM_STAGES[-1]))(parts)

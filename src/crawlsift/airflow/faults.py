@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 from airflow.sdk.exceptions import AirflowSkipException
 
-from crawlsift.airflow.config import LakeConfig
-from crawlsift.errors import CrawlError
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Crawl, fingerprint
+from crawlsift.lake.records import fingerprint
 from crawlsift.lake.workspace import JobGoneError, Workspace
+from crawlsift.stages.decide.stages import LeftOutError
 from crawlsift.stages.ingest.faults import Fault, FaultyJobError, task_of
 from crawlsift.stages.ingest.job import UnfinishedError
 
@@ -45,14 +44,14 @@ def unless_faulty(lake: Lake, job_id: str, *, reads: bool = False) -> Iterator[W
         yield work
 
 
-def check_shares(config: LakeConfig, crawl: Crawl) -> None:
-    for kind, count, limit in (
-        ("rejected", crawl.rejected - crawl.forgotten, config.max_rejected_share),
-        ("empty", crawl.empty, config.max_empty_share),
-    ):
-        if limit is not None and count and count / crawl.documents > limit:
-            raise CrawlError(
-                f"{count:,} of the {crawl.documents:,} rows of {crawl.name} are {kind} "
-                f"({count / crawl.documents:.1%}), and max_{kind}_share is {limit:g}. "
-                "Mend the crawl, or raise the limit."
-            )
+@contextmanager
+def unless_left_out(lake: Lake, job_id: str, crawl: str) -> Iterator[Workspace]:
+    """For deciding and trimming. A failed task would keep the other crawls unpublished, so the
+    tasks of a crawl at fault are skipped, and `check_crawl` reports it."""
+    work = Workspace(lake, job_id)
+    if work.has_ended() and crawl in lake.state().failures:
+        raise AirflowSkipException(f"{crawl} is left out.")
+    try:
+        yield work
+    except LeftOutError as error:
+        raise AirflowSkipException(f"{crawl} is left out. {error}") from None

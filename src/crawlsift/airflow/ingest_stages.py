@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.faults import check_shares
-from crawlsift.airflow.tasks import in_words, label, log, warn
+from crawlsift.airflow.telling import in_words, label, log, warn
 from crawlsift.engine.run import Run
-from crawlsift.errors import BadFileError
+from crawlsift.errors import BadFileError, CrawlError
 from crawlsift.lake.records import Crawl
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.ingest.faults import bad_files, conclude, joined
@@ -57,7 +56,7 @@ def admit(config: LakeConfig, run: Run, work: Workspace) -> dict[str, int]:
         known = run.lake.state().crawls.get(crawl.name)
         # It is for what arrives: documents that are in the lake are only signed again.
         if not known or (known.content != crawl.content and not work.job(IngestJob).refreshes):
-            check_shares(config, crawl)
+            _check_shares(config, crawl)
 
     crawl = conclude(run, work, guard)
     counts = crawl.model_dump(include={"files", "documents", "empty", "rejected"})
@@ -67,3 +66,16 @@ def admit(config: LakeConfig, run: Run, work: Workspace) -> dict[str, int]:
     for warning in unread_warnings([crawl]):
         warn(warning)
     return counts
+
+
+def _check_shares(config: LakeConfig, crawl: Crawl) -> None:
+    for kind, count, limit in (
+        ("rejected", crawl.rejected - crawl.forgotten, config.max_rejected_share),
+        ("empty", crawl.empty, config.max_empty_share),
+    ):
+        if limit is not None and count and count / crawl.documents > limit:
+            raise CrawlError(
+                f"{count:,} of the {crawl.documents:,} rows of {crawl.name} are {kind} "
+                f"({count / crawl.documents:.1%}), and max_{kind}_share is {limit:g}. "
+                "Mend the crawl, or raise the limit."
+            )

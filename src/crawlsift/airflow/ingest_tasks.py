@@ -8,25 +8,22 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from crawlsift.airflow import ingest_stages, landing, taking
+from crawlsift.airflow.assets import emit_pending, is_announced
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.faults import fault_of, reporting_faults, unless_faulty
 from crawlsift.airflow.small_ingests import small_and_large
 from crawlsift.airflow.taking import Job
 from crawlsift.airflow.tasks import (
     Share,
-    as_text,
-    emit_pending,
-    is_announced,
-    label,
-    log,
+    label_share,
     most_mapped,
     running,
+    share_out,
     skip_all_but,
     small_work_bytes,
-    some_of,
-    tell,
     unless_ended,
 )
+from crawlsift.airflow.telling import as_text, label, log, some_of, tell
 from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import JobGoneError, Workspace
 from crawlsift.stages.ingest.faults import FaultyJobError, task_of
@@ -142,15 +139,13 @@ def list_shares(config: LakeConfig, jobs: list[Job] | None) -> list[Share]:
             work = Workspace(run.lake, job["id"])
             with suppress(JobGoneError, FaultyJobError, UnfinishedError), task_of(work):
                 tasks = share_rows(run, work, most_mapped() // len(jobs))
-                shares += [
-                    Share(job=work.id, crawl=job["crawl"], number=n, of=tasks) for n in range(tasks)
-                ]
+                shares += share_out(work.id, job["crawl"], tasks)
     return shares
 
 
 def hash_keys(config: LakeConfig, share: Share) -> None:
     """Hashes the texts, URLs and hosts of one range of a crawl's rows."""
-    label(f"{share['crawl']} rows {share['number'] + 1}/{share['of']}")
+    label_share(share, "rows")
     with unless_ended(config) as run, unless_faulty(run.lake, share["job"]) as work:
         from crawlsift.stages.ingest.sketching import hash_keys
 
@@ -159,7 +154,7 @@ def hash_keys(config: LakeConfig, share: Share) -> None:
 
 def sketch(config: LakeConfig, share: Share) -> None:
     """Counts and sketches one range of those hashes. Overlaps are estimated from the sketches."""
-    label(f"{share['crawl']} keys {share['number'] + 1}/{share['of']}")
+    label_share(share, "keys")
     with unless_ended(config) as run, unless_faulty(run.lake, share["job"]) as work:
         from crawlsift.stages.ingest.sketching import sketch_range
 

@@ -1,4 +1,4 @@
-"""Where the plugin's pages are, and the link to one from the tasks of a dedup run."""
+"""Links from the DAGs and their tasks, into Airflow's UI and the plugin's pages."""
 
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
@@ -17,6 +17,11 @@ ROUTE = "crawlsift"
 def base_path() -> str:
     """What stands before every path of an Airflow that is served from a subfolder."""
     return urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
+
+
+def instances_page(dag_id: str, task_id: str) -> str:
+    """It shows a task's label in every run. The list of runs has no field that a task can write."""
+    return f"{base_path()}/dags/{dag_id}/tasks/{task_id}/task_instances"
 
 
 class CrawlLink(BaseOperatorLink):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from crawlsift.airflow.tasks import log, warn
+from crawlsift.airflow.telling import log, warn
 from crawlsift.engine.run import Run
 from crawlsift.lake.records import Crawl
 from crawlsift.stages.carry.carry import carry_over

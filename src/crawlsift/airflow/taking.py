@@ -11,7 +11,8 @@ from crawlsift.airflow import landing
 from crawlsift.airflow.backfills import left_beside, requests_ahead
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.small_ingests import small_and_large, take_through
-from crawlsift.airflow.tasks import as_text, in_words, log, most_mapped, tell, warn
+from crawlsift.airflow.tasks import most_mapped
+from crawlsift.airflow.telling import as_text, in_words, log, tell, warn
 from crawlsift.engine.run import Run
 from crawlsift.lake import refusals
 from crawlsift.lake.workspace import Workspace
