@@ -9,6 +9,7 @@ with LocalAirflow(home, {"CRAWLSIFT_LAKE": ..., "CRAWLSIFT_LANDING": ...}) as ai
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -135,6 +136,8 @@ class LocalAirflow:
         passwords = self.home / "passwords.json"
         passwords.touch(mode=0o600)
         passwords.write_text(json.dumps({self.username: self.password}))
+        (config := self.home / "config").mkdir(exist_ok=True)
+        shutil.copy(ROOT / "demo/sqlite_locks.py", config / "airflow_local_settings.py")
         self.cli("db", "migrate")
         for part in parts:
             self.spawn(part, [*AIRFLOW, *PARTS[part]])
@@ -209,12 +212,8 @@ class LocalAirflow:
         return result
 
     def api(self, method: str, path: str, body: object = None, **query: Any) -> Any:
-        """Call `/api/v2/PATH`. SQLite turns a request away now and then, so it is sent again."""
-        for _ in range(10):
-            response = self._client.request(method, f"/api/v2/{path}", json=body, params=query)
-            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
-                break
-            time.sleep(1)
+        """Call `/api/v2/PATH`."""
+        response = self._client.request(method, f"/api/v2/{path}", json=body, params=query)
         if response.is_error:
             raise AirflowError(f"{method} {path}: {response.status_code} {response.text}")
         return response.json() if response.content else None

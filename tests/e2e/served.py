@@ -19,11 +19,12 @@ WITH_DAGS = {
     "ticking": {"schedule": "* * * * * */20"},
     "default": {"schedule": "@monthly", "since": "2100-01-01"},
     "tokyo": {"timezone": "Asia/Tokyo", "since": "2026-01-20", "quiet_minutes": 60},
+    "mistyped": {"since": "2100-01-01"},
     "wide": {"schedule": "none", "small_work_bytes": 1},
     "cleared": {"schedule": "none", "small_work_bytes": 0},
     "mended": {"schedule": "none"},
 }
-PAGES_ONLY = ["usual", "markup", "bucket"]
+PAGES_ONLY = ["usual", "markup", "long", "bucket"]
 DAG_FILE = """
 import os, re
 from airflow.sdk import DAG, Asset, get_parsing_context, task
@@ -134,11 +135,8 @@ class Site:
         return self.airflow.wait_for_run(dag_id, run_id)
 
     def backfill(self, first, last, **options):
-        """On SQLite the scheduler dies if it has begun the runs of one that is then refused."""
-        self.airflow.unpause(self.ingest, paused=True)
         body = {"dag_id": self.ingest, "from_date": first, "to_date": last, **options}
         self.airflow.api("POST", "backfills", body)
-        self.airflow.unpause(self.ingest)
 
     def labels(self, dag_id, task_id):
         tasks = self.airflow.tasks(dag_id)
