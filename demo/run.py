@@ -19,13 +19,15 @@ _DROPS = """
     SELECT crawl, id, coalesce(url, id) AS page, jaccard, kept_crawl,
            coalesce(kept_url, kept_id) AS kept_page
     FROM decisions WHERE kept_crawl IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY kept_page ORDER BY jaccard, crawl, file, row) = 1
     ORDER BY status = 'exact', crawl = kept_crawl, jaccard, crawl, file, row LIMIT 3"""
 _BOILERPLATE = """
     SELECT line, sum(pages)::BIGINT AS pages, count(*) OVER () AS lines FROM boilerplate
     GROUP BY line ORDER BY length(line) < 20, 2 DESC, line LIMIT 3"""
 _LONGEST_CUT = """
     SELECT cuts.crawl, coalesce(cuts.url, cuts.id) AS page, "end" - start AS characters,
-           substr(text, start + 1, 200) AS text, cuts.kept_crawl, cuts.kept_id
+           substr(text, start + 1, 200) AS text, cuts.kept_crawl,
+           coalesce(cuts.kept_url, cuts.kept_id) AS kept_page
     FROM (FROM cuts ORDER BY "end" - start DESC, crawl, file, row LIMIT 1) AS cuts
     JOIN documents USING (crawl, file, row)"""
 
@@ -75,7 +77,7 @@ def _show_boilerplate_and_cuts(lake: str, crawls: list[dict[str, Any]]) -> None:
         say(f"  {plural(cut['characters'], 'character')} of  {cut['crawl']}  {cut['page']}")
         say(f"    {shorten(cut['text'], 90)}")
         if cut["kept_crawl"] is not None:
-            say(f"  stay in  {cut['kept_crawl']}  {cut['kept_id']}")
+            say(f"  stay in  {cut['kept_crawl']}  {cut['kept_page']}")
 
 
 def _show_results(config: LakeConfig, report: Path) -> None:
