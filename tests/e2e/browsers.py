@@ -24,6 +24,15 @@ def chromium():
 
 
 @contextmanager
+def plain_tab(browser, **options):
+    # Left to itself, Playwright forces the light theme on every frame.
+    options |= {"viewport": {"width": 1280, "height": 800}, "color_scheme": "null"}
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(120_000)
+        yield context.new_page()
+
+
+@contextmanager
 def watched_tab(browser, origin, **options):
     """Requests to anywhere else are stopped, and fail the test at its end."""
     faults = []
@@ -36,12 +45,8 @@ def watched_tab(browser, origin, **options):
         if message.type == "error":
             faults.append(f"console: {message.text} ({message.location['url']})")
 
-    # Left to itself, Playwright forces the light theme on every frame.
-    options |= {"viewport": {"width": 1280, "height": 800}, "color_scheme": "null"}
-    with browser.new_context(**options) as context:
-        context.set_default_timeout(120_000)
-        context.on("request", watch)
-        tab = context.new_page()
+    with plain_tab(browser, **options) as tab:
+        tab.context.on("request", watch)
         tab.on("console", note)
         tab.on("pageerror", lambda error: faults.append(f"script: {error}"))
         tab.on("dialog", lambda dialog: (faults.append("a dialog"), dialog.dismiss()))

@@ -3,7 +3,7 @@
 import pages
 import pytest
 from browsers import chromium, fits_its_width, is_dark, watched_tab
-from lakes import words, write_crawl
+from lakes import cli, words, write_crawl
 
 import crawlsift
 from crawlsift.lake.sketches import KEYS
@@ -43,6 +43,21 @@ def test_figures_equal_the_views_in_light_and_dark(browser, tmp_path):
         assert not is_dark(tab)
         tab.emulate_media(color_scheme="dark")
         assert is_dark(tab)
+
+
+def test_each_refused_crawl_and_skipped_shard_is_named(browser, tmp_path):
+    crawls = [write_crawl(tmp_path / name, [name]) for name in "abcde"]
+    for crawl in crawls:
+        (crawl / "cut.parquet").write_bytes(b"PAR1")
+    assert cli("ingest", tmp_path / "lake", *crawls).code == 1
+    crawlsift.ingest(tmp_path / "lake", crawls[-1], on_bad_file="skip")
+    address = report_on(tmp_path / "lake").as_uri()
+    with watched_tab(browser, address) as tab:
+        tab.goto(address)
+        assert not tab.query_selector(".badge.up")
+        for card, names in {"#refused": "abcd", "#skipped": "e"}.items():
+            for name, row in zip(names, tab.locator(f"{card} tr").all_inner_texts(), strict=True):
+                assert row.startswith(name) and "cut.parquet" in row and "since 20" in row
 
 
 def test_markup_stays_text(browser, tmp_path):
@@ -85,6 +100,7 @@ def test_a_hundred_crawls(browser, tmp_path):
         tab.click("#overview .unfold")
         assert tab.locator("#crawls tbody tr:visible").count() == 100
     pages.check_overview(page, tmp_path / "lake")
+    assert len(cli("overlap", tmp_path / "lake").out.splitlines()) < 60
     assert [cell.attributes["title"] for cell in page.css("#by-text .dense [title]")] == [
         f"{crawls[a].name} in {crawls[b].name}: {max(20 - a + b, 0)} (±0)"
         for a in range(100)

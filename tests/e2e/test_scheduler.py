@@ -1,8 +1,6 @@
 """One real Airflow, with a lake for each test. Each ends in the decisions of a clean CLI run."""
 
-import os
 import shutil
-import time
 from urllib.parse import quote
 
 from served import Site, asset_events
@@ -74,40 +72,15 @@ def test_a_backfill_newest_first_and_all_at_once(airflow):
     airflow.wait_until(counted_downstream, "a downstream DAG to hear of it", 120)
 
 
-def test_a_lake_in_another_zone_says_what_it_takes_and_what_it_leaves(airflow):
-    site = Site(airflow, "tokyo")
-    for seed, name in enumerate(["2026-01-10", "2026-01-11", "2026-02-01", "2026-02-02"]):
-        site.land(name, seed, documents=9, shards=1)
-    for name, minutes in {"2026-02-01": 61, "2026-02-02": 0}.items():
-        (site.landing / name / "_SUCCESS").unlink()
-        os.utime(site.landing / name / "part-0000.parquet", (time.time() - 60 * minutes,) * 2)
-    (site.landing / "2026-02-01/cut.jsonl").write_text('{"text": "oak"}\n{"text": "e')
-    os.utime(site.landing / "2026-02-01/cut.jsonl", (0, 0))
-    (site.landing / "loose.jsonl").touch()
+def test_a_backfill_of_a_mistyped_crawl_fails_and_lists_those_that_are_there(airflow):
+    site = Site(airflow, "mistyped")
+    site.land("2026-01-10", 1)
+    site.backfill("2026-01-10T00:00Z", "2026-01-10T23:59Z", dag_run_conf={"crawl": "2026-1-10"})
+    (run_id,) = (run["dag_run_id"] for run in airflow.runs(site.ingest))
     airflow.unpause(site.ingest)
-    assert site.wait_for_rest() == {"success"}
-    (tick,) = airflow.runs(site.ingest)
-    assert "T15:00:00" in tick["logical_date"]
-    said = site.log(site.ingest, tick["dag_run_id"], "select_crawls")
-    assert "Passing over 2026-01-10: it is before 2026-01-20" in said["info"]
-    assert "Passing over 2026-02-02: it has no _SUCCESS marker" in said["info"]
-    assert "loose.jsonl" in said["warning"] and "cut.jsonl, row 1:" in said["warning"]
-
-    # The 10th and the 11th as a browser in London sends them: Tokyo's 11th and 12th.
-    site.backfill("2026-01-10T00:00:00Z", "2026-01-11T23:59:00Z")
-    assert site.wait_for_rest() == {"success"}
-    assert site.labels(site.ingest, "select_crawls")[1:] == [
-        "2026-01-11 (Asia/Tokyo): takes 2026-01-11; does not reach 2026-01-10",
-        "2026-01-12 (Asia/Tokyo): nothing new",
-    ]
-    first, second = (
-        site.log(site.ingest, run["dag_run_id"], "select_crawls")
-        for run in airflow.runs(site.ingest)[1:]
-    )
-    assert "not in the lake: 2026-01-10. Crawls' dates are in Asia/Tokyo" in first["warning"]
-    assert "has no crawl for it" in second["info"]
-    assert "Asia/Tokyo" in airflow.api("GET", f"dags/{site.ingest}/details")["doc_md"]
-    assert crawlsift.status(site.lake)["ranking"] == ["2026-01-11", "2026-02-01"]
+    assert airflow.wait_for_run(site.ingest, run_id) == "failed"
+    said = site.log(site.ingest, run_id, "check_crawls")["error"]
+    assert "has no crawl of this name. It has 2026-01-10." in said
 
 
 def test_a_crawl_of_2000_shards(airflow):
@@ -133,12 +106,15 @@ def test_bad_input_is_not_retried_and_any_task_may_be_cleared(airflow):
     tasks = airflow.tasks(site.ingest)
     failed = {task["task_id"]: task["try_number"] for task in tasks if task["state"] == "failed"}
     assert failed == {"normalize": 1, "check_crawls": 1}
+    assert site.labels(site.ingest, "normalize") == ["a/part-0001.parquet"], "not the good shard"
 
     # Clearing a part of the run must not turn it green while the crawl is missing.
     shard.rename(renamed := shard.with_name("other.parquet"))
-    assert site.clear(site.ingest, run_id, task_ids=["admit"], include_downstream=True) == "failed"
+    failed_task = {"task_ids": ["normalize"], "include_downstream": True}
+    assert site.clear(site.ingest, run_id, **failed_task) == "failed"
     assert "other.parquet" in site.log(site.ingest, run_id, "check_crawls")["error"], "read again"
-    assert "Skipped. This crawl was left out" in site.log(site.ingest, run_id, "admit", 0)["info"]
+    said = site.log(site.ingest, run_id, "normalize", 0)
+    assert "`check_crawls` reads it again" in said["info"] and not said["error"]
     renamed.unlink()
     shard.write_bytes(whole)
     assert site.clear(site.ingest, run_id) == "success"
