@@ -96,7 +96,7 @@ class Snapshot:
         if ("overlap", key) not in self._answers:
             found = all_pairs(self.lake, self.published, key)
             pairs = {(row["crawl_a"], row["crawl_b"]): row for row in found["overlap"]}
-            why = found["missing"] and why_missing(key, _some_of(found["missing"]))
+            why = found["missing"] and why_missing(key, found["missing"])
             found["crawls"].sort()  # as `novelty` is, whatever their rank
             self._answers["overlap", key] = found | {"pairs": pairs, "why_missing": why}
         return dict(self._answers["overlap", key])
@@ -257,7 +257,3 @@ def _described(entry: Decided) -> Row:
         "skipped": entry.crawl.skipped,
         "overrides": entry.crawl.overrides,
     }
-
-
-def _some_of(names: list[str]) -> list[str]:
-    return names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more"]
