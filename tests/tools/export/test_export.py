@@ -278,6 +278,18 @@ def test_the_card_changes_with_the_data_so_that_no_cache_outlives_it(tmp_path, l
     assert config(out, annotate=True) != first
 
 
+def test_the_card_keeps_splits_apart_if_every_file_is_named_for_one(tmp_path, out):
+    def splits(*names):
+        crawls = [write_crawl(tmp_path / name, [f"of {name}"]) for name in names]
+        crawlsift.ingest(tmp_path / "lake", crawls)
+        crawlsift.export(tmp_path / "lake", out)
+        (config,) = yaml.safe_load((out / ".huggingface.yaml").read_text())["configs"]
+        return {each["split"]: len(each["path"]) for each in config["data_files"]}
+
+    assert splits("train", "train-2", "en_dev", "test") == {"train": 2, "validation": 1, "test": 1}
+    assert splits("latest") == {"train": 5}
+
+
 def test_packed_signatures_are_those_of_the_view(tmp_path, out):
     crawl = write_crawl(tmp_path / "a", ["", words(20), words(20), "oak"], id=["w", "x", "y", None])
     crawlsift.ingest(tmp_path / "lake", crawl)

@@ -19,6 +19,11 @@ _SEAL = "# Written by crawlsift, which leaves it alone once it is edited: {}\n"
 _SEALED = re.compile(_SEAL.format("(?P<checksum>[0-9a-f]{16})").encode())
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _LONGEST_CARD = 256_000_000
+_SPLITS = (
+    dict.fromkeys(("train", "training"), "train")
+    | dict.fromkeys(("validation", "valid", "dev", "val"), "validation")
+    | dict.fromkeys(("test", "testing", "eval", "evaluation"), "test")
+)
 _UNFINISHED = "This export is not finished. Run it again."
 
 
@@ -72,8 +77,10 @@ def _card(name: str, paths: Collection[str], hints: dict[str, Any]) -> bytes:
     features = hints.pop("features", None)
     lines = ["configs:", "- config_name: default"]
     lines += [f"  {key}: {_spelled(value)}" for key, value in hints.items()]
-    lines += ["  data_files:", "  - split: train", "    path:"]
-    lines += [f"    - {_spelled(glob.escape(path))}" for path in sorted(paths)]
+    lines += ["  data_files:"]
+    for split, own in _by_split(paths).items():
+        lines += [f"  - split: {split}", "    path:"]
+        lines += [f"    - {_spelled(glob.escape(path))}" for path in sorted(own)]
     if features:
         lines += ["dataset_info:", "  features:", *(f"  - {_spelled(each)}" for each in features)]
     head, tail = "".join(f"{line}\n" for line in lines), ""
@@ -82,6 +89,17 @@ def _card(name: str, paths: Collection[str], hints: dict[str, Any]) -> bytes:
         tail = "---\n\nExported by crawlsift. `_manifest.json` has the settings and the counts.\n"
     seal = _SEAL.format(xxhash.xxh3_64_hexdigest(f"{head}{tail}".encode()))
     return f"{head}{seal}{tail}".encode()
+
+
+def _by_split(paths: Collection[str]) -> dict[str, list[str]]:
+    """By the names that `datasets` itself takes for splits, if every path has one."""
+    splits: dict[str, list[str]] = {}
+    for path in sorted(paths):
+        words = re.split(r"[-._ 0-9/]", path)
+        if not (split := next(filter(None, map(_SPLITS.get, words)), None)):
+            return {"train": list(paths)}
+        splits.setdefault(split, []).append(path)
+    return splits
 
 
 def _spelled(value: Any) -> str:
