@@ -1,11 +1,11 @@
 """Sorting and grouping flat arrays, for stages whose rows are too many and too small for SQL."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers: TypeAlias = NDArray[np.int64]
+from crawlsift.native.arrays import Numbers
 
 
 def stable_order(*keys: NDArray[Any]) -> Numbers:

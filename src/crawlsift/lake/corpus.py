@@ -15,9 +15,9 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Decided, Decision, Shard
 from crawlsift.lake.rows import Piece, RowReader, array_of, read_whole
 from crawlsift.lake.stand_ins import Spool
+from crawlsift.native.arrays import Numbers
 from crawlsift.settings import Settings
 
-Numbers: TypeAlias = NDArray[np.int64]
 Place: TypeAlias = tuple[str, str, int]
 """A document's crawl, file and row."""
 

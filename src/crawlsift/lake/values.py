@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from crawlsift.lake.alike import folder_columns
 from crawlsift.lake.columns import decode_schema, stored_name, unreserved
-from crawlsift.lake.corpus import Corpus, Numbers
+from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Documents
 from crawlsift.lake.rows import RowReader
 from crawlsift.measures.measure import FurtherMeasure
+from crawlsift.native.arrays import Numbers
 
 
 class _Stretch(NamedTuple):

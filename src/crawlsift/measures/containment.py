@@ -16,16 +16,7 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.jaccard import Jaccard
-from crawlsift.measures.measure import (
-    NO_MATCH,
-    Flags,
-    FurtherMeasure,
-    Keys,
-    Numbers,
-    Read,
-    Room,
-    Take,
-)
+from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Read, Room, Take
 from crawlsift.measures.pairs import HeldSets, overlaps, sets_in
 from crawlsift.measures.samples import (
     Samples,
@@ -37,6 +28,7 @@ from crawlsift.measures.samples import (
 )
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings

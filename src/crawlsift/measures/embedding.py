@@ -9,23 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import (
-    NO_MATCH,
-    Flags,
-    FurtherMeasure,
-    Keys,
-    Numbers,
-    Read,
-    Room,
-    Take,
-    packed,
-)
+from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Read, Room, Take, packed
 from crawlsift.measures.semantic.alignment import aligns, characters_of, differ_by_noise
 from crawlsift.measures.semantic.columns import vectors_in
 from crawlsift.measures.semantic.directions import LEADERS, keys_of, leaders_of
 from crawlsift.measures.semantic.encoders import encoder_of
 from crawlsift.measures.semantic.models import name_and_checksum
 from crawlsift.measures.semantic.vectors import as_binary, joined, matrices, paired_cosines
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import inlined
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings

@@ -14,16 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import (
-    NO_MATCH,
-    Flags,
-    FurtherMeasure,
-    Keys,
-    Numbers,
-    Read,
-    Room,
-    Take,
-)
+from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Read, Room, Take
 from crawlsift.measures.renaming import differ_by_a_name, word_counters
 from crawlsift.measures.samples import (
     Samples,
@@ -35,6 +26,7 @@ from crawlsift.measures.samples import (
 )
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.sets import shingle_sets
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings

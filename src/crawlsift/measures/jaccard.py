@@ -8,13 +8,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, Take
+from crawlsift.measures.measure import NO_MATCH, Take
 from crawlsift.measures.pairs import sets_in
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.minhash.runs import Workbench, count_shared_by_runs, drop_anchors, workbench_for
 from crawlsift.minhash.sets import jaccard
 from crawlsift.minhash.signing import band_keys
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import inlined
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Numbers, Take, packed
+from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Take, packed
+from crawlsift.native.arrays import Numbers
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 

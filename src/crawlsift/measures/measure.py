@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from crawlsift.native.arrays import Flags, Numbers
+
 if TYPE_CHECKING:
     from crawlsift.measures.jaccard import Jaccard
 
-Numbers: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
 Take: TypeAlias = Callable[[Any, Numbers], None]
 """Is given some values, and which documents' they are. It may run on several threads."""
 Read: TypeAlias = Callable[[Numbers, Take], None]

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import Flags, FurtherMeasure, Measure, Numbers
+from crawlsift.measures.measure import FurtherMeasure, Measure
 from crawlsift.measures.registry import JACCARD, further_measures, measure_of, measures_on
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.settings import Settings
 
 # A key tells its measure in bits by which no keys are shared out among tasks.

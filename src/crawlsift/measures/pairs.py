@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import Numbers, Take
+from crawlsift.measures.measure import Take
 from crawlsift.minhash.sets import count_shared, fill_table, shingle_sets, table_size
+from crawlsift.native.arrays import Numbers
 from crawlsift.native.compiling import kernel
 from crawlsift.text.features import Features
 

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from crawlsift import record_models
 from crawlsift.errors import UsageError
 from crawlsift.measures.key import spelled_text
-from crawlsift.measures.measure import FurtherMeasure, Keys, Numbers, Take
+from crawlsift.measures.measure import FurtherMeasure, Keys, Take
 from crawlsift.measures.record_sql import Levels, require_splink, require_steady
 from crawlsift.minhash.signing import band_keys, sign
+from crawlsift.native.arrays import Numbers
 from crawlsift.settings import Settings
 from crawlsift.text.features import Features
 

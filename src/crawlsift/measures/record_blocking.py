@@ -10,7 +10,6 @@ import sqlglot
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from crawlsift.measures.measure import Numbers
 from crawlsift.measures.record_sql import (
     quoted,
     require_steady,
@@ -19,6 +18,7 @@ from crawlsift.measures.record_sql import (
     typed,
 )
 from crawlsift.minhash.signing import hash_strings
+from crawlsift.native.arrays import Numbers
 
 _MOST_ELEMENTS = 32
 

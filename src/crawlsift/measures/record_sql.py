@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.errors import UsageError
-from crawlsift.measures.measure import Numbers
+from crawlsift.native.arrays import Numbers
 from crawlsift.record_models import columns_in
 
 # Learned models compare these. They are worked out once for each record, and not for each pair.

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import Numbers, Take, packed
+from crawlsift.measures.measure import Take, packed
 from crawlsift.minhash.sets import ShingleSets
+from crawlsift.native.arrays import Numbers
 from crawlsift.native.compiling import inlined, kernel
 
 # A trait is these three words, then its filter, and then its sample in order.

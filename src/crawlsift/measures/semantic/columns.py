@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.errors import DataError
-from crawlsift.measures.measure import Numbers
 from crawlsift.measures.semantic.vectors import MOST_DIMENSIONS, by_size, joined, quantized
+from crawlsift.native.arrays import Numbers
 
 _ROWS_AT_ONCE = 4096
 

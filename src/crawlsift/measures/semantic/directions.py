@@ -13,8 +13,8 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import Numbers
 from crawlsift.measures.semantic.schemes import scheme_for
+from crawlsift.native.arrays import Numbers
 from crawlsift.native.compiling import kernel
 
 _TABLES, _DIRECTIONS, _DEPTH = 16, 512, 8

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import Numbers, packed
+from crawlsift.measures.measure import packed
+from crawlsift.native.arrays import Numbers
 
 MOST_DIMENSIONS = 4096
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
-from crawlsift.engine.sorting import Numbers
 from crawlsift.lake.records import Crawl, Decided, blobs
 from crawlsift.lake.rows import batches_of
+from crawlsift.native.arrays import Numbers
 from crawlsift.stages.carry.changes import MOST_BYTES_SEARCHED, MOST_ROWS, Hashes
 
 _MOST_PASSES = 64

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, may_match, unlikeness
+from crawlsift.measures.measure import NO_MATCH, may_match, unlikeness
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import F, allocating_kernel, helper, kernel
 from crawlsift.native.sources import sources_digest
 

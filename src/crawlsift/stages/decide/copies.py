@@ -10,7 +10,8 @@ from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct
 from crawlsift.lake.runs import store_run
 from crawlsift.measures.registry import columns_compared, further_measures
-from crawlsift.stages.decide.deciding import HASH_SPACE, Deciding, Numbers
+from crawlsift.native.arrays import Numbers
+from crawlsift.stages.decide.deciding import HASH_SPACE, Deciding
 from crawlsift.stages.decide.outcomes import Stored
 from crawlsift.stages.decide.ranking import ranked_rows, require_columns
 from crawlsift.stages.decide.rows import read_rows, saved_rows

@@ -7,7 +7,7 @@ Under `keep = first` the two are the same.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,8 @@ from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.runs import stretches
 from crawlsift.lake.workspace import Workspace
 from crawlsift.measures.measures import Measures
+from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.job import DedupJob
-
-Numbers: TypeAlias = NDArray[np.int64]
 
 HASH_SPACE, KEY_SPACE = 2**64, 2**63
 NOBODY = -1

@@ -11,7 +11,8 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records
 from crawlsift.engine.sorting import begins_group, groups, stable_order
 from crawlsift.measures.measure import Take
-from crawlsift.stages.decide.deciding import Deciding, Numbers
+from crawlsift.native.arrays import Numbers
+from crawlsift.stages.decide.deciding import Deciding
 from crawlsift.stages.decide.fetching import BYTES_AT_ONCE, SLOT, as_values, contents
 
 # Beyond so many more requests than reading all would take, all is copied to a local file.

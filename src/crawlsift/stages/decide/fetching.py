@@ -15,7 +15,8 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records, in_order_of, records_of
 from crawlsift.engine.sorting import begins_group, groups, without_repeats
 from crawlsift.lake.rows import Piece, array_of
-from crawlsift.stages.decide.deciding import Deciding, Numbers
+from crawlsift.native.arrays import Numbers
+from crawlsift.stages.decide.deciding import Deciding
 
 SCREENS, TEXTS = "screens", "texts"
 

@@ -14,8 +14,9 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import find, stable_order
 from crawlsift.lake.rows import Piece, array_of
-from crawlsift.measures.measure import Flags, Take
+from crawlsift.measures.measure import Take
 from crawlsift.measures.registry import COPY, JACCARD
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.stages.decide.candidates import (
     MOST_VERIFIED,
     WINDOW,
@@ -25,7 +26,7 @@ from crawlsift.stages.decide.candidates import (
     compiled,
     scratch_for,
 )
-from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
+from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.fetched import Fetched
 from crawlsift.stages.decide.fetching import TEXTS
 from crawlsift.stages.decide.rule import Fates, Trial, decide

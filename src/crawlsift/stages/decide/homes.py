@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import spans
+from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import MEMBER, ORIGINAL, STANDING
 from crawlsift.stages.decide.candidates import WINDOW
-from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
+from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.windows import ENTRY, send_entries, unasking
 
 _CELLS_PER_TASK = 64

@@ -5,8 +5,9 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import stable_order
 from crawlsift.lake.runs import store_run
+from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import MEMBER, RANKED, sorts_keys_once
-from crawlsift.stages.decide.deciding import KEY_SPACE, Deciding, Numbers
+from crawlsift.stages.decide.deciding import KEY_SPACE, Deciding
 from crawlsift.stages.decide.outcomes import Stored
 from crawlsift.stages.decide.rows import members_by_key, saved_further_keys, saved_rows
 from crawlsift.stages.decide.windows import ends_of_buckets

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import stable_order
 from crawlsift.measures import measure
-from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, Scorer
+from crawlsift.measures.measure import NO_MATCH, Scorer
 from crawlsift.measures.registry import thresholds
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.stages.decide.candidates import Buckets, Scratch, list_neighbours, scratch_for

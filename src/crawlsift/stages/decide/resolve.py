@@ -12,8 +12,9 @@ from crawlsift.lake.records import STATUSES, Decision, KeyFile, Part
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.sql import HOST
 from crawlsift.measures.registry import COPY, JACCARD
+from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import RANKED
-from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
+from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.home import DROP
 from crawlsift.stages.decide.outcomes import Resolved, Stored, Visits
 from crawlsift.stages.decide.witnesses import NAMES

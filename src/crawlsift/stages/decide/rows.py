@@ -7,9 +7,9 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import begins_group, find, groups, spans, stable_order
 from crawlsift.lake.rows import Piece
-from crawlsift.measures.measure import Flags
 from crawlsift.minhash.matrix import as_matrix
-from crawlsift.stages.decide.deciding import Deciding, Numbers
+from crawlsift.native.arrays import Flags, Numbers
+from crawlsift.stages.decide.deciding import Deciding
 
 FURTHER_KEY = np.dtype([("key", "u8"), ("doc", "u4"), ("asks", "u4")])
 

@@ -11,7 +11,8 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import NO_MATCH, Flags, Numbers, begin, score
+from crawlsift.measures.measure import NO_MATCH, begin, score
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import INLINED
 from crawlsift.stages.decide.candidates import MOST_VERIFIED, Buckets, Scratch, list_candidates
 

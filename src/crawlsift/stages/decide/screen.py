@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct, spans, without_repeats
-from crawlsift.measures.measure import Flags, Take
+from crawlsift.measures.measure import Take
 from crawlsift.measures.registry import JACCARD
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.stages.decide.candidates import (
     Buckets,
     buckets_of,
@@ -17,7 +18,7 @@ from crawlsift.stages.decide.candidates import (
     compiled,
     scratch_for,
 )
-from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
+from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.fetched import Fetched
 from crawlsift.stages.decide.fetching import SCREENS, TEXTS, ask, contents
 from crawlsift.stages.decide.windows import ENTRY, unasking

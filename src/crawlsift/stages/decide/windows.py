@@ -8,9 +8,9 @@ import numpy as np
 
 from crawlsift.engine.exchange import Records, in_order_of
 from crawlsift.engine.sorting import begins_group, groups, spans, without_repeats
-from crawlsift.measures.measure import Flags
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.stages.decide.candidates import WINDOW
-from crawlsift.stages.decide.deciding import NOBODY, Deciding, Numbers
+from crawlsift.stages.decide.deciding import NOBODY, Deciding
 
 ENTRY = np.dtype(
     [("key", "u8"), ("position", "u4"), ("home", "i4"), ("spot", "i8"), ("location", "i8")]

@@ -8,8 +8,9 @@ from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import find, groups, stable_order, without_repeats
 from crawlsift.lake.rows import Piece, RowReader, read_whole
 from crawlsift.measures.registry import COPY
+from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import RANKED, WISH
-from crawlsift.stages.decide.deciding import Deciding, Numbers
+from crawlsift.stages.decide.deciding import Deciding
 from crawlsift.stages.decide.home import DROP
 from crawlsift.stages.decide.kept_keys import sift
 from crawlsift.stages.decide.outcomes import Visits

@@ -9,24 +9,23 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
 from crawlsift.lake.coverage import Coverage, coverage_of, is_forgotten
 from crawlsift.lake.packs import store_pack
 from crawlsift.lake.records import Blob, Documents, fingerprint
 from crawlsift.lake.rules import FORGOTTEN
+from crawlsift.native.arrays import Flags
 from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
 from crawlsift.stages.ingest.index import CONTENTS, INDEX, Contents, digests_of_each
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 
 _STAYING = {"id", "url", "_id_as_given", "_url_as_given"}
-_Mask = NDArray[np.bool_]
 
 
 def without_forgotten(
     run: Run, job: IngestJob, stored: pa.RecordBatch, index: pa.RecordBatch
-) -> tuple[pa.RecordBatch, pa.RecordBatch, _Mask]:
+) -> tuple[pa.RecordBatch, pa.RecordBatch, Flags]:
     """Rows of a copy and of its index, and which of them are forgotten."""
     if not job.takedown:
         return stored, index, np.zeros(len(index), np.bool_)
@@ -42,14 +41,14 @@ def honours_rules(run: Run, job: IngestJob, documents: Documents) -> bool:
     return not (len(amiss.to_erase) or len(amiss.to_restore))
 
 
-def _rejected(index: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:
+def _rejected(index: pa.RecordBatch, gone: Flags) -> pa.RecordBatch:
     columns = {name: index[name] for name in CONTENTS}
     columns["reason"] = pc.if_else(gone, FORGOTTEN, index["reason"])
     sizes = index["bytes"] if "bytes" in index.column_names else pa.nulls(len(index), pa.int32())
     return pa.RecordBatch.from_arrays([*columns.values(), _blank(sizes, gone)], schema=INDEX)
 
 
-def blanked(stored: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:
+def blanked(stored: pa.RecordBatch, gone: Flags) -> pa.RecordBatch:
     if not gone.any():
         return stored
     pairs = zip(stored.schema.names, stored.columns, strict=True)
@@ -57,7 +56,7 @@ def blanked(stored: pa.RecordBatch, gone: _Mask) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=stored.schema)
 
 
-def _blank(values: pa.Array, gone: _Mask) -> pa.Array:
+def _blank(values: pa.Array, gone: Flags) -> pa.Array:
     """Null, in the ways that Arrow can write to Parquet and read back; a vector gets zeros."""
     kind, rows = values.type, np.arange(len(values))
     if isinstance(values, pa.ExtensionArray):

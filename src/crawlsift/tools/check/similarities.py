@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
-from crawlsift.lake.corpus import Corpus, Numbers, without_boilerplate
+from crawlsift.lake.corpus import Corpus, without_boilerplate
 from crawlsift.lake.rows import Piece, array_of
 from crawlsift.lake.spans import bytes_of
 from crawlsift.lake.values import ColumnReader
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import JACCARD, further_measures
+from crawlsift.native.arrays import Numbers
 
 
 def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordBatch:

@@ -15,9 +15,10 @@ from crawlsift.formats.items import as_list, find_files
 from crawlsift.formats.listing import file_type
 from crawlsift.formats.spreadsheet import guarded
 from crawlsift.formats.writing import Style, writing
-from crawlsift.lake.corpus import Corpus, Numbers
+from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
+from crawlsift.native.arrays import Numbers
 from crawlsift.settings import Settings
 from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder

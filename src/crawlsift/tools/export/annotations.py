@@ -11,10 +11,11 @@ import xxhash
 
 from crawlsift.engine.run import Run
 from crawlsift.lake.columns import decode_schema, unreserved
-from crawlsift.lake.corpus import Corpus, Numbers, place_columns
+from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.records import Decided, Published, Shard, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of, read_whole
+from crawlsift.native.arrays import Numbers
 
 ANNOTATIONS = pa.schema(
     {

@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
 from crawlsift.errors import UsageError
@@ -15,13 +14,13 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Shard
 from crawlsift.lake.rows import batches_of
 from crawlsift.minhash.matrix import as_matrix
+from crawlsift.native.arrays import Flags
 from crawlsift.tools.export.trimming import CrawlCuts
 
 Batches: TypeAlias = Iterator[pa.RecordBatch]
-Mask: TypeAlias = NDArray[np.bool_]
 
 
-def _kept_rows(run: Run, file: Blob, columns: list[str], keep: Mask) -> Batches:
+def _kept_rows(run: Run, file: Blob, columns: list[str], keep: Flags) -> Batches:
     if not keep.any():
         return
     at = 0
@@ -58,7 +57,7 @@ def is_spooled_whole(lake: Lake, shard: Shard) -> bool:
 
 
 def documents_of(
-    run: Run, shard: Shard, keep: Mask, cuts: CrawlCuts | None = None
+    run: Run, shard: Shard, keep: Flags, cuts: CrawlCuts | None = None
 ) -> tuple[pa.Schema, Batches]:
     """The source's own columns, names and types."""
     columns = columns_of(run.lake, shard)
@@ -71,7 +70,7 @@ def documents_of(
     return schema, map(columns.to_source, rows)
 
 
-def signatures_of(run: Run, crawl: str, shard: Shard, keep: Mask) -> tuple[pa.Schema, Batches]:
+def signatures_of(run: Run, crawl: str, shard: Shard, keep: Flags) -> tuple[pa.Schema, Batches]:
     """Each signature as one binary vector: its 32-bit minima, little-endian, end to end."""
     with run.lake.parquet(shard.signatures.file) as stored:
         packed = pa.binary(4 * stored.schema_arrow.field("signature").type.list_size)

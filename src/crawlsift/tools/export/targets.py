@@ -14,13 +14,14 @@ from crawlsift.engine.run import Run
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.writing import Style
 from crawlsift.lake.columns import decode_schema
-from crawlsift.lake.corpus import Corpus, Numbers
+from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.records import Decided, Shard, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import FORGOTTEN
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.tools.export.annotations import Annotations
-from crawlsift.tools.export.files import Mask, columns_of
+from crawlsift.tools.export.files import columns_of
 from crawlsift.tools.export.job import ExportJob, Sized, in_shares
 from crawlsift.tools.export.manifest import ExportedFile
 from crawlsift.tools.export.naming import harmless, paths_of, style_of
@@ -48,7 +49,7 @@ class Target(NamedTuple):
     annotations: Annotations | None
     counts: Counter[str]
 
-    def mask(self) -> Mask:
+    def mask(self) -> Flags:
         return np.unpackbits(self.keep, count=self.shard.documents.rows).view(np.bool_)
 
 
@@ -107,7 +108,7 @@ def targets_of(
         )
 
 
-def _bytes_left(sizes: Numbers, keep: Mask, spans: Spans | None) -> int:
+def _bytes_left(sizes: Numbers, keep: Flags, spans: Spans | None) -> int:
     cut = spans.among(keep).bytes.sum() if spans else 0
     return int(sizes[np.flatnonzero(keep)].sum() - cut)
 
@@ -122,7 +123,7 @@ def _contents(shard: Shard, options: ExportOptions) -> str:
     return documents.file.identity if documents.content else documents.fingerprint
 
 
-def _text_files(run: Run, shard: Shard, keep: Mask) -> list[str]:
+def _text_files(run: Run, shard: Shard, keep: Flags) -> list[str]:
     batches = batches_of(run.lake, shard.documents.index, ["id"])
     paths = [path for batch in batches for path in batch["id"].to_pylist()]
     return [paths[row] for row in np.flatnonzero(keep).tolist()]
@@ -130,7 +131,7 @@ def _text_files(run: Run, shard: Shard, keep: Mask) -> list[str]:
 
 def _wanted(
     run: Run, job: ExportJob, entry: Decided, numbers: Sequence[int]
-) -> Iterator[tuple[Mask, Numbers]]:
+) -> Iterator[tuple[Flags, Numbers]]:
     """With each row's bytes. Small shards are read together, since they share row groups."""
     corpus, name = Corpus.of(run.lake, job.published.settings, [entry]), entry.crawl.name
     sizes = np.array([shard.documents.rows for shard in corpus.shards], np.int64)
@@ -148,10 +149,10 @@ def _wanted(
         yield from zip(np.split(keep, bounds), np.split(text, bounds), strict=True)
 
 
-def _among(decisions: pa.Table, rows: str) -> Mask:
-    is_kept: Mask = pc.equal(decisions["status"], "kept").to_numpy()
+def _among(decisions: pa.Table, rows: str) -> Flags:
+    is_kept: Flags = pc.equal(decisions["status"], "kept").to_numpy()
     if rows == "kept":
         return is_kept
     # No export holds a forgotten row, though its source may.
-    others: Mask = pc.not_equal(decisions["reason"], FORGOTTEN).fill_null(True).to_numpy()
+    others: Flags = pc.not_equal(decisions["reason"], FORGOTTEN).fill_null(True).to_numpy()
     return others if rows == "all" else others & ~is_kept

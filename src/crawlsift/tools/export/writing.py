@@ -16,15 +16,9 @@ from crawlsift.formats.registry import FORMATS, copier
 from crawlsift.formats.rows import SourceFile, bounded
 from crawlsift.formats.shard import naming_faults, open_shard
 from crawlsift.formats.writing import compressing, writing
-from crawlsift.lake.corpus import Numbers
+from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.tools.export.annotations import ANNOTATIONS
-from crawlsift.tools.export.files import (
-    Batches,
-    Mask,
-    documents_of,
-    is_spooled_whole,
-    signatures_of,
-)
+from crawlsift.tools.export.files import Batches, documents_of, is_spooled_whole, signatures_of
 from crawlsift.tools.export.json_schema import widened
 from crawlsift.tools.export.naming import type_of
 from crawlsift.tools.export.placing import Placing
@@ -56,7 +50,7 @@ class ShardWriter:
         """The outputs are of one shard and one format. `advance` is told of the rows written."""
         self._run, self._outputs, self._source, self._advance = run, outputs, source, advance
         self._target, self._masks = outputs[0].target, [each.target.mask() for each in outputs]
-        self._wanted: Mask = np.logical_or.reduce(self._masks)
+        self._wanted: Flags = np.logical_or.reduce(self._masks)
 
     def write(self) -> None:
         format = self._target.style.format
@@ -191,7 +185,7 @@ class _Shape:
 class _Trimmed:
     """What the cuts leave of the text columns, from the lake's copy, for the rows that have any."""
 
-    def __init__(self, run: Run, target: Target, source: Copier, wanted: Mask) -> None:
+    def __init__(self, run: Run, target: Target, source: Copier, wanted: Flags) -> None:
         self._rows: Numbers = np.empty(0, np.int64)
         self._values: Iterator[dict[str, Any]] = iter(())
         if target.cuts and (spans := target.cuts.of(target.shard.path)):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crawlsift.measures.measure import Numbers
+from crawlsift.native.arrays import Numbers
 from crawlsift.tools.learn.comparisons import Field
 
 _ROUNDS = 12

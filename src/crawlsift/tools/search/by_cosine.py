@@ -7,10 +7,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.errors import DataError, UsageError
-from crawlsift.lake.corpus import Corpus, Numbers
+from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.rows import array_of
 from crawlsift.measures.embedding import measure_for, stored_vectors
 from crawlsift.measures.semantic.vectors import cosines, matrices
+from crawlsift.native.arrays import Numbers
 from crawlsift.tools.search.index import Match
 from crawlsift.tools.search.scanning import Best, stretches_of
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from crawlsift.lake.corpus import Numbers
+from crawlsift.native.arrays import Numbers
 from crawlsift.tools.search.index import Match
 
 _DOCUMENTS_AT_ONCE = 1_000_000

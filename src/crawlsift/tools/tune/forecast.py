@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from crawlsift.lake.corpus import Corpus, Numbers, place_columns
+from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published
 from crawlsift.lake.rows import array_of, batches_of, read_whole
 from crawlsift.measures.registry import JACCARD, further_measures
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.minhash.sets import jaccard
+from crawlsift.native.arrays import Numbers
 from crawlsift.tools.tune.examples import Match, described, varied
 from crawlsift.tools.tune.nearest import Nearest
 from crawlsift.tools.tune.sampling import Share, of_bytes, of_documents

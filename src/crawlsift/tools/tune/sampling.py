@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crawlsift.lake.corpus import Corpus, Numbers
+from crawlsift.lake.corpus import Corpus
+from crawlsift.native.arrays import Numbers
 from crawlsift.sketches.shares import share_interval
 
 
