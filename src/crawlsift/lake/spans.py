@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from crawlsift.native.arrays import bytes_of
+
 SPAN = pa.struct([("start", pa.int32()), ("end", pa.int32())])
 BLOCK = pa.struct([*SPAN, ("spans", pa.list_(SPAN))])
 SPANS = pa.schema(
@@ -30,17 +32,6 @@ CUTS = pa.schema(
 
 A rank counts within its crawl.
 """
-
-
-def bytes_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-    """Without a copy: text i is data[offsets[i]:offsets[i + 1]]."""
-    assert texts.type == pa.string()
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
-    content = np.frombuffer(data or b"", np.uint8)
-    # To the compiler a writable array is another type, which it would compile for again.
-    content.flags.writeable = bounds.flags.writeable = False
-    return content, bounds
 
 
 def between(
@@ -78,6 +69,7 @@ def in_blocks(stays: pa.Array) -> pa.Array:
 
 def staying(texts: pa.Array, stays: pa.Array) -> pa.Array:
     """Each text's spans, end to end. No text is null, and no list of spans."""
+    assert texts.type == pa.string()
     data, offsets = bytes_of(texts)
     lists, spans = stays.offsets.to_numpy() - stays.offsets[0].as_py(), stays.flatten()
     starts, ends = (spans.field(name).to_numpy() for name in ("start", "end"))

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from crawlsift.errors import changed_error
-from crawlsift.lake.spans import bytes_of
+from crawlsift.native.arrays import bytes_of
 from crawlsift.storage.folder import Folder
 
 # A row group is held whole, and a dictionary can hide how large its rows are.

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.native.arrays import Flags, Numbers
+from crawlsift.native.arrays import Flags, Numbers, bytes_of, end_to_end
 
 if TYPE_CHECKING:
     from crawlsift.measures.jaccard import Jaccard
@@ -96,11 +96,7 @@ class FurtherMeasure(Measure, Protocol):
 
 def packed(traits: pa.Array, kind: Any) -> tuple[NDArray[Any], Numbers]:
     """Trait i is numbers[bounds[i] : bounds[i + 1]]."""
-    _, offsets, data = traits.buffers()
-    is_large = traits.type in (pa.large_binary(), pa.large_string())
-    ends = np.frombuffer(offsets or bytes(8), np.int64 if is_large else np.int32)
-    bounds = ends[traits.offset :][: len(traits) + 1].astype(np.int64)
-    numbers = np.frombuffer(memoryview(data or b"")[bounds[0] : bounds[-1]], kind)
+    numbers, bounds = np.frombuffer(end_to_end(traits), kind), bytes_of(traits)[1].astype(np.int64)
     return numbers, (bounds - bounds[0]) // numbers.itemsize
 
 

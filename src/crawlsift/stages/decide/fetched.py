@@ -11,9 +11,9 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records
 from crawlsift.engine.sorting import begins_group, groups, stable_order
 from crawlsift.measures.measure import Take
-from crawlsift.native.arrays import Numbers
+from crawlsift.native.arrays import Numbers, end_to_end
 from crawlsift.stages.decide.deciding import Deciding
-from crawlsift.stages.decide.fetching import BYTES_AT_ONCE, SLOT, as_values, contents
+from crawlsift.stages.decide.fetching import BYTES_AT_ONCE, SLOT, as_values
 
 # Beyond so many more requests than reading all would take, all is copied to a local file.
 _MOST_REMOTE_READS = 256
@@ -86,7 +86,7 @@ class Fetched:
         offsets[everything] = np.cumsum(self._sizes[everything]) - self._sizes[everything]
 
         def write(values: pa.Array, docs: Numbers) -> None:
-            os.pwrite(copy.fileno(), contents(values)[1], offsets[docs[0]])
+            os.pwrite(copy.fileno(), end_to_end(values), offsets[docs[0]])
 
         self._read(everything, write)
         self._copy, self._offsets, self._heaps = copy, offsets, np.zeros_like(self._heaps)

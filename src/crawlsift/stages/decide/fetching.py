@@ -15,7 +15,7 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records, in_order_of, records_of
 from crawlsift.engine.sorting import begins_group, groups, without_repeats
 from crawlsift.lake.rows import Piece, array_of
-from crawlsift.native.arrays import Numbers
+from crawlsift.native.arrays import Numbers, bytes_of, end_to_end
 from crawlsift.stages.decide.deciding import Deciding
 
 SCREENS, TEXTS = "screens", "texts"
@@ -70,14 +70,6 @@ def as_values(offsets: Records, data: object) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
-def contents(values: pa.Array) -> tuple[Records, memoryview]:
-    """The size of each value, and all their bytes."""
-    _, offsets, data = values.buffers()
-    kind = np.dtype(np.int64 if values.type == pa.large_string() else np.int32)
-    bounds = np.frombuffer(offsets, kind, len(values) + 1, values.offset * kind.itemsize)
-    return np.diff(bounds), memoryview(data or b"")[bounds[0] : bounds[-1]]
-
-
 def _serve(
     deciding: Deciding,
     what: str,
@@ -107,7 +99,7 @@ def _write(
 
     What one home wants lies together, so that it takes one read. But what many want lies once.
     """
-    sizes, data = contents(values)
+    sizes = np.diff(bytes_of(values)[1])
     rows = np.repeat(np.arange(len(values)), counts)
     is_copied = (counts[rows] <= _MOST_COPIES) | begins_group(rows)
     copies = rows[is_copied]
@@ -116,10 +108,10 @@ def _write(
     copies, offsets = copies[order], np.empty(len(copies), np.int64)
     starts = offsets[order] = heap.tell() + np.cumsum(sizes[copies], dtype=np.int64) - sizes[copies]
     if (copies[1:] > copies[:-1]).all():
-        heap.write(data)
+        heap.write(end_to_end(values))
     else:
         for some in np.split(copies, groups(starts // BYTES_AT_ONCE)[0][1:]):
-            heap.write(contents(values.take(some))[1])
+            heap.write(end_to_end(values.take(some)))
     return offsets[np.cumsum(is_copied) - 1], sizes[rows]
 
 

@@ -10,7 +10,7 @@ from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import distinct, spans, without_repeats
 from crawlsift.measures.measure import Take
 from crawlsift.measures.registry import JACCARD
-from crawlsift.native.arrays import Flags, Numbers
+from crawlsift.native.arrays import Flags, Numbers, end_to_end
 from crawlsift.stages.decide.candidates import (
     Buckets,
     buckets_of,
@@ -20,7 +20,7 @@ from crawlsift.stages.decide.candidates import (
 )
 from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.fetched import Fetched
-from crawlsift.stages.decide.fetching import SCREENS, TEXTS, ask, contents
+from crawlsift.stages.decide.fetching import SCREENS, TEXTS, ask
 from crawlsift.stages.decide.windows import ENTRY, unasking
 
 DOCUMENT = np.dtype([("spot", "i8"), ("location", "i8"), ("home", "i4")])
@@ -73,7 +73,7 @@ def _from_traits(
     name, everyone = deciding.measures.names[number], np.arange(len(documents))
 
     def give(take: Take, values: pa.Array, docs: Numbers) -> None:
-        take(contents(values)[1] if name == JACCARD else values, docs)
+        take(end_to_end(values) if name == JACCARD else values, docs)
 
     what = SCREENS if name == JACCARD else name
     with Fetched(deciding, what, home, documents["location"]) as fetched:

@@ -13,7 +13,7 @@ from crawlsift.formats.shard import Batch
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob
 from crawlsift.lake.rows import batches_of
-from crawlsift.lake.spans import bytes_of
+from crawlsift.native.arrays import bytes_of, end_to_end
 
 INDEX = pa.schema(
     [
@@ -74,12 +74,7 @@ def _hashed(batch: pa.RecordBatch) -> Iterator[tuple[memoryview, Any]]:
             continue
         sizes, present = pc.binary_length(column).fill_null(-1).to_numpy(), column.drop_null()
         yield sizes.view(np.uint8).data, sizes.itemsize
-        yield _bytes_of(present) if len(present) else nothing, np.maximum(sizes, 0)
-
-
-def _bytes_of(strings: pa.Array) -> memoryview:
-    data, bounds = bytes_of(strings)
-    return data[bounds[0] : bounds[-1]].data
+        yield end_to_end(present), np.maximum(sizes, 0)
 
 
 def index_of(batch: Batch) -> pa.RecordBatch:

@@ -14,8 +14,9 @@ from crawlsift.engine.run import Run
 from crawlsift.engine.writing import GroupedWriter
 from crawlsift.lake.records import TrimPart
 from crawlsift.lake.rows import array_of
-from crawlsift.lake.spans import SPANS, between, bytes_of, in_blocks, staying
+from crawlsift.lake.spans import SPANS, between, in_blocks, staying
 from crawlsift.lake.workspace import Workspace
+from crawlsift.native.arrays import bytes_of
 from crawlsift.native.machine import Array
 from crawlsift.stages.trim.covering import Cuts, cut_lines, cut_passages, in_characters
 from crawlsift.stages.trim.follow import ranges_of, send_rows

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.lake.spans import bytes_of
+from crawlsift.native.arrays import bytes_of
 from crawlsift.native.buffers import scratch
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.machine import (

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from crawlsift.engine.run import Run
 from crawlsift.lake.corpus import Corpus, without_boilerplate
 from crawlsift.lake.rows import Piece, array_of
-from crawlsift.lake.spans import bytes_of
 from crawlsift.lake.values import ColumnReader
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import JACCARD, further_measures
-from crawlsift.native.arrays import Numbers
+from crawlsift.native.arrays import Numbers, bytes_of, end_to_end
 
 
 def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordBatch:
@@ -71,9 +70,9 @@ def _set_aside(run: Run, corpus: Corpus, docs: Numbers, file: IO[bytes]) -> pa.A
     """Witnesses lie scattered, so their texts are read once, into a file that is paged in."""
     lengths = [np.zeros(1, np.int64)]
     for piece in run.until_stopped(corpus.texts(docs)):
-        data, offsets = bytes_of(array_of(piece.read(), "text"))
-        file.write(data[offsets[0] : offsets[-1]].data)
-        lengths.append(np.diff(offsets).astype(np.int64))
+        texts = array_of(piece.read(), "text")
+        file.write(end_to_end(texts))
+        lengths.append(np.diff(bytes_of(texts)[1]).astype(np.int64))
     file.write(b"\0")  # an empty file cannot be mapped
     file.flush()
     mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
