@@ -314,9 +314,10 @@ def test_an_operator_mends_a_crawl_and_follows_it_to_its_report(airflow, tab):
 
     tab.goto(f"{airflow.url}/dags/{site.dedup}")
     tab.get_by_role("button", name="Dag Docs").click()
-    listed = tab.get_by_role("link", name="What each run decided").get_attribute("href")
-    tab.goto(f"{airflow.url}{listed}")
-    tab.get_by_text(f"decides {CRAWL}").wait_for()
+    with tab.expect_popup() as listed:
+        tab.get_by_role("link", name="What each run decided").click()
+    listed.value.get_by_text(f"decides {CRAWL}").wait_for()
+    listed.value.close()
     (dedup,) = airflow.runs(site.dedup)
     tasks = f"dags/{site.dedup}/dagRuns/{quote(dedup['dag_run_id'])}/taskInstances"
     links = [airflow.api("GET", f"{tasks}/{task}/links") for task in ("next_stale", "publish")]

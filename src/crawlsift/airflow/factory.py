@@ -57,11 +57,11 @@ If the setting `trim` is on, it trims them in the same way. Then it publishes th
 swap{export} and updates the Asset `{c.published_asset}`, on which your own DAGs can be scheduled.
 `next_stale` takes small crawls by itself, many in one run.
 
-[What each run decided]({listed}) stands under Map Index, and each instance there has the link
-**Crawl report** under Details.
-
 It finds its work in the lake, so it is always safe to trigger it or to clear any task. After a
 failure or a pause, the next run of `{c.ingest_dag_id}` wakes it.
+
+[What each run decided]({listed}) stands under Map Index, and each instance there has the link
+**Crawl report** under Details.
 """
 
 
