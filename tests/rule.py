@@ -128,7 +128,7 @@ def decide(
                     measures[:0] = (by_equality, [("copy", text)]), (by_equality, by_key)
                 if containment:
                     contained[own] = Contained(shingle_set(text))
-                    measures.append((by_containment, contained[own].keys[:12]))
+                    measures.append((by_containment, contained[own].keys[:8]))
                 found = (measure(own, neighbours(keys)) for measure, keys in measures)
                 witness = next((other for other in found if other is not None), None)
                 if witness is None:
@@ -136,7 +136,7 @@ def decide(
                     fates[name] = ("kept", None)
                 else:
                     fates[name] = ("exact" if texts[witness] == text else "near", names[witness])
-                offered = contained[own].keys[12:] if containment else []
+                offered = contained[own].keys[8:] if containment else []
                 for key in [*(key for _, keys in measures for key in keys), *offered]:
                     buckets[key].append(own)
     return fates

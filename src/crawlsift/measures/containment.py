@@ -35,7 +35,7 @@ from crawlsift.settings import Settings
 
 # Of a hundredth of the largest sample, 0.9 is 5.8 hashes; and that is none 0.3% of the time.
 _ONE_IN, _FEWEST, _MOST = 8, 32, 640
-_ASKING = 12
+_FEWEST_ASKING = 8
 _LOOKED_AT = 128
 # By samples alone, a small page would pass for a part of each large one of its site.
 _FILTERED, _BITS_EACH = 16_384, 8
@@ -96,7 +96,9 @@ class Containment(FurtherMeasure):
     def keys(self, traits: pa.Array) -> Keys:
         samples = samples_in(traits)
         keys, counts, places = smallest_keys(samples, _offered(samples.length))
-        return Keys(keys, counts, asks=places < _ASKING)
+        # So many that a container hardly ever lacks them all.
+        asking = sum((1 - self._threshold) ** n > _LOSS_AT_EACH_LOOK for n in range(_FEWEST))
+        return Keys(keys, counts, asks=places < max(asking, _FEWEST_ASKING))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
         samples, most_absent = samples_of(count, read), _most_absent(self._threshold)

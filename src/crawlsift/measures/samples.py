@@ -1,5 +1,6 @@
 """A set's smallest hashes as a trait, with a bit filter in which another's can be looked for."""
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from crawlsift.native.compiling import inlined, kernel
 
 # A trait is these three words, then its filter, and then its sample in order.
 _LIMIT, _LENGTH, _FILTER_WORDS, _HEAD = range(4)
+# A guess at a trait's size that errs high, since untouched pages are free.
+_AMPLE_WORDS = 512
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -70,14 +73,21 @@ def samples_in(traits: pa.Array) -> Samples:
 
 
 def samples_of(count: int, read: Callable[[Take], None]) -> Samples:
-    chunks = []
-    read(lambda traits, docs: chunks.append((docs, *packed(traits, np.uint64))))
-    words = np.empty(sum(len(own) for _, own, _ in chunks), np.uint64)
-    (starts, stops), used = np.zeros((2, count), np.int64), 0
-    while chunks:
-        docs, own, bounds = chunks.pop()
-        starts[docs], stops[docs] = used + bounds[:-1], used + bounds[1:]
-        words[used : (used := used + len(own))] = own
+    words = np.empty(count * _AMPLE_WORDS, np.uint64)
+    (starts, stops), used, placing = np.zeros((2, count), np.int64), 0, threading.Lock()
+
+    def take(traits: pa.Array, docs: Numbers) -> None:
+        nonlocal words, used
+        own, bounds = packed(traits, np.uint64)
+        with placing:
+            at, used = used, used + len(own)
+            if used > len(words):
+                words, before = np.empty(2 * used, np.uint64), words
+                words[:at] = before[:at]
+            words[at:used] = own
+        starts[docs], stops[docs] = at + bounds[:-1], at + bounds[1:]
+
+    read(take)
     return _laid_out(words, starts, stops)
 
 
