@@ -149,6 +149,7 @@ def share_in_windows(keys, later, earlier):
 
 def recall(crawls):
     texts = sentences(crawls)
+    embedded("retsim", texts[:500])
     vectors = embedded("minilm", texts)
     texts, vectors = zip(*(p for p in zip(texts, vectors, strict=True) if p[1]), strict=True)
     rows, table = unit(vectors), []

@@ -7,7 +7,6 @@ docs/records.md says where they come from. Each has `id`, `source`, the truth in
 fields. crawlsift is given every field and no setting. Neither side sees `cluster`.
 """
 
-import argparse
 import logging
 import tempfile
 import time
@@ -20,6 +19,7 @@ import splink.comparison_library as cl
 from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
 import crawlsift
+from bench.workspace import argument_parser
 
 PROBABILITY = 0.9
 
@@ -152,9 +152,7 @@ def of_groups(groups, truth):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*", default=list(SETS))
     parser.add_argument("--seed", type=int, action="append", help="Only crawlsift, with this seed.")
