@@ -269,8 +269,12 @@ class Lake:
 
         return listed if self.folder.is_remote else looked_up  # on a disk, a listing saves nothing
 
+    def stand_in(self, blob: Blob, columns: list[str] | None) -> "StandIn | None":
+        """What to read these columns from in place of the file, if anything."""
+        return self.stand_ins.get(blob.path) or self.at_hand.whole(blob.path, columns)
+
     def spooling(self, most_bytes: int) -> AbstractContextManager[None]:
-        """Meanwhile, so many bytes of the texts that are copied into it stay at hand."""
+        """Meanwhile, so many bytes of the texts and signatures that it is given stay at hand."""
         return self.at_hand.spooling(most_bytes, None if self.folder.is_remote else self.folder.url)
 
     def store(self, staged: Path, kind: str, extension: str = "parquet") -> Blob:

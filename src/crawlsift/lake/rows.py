@@ -59,7 +59,7 @@ class RowReader:
             inside = rows[first : bounds[file + 1]] - self._first_rows[file]
             if member := self._blobs[file].member:
                 inside += member.start
-            if stand_in := self._lake.stand_ins.get(self._blobs[file].path):
+            if stand_in := self._lake.stand_in(self._blobs[file], columns):
                 pieces += _pieces_of(stand_in, inside, columns, first)
                 continue
             footer = self._footer(file)
@@ -135,7 +135,7 @@ def batches_of(
         )
         yield from read_whole(pieces).combine_chunks().to_batches() if pieces else ()
         return
-    if stand_in := lake.stand_ins.get(blob.path):
+    if stand_in := lake.stand_in(blob, columns):
         for group in range(len(stand_in.first_rows) - 1):
             yield from stand_in.group(group).select(columns or stand_in.schema.names).to_batches()
         return

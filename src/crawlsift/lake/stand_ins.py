@@ -48,7 +48,7 @@ class Spool(StandIn):
     def __init__(self, path: Path, schema: pa.Schema, unnamed: IO[bytes] | None = None) -> None:
         """It is written to `path`, or else to a file that has none, which stays open."""
         super().__init__(path, schema)
-        self._unnamed = unnamed
+        self.is_whole, self._unnamed = True, unnamed
         self._file = unnamed or pa.OSFile(str(path), "wb")
         self._writer = pa.ipc.new_stream(self._file, schema)
         self._places: list[tuple[int, int]] = []

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,8 +18,6 @@ from crawlsift.lake.stand_ins import InPlace, Spool, StandIn
 from crawlsift.stages.ingest.index import INDEX
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 from crawlsift.storage.opening import open_folder
-
-_WORTH_A_SPOOL = 1_000_000
 
 
 def copy_writer(path: Path, schema: pa.Schema, codec: str = "zstd") -> pq.ParquetWriter:
@@ -49,20 +47,17 @@ def copying(
             yield lambda stored: stand_in.write(stored.select(stand_in.schema.names))
         return
 
-    settings, at_hand = job.settings, lake.at_hand
-    is_verified_as_it_is = settings.verify == "exact" and not settings.ignores_boilerplate
-    is_worth_it = is_verified_as_it_is and planned.size >= _WORTH_A_SPOOL
-    spool = at_hand.new_spool(path) if is_worth_it else None
-
     def write(stored: pa.RecordBatch) -> None:
         groups = math.ceil(stored.nbytes / group_bytes) or 1
         writer.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
-        if spool and at_hand.room > 0:
-            at_hand.room -= stored["text"].nbytes
-            spool.write(stored.select(["text"]))
+        spool(stored)
 
-    codec = "lz4" if lake.is_scratch else "zstd"
-    with copy_writer(path, schema, codec) as writer, spool or nullcontext():
+    is_verified_as_it_is = job.settings.verify == "exact" and not job.settings.ignores_boilerplate
+    texts = pa.schema([schema.field("text")])
+    with (
+        copy_writer(path, schema, "lz4" if lake.is_scratch else "zstd") as writer,
+        lake.at_hand.beside(path, texts, planned.size if is_verified_as_it_is else 0) as spool,
+    ):
         yield write
 
 

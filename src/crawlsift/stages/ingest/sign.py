@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawlsift.engine.run import Run
-from crawlsift.engine.writing import row_group_bytes
 from crawlsift.errors import BadFileError
 from crawlsift.lake.corpus import without_boilerplate
 from crawlsift.lake.records import Keys, R, Signatures, Templates, Traits
@@ -129,8 +128,8 @@ class _Making:
 
         def consume(texts: Iterator[pa.Array]) -> None:
             nonlocal blank
-            with self.signer.writer(staged, row_group_bytes(planned.size)) as writer:
-                blank = self.signer.sign(passing(texts), writer.write)
+            with self.signer.writing(staged, planned.size) as write:
+                blank = self.signer.sign(passing(texts), write)
 
         def make(fingerprint: str) -> Signatures:
             assert planned.documents is not None

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
-from crawlsift.engine.writing import GroupedWriter
+from crawlsift.engine.writing import GroupedWriter, row_group_bytes
 from crawlsift.lake.scratch import ScratchLake
 from crawlsift.lake.stand_ins import Spool
 from crawlsift.text.features import Features
@@ -40,12 +40,23 @@ class Signer:
         # DuckDB passes on only the text of what our callbacks raise.
         self._faults: list[BaseException] = []
 
-    def writer(self, path: Path, group_bytes: int) -> GroupedWriter | Spool:
+    @contextmanager
+    def writing(self, path: Path, source_bytes: int) -> Iterator[Callable[[pa.RecordBatch], None]]:
         if isinstance(lake := self._run.lake, ScratchLake):
-            return lake.standing_in(Spool(path, self.schema))
-        return GroupedWriter(
-            path, self.schema, max(group_bytes // (4 * self._features.num_hashes), 1)
-        )
+            with lake.standing_in(Spool(path, self.schema)) as stand_in:
+                yield stand_in.write
+            return
+
+        def write(batch: pa.RecordBatch) -> None:
+            writer.write(batch)
+            spool(batch)
+
+        rows = max(row_group_bytes(source_bytes) // (4 * self._features.num_hashes), 1)
+        with (
+            GroupedWriter(path, self.schema, rows) as writer,
+            lake.at_hand.beside(path, self.schema, source_bytes) as spool,
+        ):
+            yield write
 
     def sign(self, texts: Iterator[pa.Array], write: Callable[[pa.RecordBatch], object]) -> int:
         """Write a row for each text, and return how many have no shingles."""
