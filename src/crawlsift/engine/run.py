@@ -3,10 +3,11 @@
 import os
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
@@ -26,6 +27,7 @@ _MEMORY_PER_THREAD = 500_000_000
 _LEAST_MEMORY_PER_THREAD = 125_000_000
 _LEAST_MEMORY = 200_000_000
 _PARTITION_DOCUMENTS = 250_000
+_ITEMS_AHEAD, _SMALL_ITEM_BYTES = 3, 8_000_000
 
 
 class Run:
@@ -65,20 +67,12 @@ class Run:
 
     def side_by_side(self, task: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """`map` on the free threads. A fault or Ctrl-C stops the rest soon."""
-
-        def counted(item: T) -> U:
-            self._busy.add(threading.get_ident())
-            try:
-                return task(item)
-            finally:
-                self._busy.discard(threading.get_ident())
-
         nested, items = threading.get_ident() in self._busy, list(items)
         if len(items) < 2 or (nested and self.free_threads() == 1):
             return [task(item) for item in self.until_stopped(items)]
         with ThreadPoolExecutor(self.free_threads()) as pool:
             try:
-                return list(pool.map(counted, items))
+                return list(pool.map(partial(self._counted, task), items))
             except BaseException:
                 if nested:  # the outer tasks go on, unless the fault reaches their caller
                     pool.shutdown(cancel_futures=True)
@@ -91,17 +85,33 @@ class Run:
                 self._stopping.clear()
                 raise
 
-    def ahead(self, items: Iterator[T]) -> Generator[T, None, None]:
-        """Whenever a thread is free, it makes the next item while this one is used.
+    def _counted(self, task: Callable[[T], U], item: T) -> U:
+        self._busy.add(threading.get_ident())
+        try:
+            return task(item)
+        finally:
+            self._busy.discard(threading.get_ident())
 
-        No item is None. Close it before anything that `items` uses.
+    def ahead(
+        self, items: Iterator[T], size: Callable[[T], int] | None = None
+    ) -> Generator[T, None, None]:
+        """Whenever a thread is free, it makes the next items while this one is used.
+
+        It makes several if their `size` is small, since they take uneven times. No item is None.
+        Close it before anything that `items` uses.
         """
-        with ThreadPoolExecutor(1) as maker:
-            item = next(items, None)
-            while item is not None:
-                coming = maker.submit(next, items, None) if self.free_threads() > 1 else None
+        coming: deque[Future[T | None]] = deque()
+        maker, make = ThreadPoolExecutor(1), partial(next, items)
+        try:
+            while (item := coming.popleft().result() if coming else make(None)) is not None:
+                is_at_work = bool(coming) and not coming[-1].done()
+                if self.free_threads() + is_at_work > 1:
+                    is_small = size is not None and size(item) <= _SMALL_ITEM_BYTES
+                    more = range((_ITEMS_AHEAD if is_small else 1) - len(coming))
+                    coming.extend(maker.submit(self._counted, make, None) for _ in more)
                 yield item
-                item = coming.result() if coming else next(items, None)
+        finally:
+            maker.shutdown(cancel_futures=True)
 
     def checkpoint(self) -> None:
         """Long tasks call this, since only the main thread hears of Ctrl-C."""

@@ -14,7 +14,7 @@ from crawlsift.formats.allowance import Allowance
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.makeup import digest_of, stamp_now
 from crawlsift.formats.rows import WrongGuess
-from crawlsift.formats.shard import Shard, open_shard
+from crawlsift.formats.shard import Batch, Shard, open_shard
 from crawlsift.lake.columns import StoredColumns, encode_schema
 from crawlsift.lake.records import Documents, fingerprint
 from crawlsift.lake.rows import batches_of
@@ -186,9 +186,11 @@ def _copy(
     rows = rejected = forgotten = 0
     contents = Contents()
 
-    def copied(copy: Callable[[pa.RecordBatch], None], index: GroupedWriter) -> Iterator[pa.Array]:
+    def copied(
+        batches: Iterator[Batch], copy: Callable[[pa.RecordBatch], None], index: GroupedWriter
+    ) -> Iterator[pa.Array]:
         nonlocal rows, rejected, forgotten
-        for batch in shard.batches():
+        for batch in batches:
             run.checkpoint()
             if not len(batch.text):
                 continue
@@ -207,7 +209,8 @@ def _copy(
         with (
             copying(run, job, planned, shard, schema, copy_path) as copy,
             index_writer(index_path) as index,
-            closing(run.ahead(copied(copy, index))) as texts,
+            closing(run.ahead(shard.batches(), lambda batch: batch.source.nbytes)) as batches,
+            closing(run.ahead(copied(batches, copy, index), lambda texts: texts.nbytes)) as texts,
         ):
             consume(texts)
         return Documents(
