@@ -63,11 +63,8 @@ def backfill(airflow: LocalAirflow, name: str, days: int) -> tuple[float, int, i
     )
     last = FIRST_DAY + timedelta(days - 1)
     dates = {"from_date": f"{FIRST_DAY}T00:00:00Z", "to_date": f"{last}T00:00:00Z"}
-    # On SQLite the scheduler dies if it has begun the runs of a backfill that is then refused.
-    airflow.unpause(ingest, paused=True)
     started = time.perf_counter()
     airflow.api("POST", "backfills", {"dag_id": ingest, **dates})
-    airflow.unpause(ingest)
     while len(lake.state().published.crawls) < days:
         if time.perf_counter() - started > PATIENCE:
             raise SystemExit(f"The lake {name} was not published in {PATIENCE} s.")
