@@ -42,16 +42,16 @@ def test_escapes_and_other_columns_do_not_count_toward_the_limit(tmp_path):
 
 
 @pytest.mark.parametrize("during", ["checksum", "survey"])
-def test_an_ingest_stops_within_its_first_passes(tmp_path, monkeypatch, during):
+@pytest.mark.parametrize("preset", [None, "web"])  # under which no row is used before the last
+def test_an_ingest_stops_within_its_first_passes(tmp_path, monkeypatch, during, preset):
     (tmp_path / "a.jsonl").write_text('{"text": "some words"}\n' * 200_000)
     passes = ["checksum"]
-    survey = jsonl._survey
+    survey = jsonl._surveyed
 
     def noted(*arguments):
         passes.append("survey")
-        found = survey(*arguments)
+        yield from survey(*arguments)
         passes.append("rows")
-        return found
 
     def checkpoint(run):
         polls.append(passes[-1])
@@ -59,10 +59,10 @@ def test_an_ingest_stops_within_its_first_passes(tmp_path, monkeypatch, during):
             raise KeyboardInterrupt
 
     polls = []
-    monkeypatch.setattr(jsonl, "_survey", noted)
+    monkeypatch.setattr(jsonl, "_surveyed", noted)
     monkeypatch.setattr(Run, "checkpoint", checkpoint)
     with pytest.raises(KeyboardInterrupt):
-        crawlsift.ingest(tmp_path / "lake", tmp_path / "a.jsonl")
+        crawlsift.ingest(tmp_path / "lake", tmp_path / "a.jsonl", preset=preset)
     assert passes[-1] == during
 
 

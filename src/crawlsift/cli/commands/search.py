@@ -22,7 +22,7 @@ def search(
     threshold: Annotated[
         float | None,
         typer.Option(
-            metavar="T", help="Instead of the best few, all hits of this Jaccard or more."
+            metavar="T", help="Instead of the best few, all hits of this score or more."
         ),
     ] = None,
     by: Annotated[
