@@ -89,6 +89,9 @@ def streamed(result: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
         for batch in result.to_arrow_reader(_ROWS_AT_ONCE):
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
     except OSError as error:  # Arrow's form of a fault that comes after the first batch
+        if str(error).startswith("INTERRUPT"):
+            # A thread that meets a fault stops the others, and a stream may hear only of that.
+            result.aggregate("bit_xor(hash(COLUMNS(*)))").fetchall()
         raise duckdb.Error(str(error)) from error
 
 
