@@ -25,13 +25,13 @@ from crawlsift.minhash import sets, signing
 from crawlsift.text import features, normalizing, tokenizing
 texts = pa.array(["oak"])
 signing.sign(texts, features.Features())
-sets.shingle_sets(texts, features.Features())
+sets.jaccard(texts, texts, features.Features())
 for kernel, wanted in [
     (normalizing.normalize, "vpshufb"),
     (tokenizing.tokenize, "vpcmpeqb"),
     (signing.take_minima, "vpmulld"),
     (signing.take_minima, "vpminud"),
-    (sets._keep_distinct, "vpcmpeqq"),
+    (sets._compare_pairs, "vpcmpeqq"),
 ]:
     assert wanted in kernel.inspect_asm(kernel.signatures[0]), (kernel, wanted)
 """
