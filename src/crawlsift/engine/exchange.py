@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.lake.workspace import Workspace
+from crawlsift.storage.short_writes import open_to_write
 
 Records: TypeAlias = NDArray[Any]
 """A flat array, as a rule with named fields."""
@@ -31,7 +32,10 @@ class Post:
         """Each piece is a receiver and a buffer. The receivers do not descend."""
         sizes = np.zeros(receivers + 1, "<i8")
         sizes[0] = sizes.nbytes
-        with self._work.writing(f"{self._name}-{sender}", "bin") as path, path.open("wb") as file:
+        with (
+            self._work.writing(f"{self._name}-{sender}", "bin") as path,
+            open_to_write(path) as file,
+        ):
             file.seek(sizes.nbytes)
             for receiver, piece in pieces:
                 sizes[receiver + 1] += file.write(piece)
@@ -49,7 +53,10 @@ class Post:
     def send_sorted(self, sender: int | str, records: Records, bounds: NDArray[np.int64]) -> None:
         """Receiver n gets `records[bounds[n] : bounds[n + 1]]`."""
         offsets = (bounds * records.itemsize + 8 * len(bounds)).astype("<i8")
-        with self._work.writing(f"{self._name}-{sender}", "bin") as path, path.open("wb") as file:
+        with (
+            self._work.writing(f"{self._name}-{sender}", "bin") as path,
+            open_to_write(path) as file,
+        ):
             file.writelines([offsets.data, np.ascontiguousarray(records).view(np.uint8).data])
 
     def deal(self, sender: int | str, records: Records, to: NDArray[Any], receivers: int) -> None:

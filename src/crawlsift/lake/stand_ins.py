@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from crawlsift.errors import changed_error
 from crawlsift.native.arrays import bytes_of
 from crawlsift.storage.folder import Folder
+from crawlsift.storage.short_writes import open_to_write
 
 # A row group is held whole, and a dictionary can hide how large its rows are.
 _MOST_GROUP_BYTES, _MOST_GROUP_ROWS = 48_000_000, 16_384
@@ -49,7 +50,7 @@ class Spool(StandIn):
         """It is written to `path`, or else to a file that has none, which stays open."""
         super().__init__(path, schema)
         self.is_whole, self._unnamed = True, unnamed
-        self._file = unnamed or pa.OSFile(str(path), "wb")
+        self._file = open_to_write(unnamed.fileno() if unnamed else path)
         self._writer = pa.ipc.new_stream(self._file, schema)
         self._places: list[tuple[int, int]] = []
 
@@ -60,10 +61,7 @@ class Spool(StandIn):
         self.first_rows.append(self.first_rows[-1] + len(batch))
 
     def __exit__(self, *fault: object) -> None:
-        if self._unnamed:
-            self._unnamed.flush()
-        else:
-            self._file.close()
+        self._file.close()
 
     def group(self, number: int) -> pa.Table:
         with self._opened() as file:

@@ -18,6 +18,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import R, Record, State, fingerprint
 from crawlsift.storage.opening import open_folder
 from crawlsift.storage.owners import owned_name
+from crawlsift.storage.short_writes import open_to_write
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -181,7 +182,7 @@ class Workspace:
     def save_arrays(self, name: str, **arrays: Any) -> None:
         import numpy as np
 
-        with self.writing(name, "npz") as staged, staged.open("wb") as file:
+        with self.writing(name, "npz") as staged, open_to_write(staged) as file:
             np.savez(file, **arrays)
 
     def load_arrays(self, name: str) -> dict[str, Any]:

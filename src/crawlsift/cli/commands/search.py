@@ -21,9 +21,7 @@ def search(
     limit: Annotated[int, typer.Option(metavar="N", help="Hits for each query.")] = 10,
     threshold: Annotated[
         float | None,
-        typer.Option(
-            metavar="T", help="Instead of the best few, all hits of this score or more."
-        ),
+        typer.Option(metavar="T", help="Instead of the best few, all hits of this score or more."),
     ] = None,
     by: Annotated[
         str,

@@ -17,6 +17,7 @@ from crawlsift.engine.sorting import begins_group, groups, without_repeats
 from crawlsift.lake.rows import Piece, array_of
 from crawlsift.native.arrays import Numbers, bytes_of, end_to_end
 from crawlsift.stages.decide.deciding import Deciding
+from crawlsift.storage.short_writes import open_to_write
 
 SCREENS, TEXTS = "screens", "texts"
 
@@ -83,7 +84,7 @@ def _serve(
     pieces, homes = pieces_of(requests["location"][starts]), len(deciding.homes)
     slots = records_of(SLOT, len(requests), location=requests["location"], offset=0, size=0)
     done = 0
-    with deciding.work.writing(f"{what}_heap-{task}", "bin") as path, path.open("wb") as heap:
+    with deciding.work.writing(f"{what}_heap-{task}", "bin") as path, open_to_write(path) as heap:
         for values in _in_chunks(deciding, pieces, packed):
             counts, askers_of = askers_of[: len(values)], askers_of[len(values) :]
             some, done = slice(done, done + counts.sum()), done + counts.sum()

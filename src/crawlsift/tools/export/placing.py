@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import xxhash
 
 from crawlsift.storage.folder import Folder
+from crawlsift.storage.short_writes import open_to_write
 from crawlsift.tools.export.manifest import Written
 
 
@@ -45,7 +46,7 @@ class Placing:
     def file(self, path: str) -> Iterator[io.RawIOBase]:
         with ExitStack() as own:
             staged = (self._stack if self._waits else own).enter_context(self._folder.staging())
-            with staged.open("wb") as file, _Summed(file) as sink:
+            with open_to_write(staged) as file, _Summed(file) as sink:
                 yield sink
                 self.written[path] = Written(size=file.tell(), checksum=sink.digest.hexdigest())
             if self._waits:
