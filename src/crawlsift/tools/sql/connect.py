@@ -91,7 +91,7 @@ def streamed(result: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
     except OSError as error:  # Arrow's form of a fault that comes after the first batch
         if str(error).startswith("INTERRUPT"):
             # A thread that meets a fault stops the others, and a stream may hear only of that.
-            result.aggregate("bit_xor(hash(COLUMNS(*)))").fetchall()
+            result.aggregate("max(strlen(COLUMNS(*)::VARCHAR))").fetchall()
         raise duckdb.Error(str(error)) from error
 
 
