@@ -97,8 +97,8 @@ class Corpus:
     def at_hand(self, docs: Numbers) -> list[Piece]:
         """As `compared`, for such documents. Their texts come with no nulls."""
 
-        def read(spool: Spool, group: int, rows: Numbers) -> pa.Table:
-            return pa.table({"text": spool.texts(group, rows)})
+        def read(spool: Spool, group: int, own: Numbers, first: int) -> pa.Table:
+            return pa.table({"text": self.as_compared(spool.texts(group, own - first), own)})
 
         pieces = []
         for first, spool in self._spools:
@@ -106,15 +106,15 @@ class Corpus:
             bounds = np.searchsorted(docs, firsts)
             for group in np.flatnonzero(np.diff(bounds)).tolist():
                 start, stop = bounds[group : group + 2].tolist()
-                rows = docs[start:stop] - firsts[group]
-                pieces.append(Piece(start, stop, partial(read, spool, group, rows)))
+                reading = partial(read, spool, group, docs[start:stop], firsts[group])
+                pieces.append(Piece(start, stop, reading))
         return pieces
 
     @cached_property
     def _spools(self) -> list[tuple[int, Spool]]:
         """Each with its first document."""
         spools = self.lake.at_hand.spools
-        if not spools or self.settings.ignores_boilerplate:
+        if not spools:
             return []
         firsts, paths = self._shard_places[0].tolist(), (s.documents.file.path for s in self.shards)
         return [(n, spools[path]) for n, path in zip(firsts, paths, strict=False) if path in spools]

@@ -43,6 +43,7 @@ class ScratchLake(Lake):
             return super().store(staged, kind, extension)
         blob = Blob(path=layout.blob(kind, owned_name(), extension), size=staged.stat().st_size)
         self.folder.put(staged, blob.path)
+        self.at_hand.note_stored(staged, blob.path)
         if stand_in := self._staged.pop(staged, None):
             stand_in.path, self.stand_ins[blob.path] = Path(self.folder.url, blob.path), stand_in
             if isinstance(stand_in, Spool) and kind == "documents":

@@ -112,6 +112,12 @@ def test_it_equals_brute_force_however_the_work_is_cut(tmp_path, monkeypatch):
         assert sorted(tuple(row.values()) for row in rows) == sorted(lines)
 
 
+@pytest.mark.parametrize("shards", [3, 4, 5, 9, 10])
+def test_a_line_is_common_however_thinly_its_ten_pages_are_spread(tmp_path, shards):
+    crawl = write_crawl(tmp_path / "a", site(1, 10), shards)
+    assert crawlsift.ingest(tmp_path / "lake", crawl, preset="web")["crawls"][0]["kept"] == 10
+
+
 def test_a_shard_more_or_less_changes_the_boilerplate_of_the_others(tmp_path):
     lake, crawl = tmp_path / "lake", write_crawl(tmp_path / "a", site(1), 2)
     crawlsift.ingest(lake, crawl, preset="web")

@@ -52,11 +52,11 @@ def copying(
         writer.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
         spool(stored)
 
-    is_verified_as_it_is = job.settings.verify == "exact" and not job.settings.ignores_boilerplate
+    is_read_again = job.settings.verify == "exact" or job.settings.ignores_boilerplate
     texts = pa.schema([schema.field("text")])
     with (
         copy_writer(path, schema, "lz4" if lake.is_scratch else "zstd") as writer,
-        lake.at_hand.beside(path, texts, planned.size if is_verified_as_it_is else 0) as spool,
+        lake.at_hand.beside(path, texts, planned.size if is_read_again else 0) as spool,
     ):
         yield write
 

@@ -37,9 +37,13 @@ def count_lines(run: Run, work: Workspace, partition: int) -> None:
     with run.timed("boilerplate", work, f"count{partition}"), steps(run) as sql:
         for name in ("lines", "texts"):
             sql.view(name, f"FROM {from_all(sql, work, name, len(job.batches))} WHERE {own}")
+        # Some chunk has its share of a common line's pages, so most lines need no grouping.
+        ((chunks,),) = sql.run("SELECT count(DISTINCT chunk) FROM lines").fetchall()
+        least = -(-LEAST_PAGES // max(chunks, 1))
+        sifted = f"SEMI JOIN (FROM lines WHERE pages >= {least}) USING (key)" if least > 1 else ""
         sql.table(
             "totals",
-            f"""SELECT key, sum(pages)::BIGINT AS total, min(chunk) AS first FROM lines
+            f"""SELECT key, sum(pages)::BIGINT AS total, min(chunk) AS first FROM lines {sifted}
                 GROUP BY key HAVING total >= {LEAST_PAGES}""",
         )
         with work.writing(f"common-{partition}") as staged:

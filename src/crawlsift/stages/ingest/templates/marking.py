@@ -1,7 +1,7 @@
 """Mark: store where the elected lines lie in each of a shard's texts."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,6 +13,7 @@ from crawlsift.engine.writing import GroupedWriter
 from crawlsift.lake.records import Documents, Templates
 from crawlsift.lake.rows import RowReader, array_of
 from crawlsift.lake.workspace import Workspace
+from crawlsift.native.arrays import bytes_of
 from crawlsift.native.machine import Array
 from crawlsift.stages.ingest.job import IngestJob
 from crawlsift.stages.ingest.templates.chunks import answers, chunks_of, gather_answers
@@ -37,15 +38,16 @@ class Marker:
         fingerprint: str,
     ) -> Templates:
         """`consume` is given the texts as they are compared, and must read them to the end."""
-        lake = self._run.lake
+        lake, worth = self._run.lake, documents.file.size if consume else 0
         with lake.folder.staging() as spans_path, lake.folder.staging() as lines_path:
             with (
                 GroupedWriter(
                     spans_path, _TEMPLATES, _GROUP_ROWS, write_page_checksum=True
                 ) as spans,
                 GroupedWriter(lines_path, _LINES, 65_536) as listed,
+                lake.at_hand.beside(spans_path, _TEMPLATES, worth) as spool,
             ):
-                marked = self._marked(shard, documents, spans, listed)
+                marked = self._marked(shard, documents, (spans.write, spool), listed)
                 if consume:
                     consume(compared(texts, *found.columns) for texts, found in marked)
                 deque(marked, maxlen=0)
@@ -53,7 +55,11 @@ class Marker:
         return Templates(fingerprint=fingerprint, file=file, lines=lines)
 
     def _marked(
-        self, shard: int, documents: Documents, spans: GroupedWriter, listed: GroupedWriter
+        self,
+        shard: int,
+        documents: Documents,
+        writes: Sequence[Callable[[pa.RecordBatch], None]],
+        listed: GroupedWriter,
     ) -> Iterator[tuple[pa.Array, pa.RecordBatch]]:
         reader = RowReader(self._run.lake, [(documents.file, documents.rows)])
         for chunk in chunks_of(self._work, self._batch, shard):
@@ -70,7 +76,9 @@ class Marker:
                     raise self._run.lake.damage(documents.file)
                 codes = np.maximum(codes, ~codes)
                 listed.write(_first_seen(texts, lines, codes, unlisted))
-                spans.write(found := templates_of(texts, lines, is_elected[codes]))
+                found = templates_of(texts, lines, is_elected[codes])
+                for write in writes:
+                    write(found)
                 yield texts, found
 
 
@@ -85,9 +93,10 @@ def _first_seen(texts: pa.Array, lines: Lines, codes: Array, unlisted: Array) ->
     """The lines here that are still to be listed. `unlisted` has their pages, until they are."""
     due = np.flatnonzero(unlisted[codes])
     due = due[np.sort(np.unique(codes[due], return_index=True)[1])]
-    rows = np.searchsorted(lines.offsets, due, side="right") - 1
-    places = zip(rows.tolist(), lines.starts[due].tolist(), lines.ends[due].tolist(), strict=True)
-    spelled = [bytes(texts[row].as_buffer()[start:end]).strip(BLANKS) for row, start, end in places]
+    data, bounds = bytes_of(texts)
+    firsts = bounds[np.searchsorted(lines.offsets, due, side="right") - 1]
+    starts, ends = ((firsts + within[due]).tolist() for within in (lines.starts, lines.ends))
+    spelled = [data[a:b].tobytes().strip(BLANKS) for a, b in zip(starts, ends, strict=True)]
     listed = pa.record_batch([spelled, unlisted[codes[due]]], schema=_LINES)
     unlisted[codes[due]] = 0
     return listed

@@ -11,7 +11,7 @@ from crawlsift.engine.writing import GroupedWriter
 from crawlsift.lake.workspace import Workspace
 from crawlsift.minhash.signing import hash_strings
 from crawlsift.native.compiling import kernel
-from crawlsift.native.machine import Array
+from crawlsift.native.machine import Array, i64, u64
 from crawlsift.stages.ingest.job import IngestJob
 from crawlsift.stages.ingest.templates.chunks import (
     CHUNKS_A_SHARD,
@@ -47,12 +47,9 @@ class Tally:
     def _write(self, shard: int, counts: Array, hashes: Array, sizes: Array, texts: Array) -> None:
         chunk = shard * CHUNKS_A_SHARD + len(self.rows[shard])
         self.rows[shard].append(len(texts))
-        encoded = pa.array(hashes).dictionary_encode()
-        codes, keys = np.array(encoded.indices), keys_of(encoded.dictionary.to_numpy())
         offsets = np.concatenate([[0], np.cumsum(counts)])
-        pages, size_of_code = np.zeros(len(keys), np.int32), np.empty(len(keys), np.uint8)
-        size_of_code[codes] = sizes
-        _count_pages(offsets, codes, np.full(len(keys), -1, np.int32), pages)
+        codes, distinct, pages, size_of_code = _coded(offsets, hashes, sizes)
+        keys = keys_of(distinct)
         self._work.save_arrays(f"chunk-{chunk}", offsets=offsets, codes=codes, sizes=size_of_code)
         self._lines.write(pa.record_batch([*_numbered(keys, chunk), pages], schema=_LINES))
         self._texts.write(pa.record_batch(_numbered(keys_of(texts), chunk), schema=_TEXTS))
@@ -62,17 +59,43 @@ def _numbered(keys: Array, chunk: int) -> list[Array]:
     return [keys, np.full(len(keys), chunk), np.arange(len(keys), dtype=np.int32)]
 
 
+def _coded(offsets: Array, hashes: Array, sizes: Array) -> tuple[Array, Array, Array, Array]:
+    """Each line's code, as in a `Chunk`; and for each code its hash, its pages and its size."""
+    count = len(hashes)
+    codes, last_row, pages = np.empty((3, count), np.int32)
+    table = np.full(2 * count + 1, -1, np.int32)
+    found = np.empty_like(hashes), pages, np.empty_like(sizes)
+    used = _code_lines(offsets, hashes, sizes, table, codes, last_row, *found)
+    return codes, found[0][:used], pages[:used], found[2][:used]
+
+
 @kernel
-def _count_pages(offsets: Array, codes: Array, last_row: Array, pages: Array) -> None:
-    """Also turns the code of a line that its row has had before into ~code."""
+def _code_lines(
+    offsets: Array,
+    hashes: Array,
+    sizes: Array,
+    table: Array,
+    codes: Array,
+    last_row: Array,
+    distinct: Array,
+    pages: Array,
+    size_of_code: Array,
+) -> int:
+    used = 0
     for row in range(len(offsets) - 1):
         for line in range(offsets[row], offsets[row + 1]):
-            code = codes[line]
-            if last_row[code] == row:
-                codes[line] = ~code
-            else:
-                last_row[code] = row
-                pages[code] += 1
+            slot = i64((hashes[line] >> u64(32)) * u64(len(table)) >> u64(32))
+            while table[slot] >= 0 and distinct[table[slot]] != hashes[line]:
+                slot = slot + 1 if slot + 1 < len(table) else 0
+            code = i64(table[slot])
+            if code < 0:
+                code = table[slot] = used
+                distinct[code], size_of_code[code] = hashes[line], sizes[line]
+                pages[code], last_row[code], used = 0, -1, used + 1
+            is_repeat, last_row[code] = last_row[code] == row, row
+            codes[line] = ~code if is_repeat else code
+            pages[code] += not is_repeat
+    return used
 
 
 @contextmanager
