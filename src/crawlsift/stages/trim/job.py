@@ -27,6 +27,8 @@ _LEAST_BYTES_FOR_A_THREAD = 16_000_000
 _MOST_FOOTERS = 200
 _MEMORY_PER_UNIT = 60  # in a `Grouper`
 _MOST_LOT_SIZE = 2**29  # which numbers them in 32 bits
+# Small lots touch less fresh memory, but the pieces that they send grow as their count squared.
+_SMALL_LOT_SIZE, _MOST_SMALL_LOTS = 2**20, 64
 # How little text a different unit may take. Slices are planned before any unit is counted.
 _BYTES_PER_UNIT = {"lines": 16, "passages": 4}
 
@@ -130,6 +132,7 @@ def next_untrimmed(run: Run) -> TrimJob | None:
     partitions = min(max(share, for_threads, 1), _MOST_PARTITIONS)
     room = min(run.memory // (2 * run.threads * _MEMORY_PER_UNIT), _MOST_LOT_SIZE)
     units = size / _BYTES_PER_UNIT.get(settings.trim, math.inf)
+    room = min(room, max(_SMALL_LOT_SIZE, math.ceil(units / _MOST_SMALL_LOTS)))
     return TrimJob(
         settings=settings,
         fingerprint=fingerprint,
