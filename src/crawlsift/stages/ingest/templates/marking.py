@@ -1,7 +1,7 @@
 """Mark: store where the elected lines lie in each of a shard's texts."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -39,6 +39,11 @@ class Marker:
     ) -> Templates:
         """`consume` is given the texts as they are compared, and must read them to the end."""
         lake, worth = self._run.lake, documents.file.size if consume else 0
+
+        def write(found: pa.RecordBatch) -> None:
+            spans.write(found)
+            spool(found)
+
         with lake.folder.staging() as spans_path, lake.folder.staging() as lines_path:
             with (
                 GroupedWriter(
@@ -47,7 +52,7 @@ class Marker:
                 GroupedWriter(lines_path, _LINES, 65_536) as listed,
                 lake.at_hand.beside(spans_path, _TEMPLATES, worth) as spool,
             ):
-                marked = self._marked(shard, documents, (spans.write, spool), listed)
+                marked = self._marked(shard, documents, write, listed)
                 if consume:
                     consume(compared(texts, *found.columns) for texts, found in marked)
                 deque(marked, maxlen=0)
@@ -58,7 +63,7 @@ class Marker:
         self,
         shard: int,
         documents: Documents,
-        writes: Sequence[Callable[[pa.RecordBatch], None]],
+        write: Callable[[pa.RecordBatch], None],
         listed: GroupedWriter,
     ) -> Iterator[tuple[pa.Array, pa.RecordBatch]]:
         reader = RowReader(self._run.lake, [(documents.file, documents.rows)])
@@ -76,9 +81,7 @@ class Marker:
                     raise self._run.lake.damage(documents.file)
                 codes = np.maximum(codes, ~codes)
                 listed.write(_first_seen(texts, lines, codes, unlisted))
-                found = templates_of(texts, lines, is_elected[codes])
-                for write in writes:
-                    write(found)
+                write(found := templates_of(texts, lines, is_elected[codes]))
                 yield texts, found
 
 

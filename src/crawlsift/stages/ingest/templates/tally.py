@@ -60,7 +60,10 @@ def _numbered(keys: Array, chunk: int) -> list[Array]:
 
 
 def _coded(offsets: Array, hashes: Array, sizes: Array) -> tuple[Array, Array, Array, Array]:
-    """Each line's code, as in a `Chunk`; and for each code its hash, its pages and its size."""
+    """Each line's code, as in a `Chunk`; and for each code its hash, its pages and its size.
+
+    With Arrow's `dictionary_encode` instead, the preset `web` is slower and peaks higher.
+    """
     count = len(hashes)
     codes, last_row, pages = np.empty((3, count), np.int32)
     table = np.full(2 * count + 1, -1, np.int32)
