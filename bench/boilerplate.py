@@ -1,4 +1,4 @@
-"""The preset `web` beside the default settings: whom each drops a page for, and at what cost.
+"""The defaults beside the preset `plain`: whom each drops a page for, and at what cost.
 
 A drop is judged by the last part of its URL, which the product never looks at. If the witness's
 is the same, it is the same page again; if not, it is as a rule a different page.
@@ -12,7 +12,7 @@ from bench.measure import MB, median, pin_cores, print_table, warm
 from bench.run import default_corpus
 from bench.workspace import WORK, argument_parser, cached, progress, scratch
 
-SETTINGS = {"default": [], "web": ["--preset", "web"]}
+SETTINGS = {"plain": ["--preset", "plain"], "default": ["--preset", "web"]}
 DROPS = """
     SELECT count(*) AS pages, count(*) FILTER (same) AS again, count(*) FILTER (NOT same) AS other
     FROM (SELECT split_part(url, '/', -1) = split_part(kept_url, '/', -1) AS same FROM decisions)"""
@@ -29,7 +29,7 @@ def compare(name: str, corpus: Path, runs: int) -> list[list[str]]:
                 progress(f"{name}, {label}: {cost.wall:.2f} s")
                 costs[label] += [cost] * bool(run)
         drops = {label: product.query(folder / label, DROPS)[0] for label in SETTINGS}
-    rows, usual = [], median(costs["default"])
+    rows, usual = [], median(costs["plain"])
     for label in SETTINGS:
         cost, counts = median(costs[label]), (f"{count:,}" for count in drops[label].values())
         times = f"{cost.wall:.2f}", f"{cost.wall / usual.wall:.2f}×", f"{cost.cpu:.1f}"

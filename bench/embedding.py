@@ -77,7 +77,8 @@ def unit(vectors):
 
 
 def witnesses(texts, **settings):
-    found = crawlsift.dedupe(pa.table({"text": texts}), annotate=True, settings=settings)
+    table = pa.table({"text": texts})
+    found = crawlsift.dedupe(table, annotate=True, preset=product.PRESET, settings=settings)
     return found["kept_row"].to_pylist()
 
 

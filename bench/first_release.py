@@ -28,7 +28,9 @@ def first_release() -> list[object]:
 def job(crawlsift: list[object], corpus: Path) -> Cost:
     with scratch() as folder:
         threads = "--threads", THREADS
-        cost, _ = measure([*crawlsift, "ingest", folder / "lake", "--each", corpus, *threads])
+        plain = ["--preset", "plain"] * (crawlsift == command(ROOT / "src"))
+        options = "--each", corpus, *threads, *plain
+        cost, _ = measure([*crawlsift, "ingest", folder / "lake", *options])
         return cost + measure([*crawlsift, "export", folder / "lake", folder / "out", *threads])[0]
 
 

@@ -24,7 +24,7 @@ from bench.workspace import argument_parser, scratch
 
 RATES = (0.02, 0.05, 0.1)
 SETTINGS = {
-    "default": [],
+    "`plain`": [],
     "5 characters, 0.6": ["--set=token_level=char", "--set=threshold=0.6"],
     "`fuzzy = 0.8`": ["--set=fuzzy=0.8"],
     "`noisy`": ["--preset=noisy"],

@@ -25,6 +25,7 @@ import pyarrow.parquet as pq
 import crawlsift
 from bench import synthetic
 from bench.measure import MB, THREADS, folder_bytes, print_table
+from bench.product import PRESET
 from bench.workspace import argument_parser, progress, scratch
 
 WORDS, LATE_PAGES, FIRST_DAY = 300, 10, date(2026, 1, 1)
@@ -120,6 +121,7 @@ class Bound(NamedTuple):
 
 def run(folder: Path, days: int, size: int, runs: int, with_late: bool) -> bool:
     lake, early, few, many = folder / "lake", days // 10, days // 20, days // 2
+    crawlsift.init(lake, preset=PRESET)
     cost = partial(on_copies, runs, lake)
     daily, checks, idle, sizes = {}, {}, {}, []
     for day, crawl in enumerate(daily_crawls(folder, days, size), 1):

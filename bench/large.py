@@ -21,7 +21,7 @@ WORDS, TEMPLATE_WORDS, SHARED_STREAM = 24, 16, 1 << 32
 MOST_GROWTH, MOST_PEAK, LEAST_RECALL = 12, 1.5 * GB, 0.99
 INGEST = """
 import json, sys, psutil, crawlsift
-done = crawlsift.ingest(sys.argv[1], sys.argv[2], memory="1GB", threads=int(sys.argv[3]))
+done = crawlsift.ingest(*sys.argv[1:3], preset="plain", memory="1GB", threads=int(sys.argv[3]))
 print(json.dumps([psutil.Process().io_counters().read_chars, done["seconds"]]))"""
 
 

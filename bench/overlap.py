@@ -18,6 +18,7 @@ import numpy as np
 
 import crawlsift
 from bench.measure import measure, median, print_table
+from bench.product import PRESET
 from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import store_table
@@ -62,7 +63,7 @@ def main():
         sources, place = [Path(scratch, f"{name}.jsonl") for name in names], Path(scratch, "lake")
         for source in sources:
             source.write_text(json.dumps({"text": source.name}))
-        crawlsift.ingest(place, sources)
+        crawlsift.ingest(place, sources, preset=PRESET)
         lake = Lake.open(place)
         entries = list(with_full_sketches(lake, lake.state().published.crawls))
         print_table(

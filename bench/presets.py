@@ -189,7 +189,8 @@ def main():
     for name, (_, labels) in sets.items():
         print(f"{name}: {len(labels):,} rows, {len(labels) - len(set(labels)):,} duplicates")
     print(f"\n| Right / wrong drops | {' | '.join(sets)} |\n| --- |" + " ---: |" * len(sets))
-    for settings in [{}, PRESETS[args.preset], *OTHERS[args.preset]]:
+    plain = PRESETS["plain"]
+    for settings in [{}, PRESETS[args.preset], plain, *(plain | s for s in OTHERS[args.preset])]:
         name = ", ".join(f"{key} = {value}" for key, value in settings.items()) or "defaults"
         cells = (cell(*labelled, settings) for labelled in sets.values())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

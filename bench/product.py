@@ -1,6 +1,7 @@
 """Drive crawlsift as a user does: through its command line."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,17 @@ from bench.measure import THREADS, Cost, measure
 from bench.workspace import scratch
 
 CRAWLSIFT = Path(sys.executable).with_name("crawlsift")
+PRESET = os.environ.get("PRESET", "plain")
+
+
+def _with_preset(arguments: tuple[object, ...]) -> tuple[object, ...]:
+    has_one = any(str(each).startswith("--preset") for each in arguments)
+    return arguments if has_one else (*arguments, "--preset", PRESET)
 
 
 def ingest(lake: Path, *arguments: object, timeout: float | None = None) -> tuple[Cost, Any]:
     """What an ingest cost, and its JSON summary."""
-    command = [CRAWLSIFT, "ingest", lake, *arguments, "--threads", THREADS, "--json"]
+    command = [CRAWLSIFT, "ingest", lake, *_with_preset(arguments), "--threads", THREADS, "--json"]
     cost, summary = measure(command, timeout)
     return cost, json.loads(summary)
 
@@ -28,7 +35,16 @@ def export(lake: Path, out: Path) -> Cost:
 def dedupe(out: Path, *arguments: object, **variables: object) -> tuple[Cost, Any]:
     """What it cost, and its JSON summary."""
     environment = ["env", *(f"{name}={value}" for name, value in variables.items())]
-    command = [CRAWLSIFT, "dedupe", *arguments, "-o", out, "--threads", THREADS, "--json"]
+    command = [
+        CRAWLSIFT,
+        "dedupe",
+        *_with_preset(arguments),
+        "-o",
+        out,
+        "--threads",
+        THREADS,
+        "--json",
+    ]
     cost, summary = measure([*environment, *command])
     return cost, json.loads(summary)
 

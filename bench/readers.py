@@ -197,6 +197,7 @@ def ingest(source: Path, memory_gb: int, *options: str) -> tuple[Cost, int, int]
     with scratch() as folder:
         lake = folder / "lake"
         command = [product.CRAWLSIFT, "ingest", lake, source, "--on-bad-file", "skip", *options]
+        command += "--preset", product.PRESET
         cost, _ = measure([*command, "--memory", f"{memory_gb}GB", "--threads", THREADS])
         sql = "SELECT count(*) AS rows, count(*) FILTER (status = 'rejected') AS bad FROM decisions"
         (counts,) = product.query(lake, sql)

@@ -9,6 +9,7 @@ from typing import Any
 
 import crawlsift
 from bench.measure import MB, print_table
+from bench.product import PRESET
 from bench.workspace import argument_parser
 from tests import buckets
 
@@ -43,8 +44,10 @@ def main() -> None:
     with counted_bucket() as (bucket, seen):
         crawls, lake = buckets.upload(folder, f"{bucket}/crawls"), f"{bucket}/lake"
         commands: dict[str, Callable[[], object]] = {
-            "ingest": lambda: crawlsift.ingest(lake, [crawls], each=True),
-            "ingest, with nothing new": lambda: crawlsift.ingest(lake, [crawls], each=True),
+            "ingest": lambda: crawlsift.ingest(lake, [crawls], each=True, preset=PRESET),
+            "ingest, with nothing new": lambda: crawlsift.ingest(
+                lake, [crawls], each=True, preset=PRESET
+            ),
             "status": lambda: crawlsift.status(lake),
             "overlap": lambda: crawlsift.overlap(lake),
             "export": lambda: crawlsift.export(lake, f"{bucket}/out"),

@@ -18,6 +18,7 @@ import pyarrow as pa
 import crawlsift
 from bench import product, stress
 from bench.measure import folder_bytes, print_table
+from bench.product import PRESET
 from bench.run import default_corpus
 from bench.s3_requests import counted_bucket
 from bench.tasks import Costs, decide_again
@@ -80,7 +81,7 @@ def print_history(lake: Path, decided: list[Decided]) -> None:
 def print_requests() -> None:
     crawls, counts = stress.corpus("under", 0.004).folder, []
     with counted_bucket() as (bucket, seen):
-        crawlsift.ingest(bucket, crawls / "under")
+        crawlsift.ingest(bucket, crawls / "under", preset=PRESET)
         for tasks in TASKS:
             seen.clear()
             decide_again(bucket, tasks, Costs())
@@ -102,7 +103,7 @@ def main() -> None:
     product.compile_kernels()
     with scratch() as folder:
         lake = folder / "lake"
-        crawlsift.ingest(lake, earlier)
+        crawlsift.ingest(lake, earlier, preset=PRESET)
         done = crawlsift.ingest(lake, last, threads=1)
         pages, everyone = (
             done["crawls"][-1]["documents"],

@@ -41,7 +41,7 @@ def write(folder: Path, table: pa.Table, rows: int) -> Path:
 def warm_cpu(lake: Path, crawl: Path) -> float:
     """With no start-up, which is most of what one shard costs a new process."""
     started = time.process_time()
-    crawlsift.ingest(lake, crawl, threads=THREADS)
+    crawlsift.ingest(lake, crawl, threads=THREADS, preset=product.PRESET)
     return time.process_time() - started
 
 

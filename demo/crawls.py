@@ -35,7 +35,7 @@ class Demo(NamedTuple):
         env |= given | {"CRAWLSIFT_LANDING": str(self.landing)}
         config = load_lakes(env)[DEFAULT]
         if "CRAWLSIFT_LAKE" not in given and not Lake(open_folder(config.lake)).exists():
-            crawlsift.init(config.lake, preset="web", settings={"trim": "lines"})
+            crawlsift.init(config.lake, settings={"trim": "lines"})
         return config, env
 
 

@@ -1,16 +1,20 @@
 """A lake under any order of ingests, changes, removals, edits, takedowns and damage, beside brute
 force."""
 
+import json
 import shutil
 import tempfile
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import cutting
 import oracle
+import pair_rule
 import pyarrow.parquet as pq
+from forgetting import holders
 from guarded import NO_GRACE, delete, snapshot
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -21,15 +25,23 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from lakes import templated_texts, write_crawl
+from lakes import fates, templated_texts, write_crawl
 from reading_once import once
+from xxhash import xxh3_64_hexdigest
 
 import crawlsift
 from crawlsift.engine.run import Run
 
 NAMES = st.sampled_from(["a", "b", "c", "é"])
 SEEDS = st.integers(0, 30)
-SHARDS = st.integers(1, 3)
+SHARDS = st.sampled_from([1, 2, 3, 6])
+MANY_SHARDS = 3
+"""From so many on, tiny shards share files. The product waits for 64."""
+SWITCHES = {
+    "boilerplate": st.sampled_from(["ignore", "compare"]),
+    "keep_distinct": st.sampled_from([True, False]),
+    "reposts": st.sampled_from([True, False]),
+}
 RANKS = {
     "order": st.sampled_from(["newest", "oldest"]),
     "priority": st.sampled_from([["c"], [], ["[bé]", "c"], ["é", "*"]]),
@@ -40,9 +52,10 @@ EDITS = st.sampled_from(
     [("threshold", value) for value in (0.6, 0.8, 0.9)]
     + [("shingle_size", 3), ("shingle_size", 5), ("scope", "crawl"), ("scope", "lake")]
     + [("keep", "longest"), ("keep", "first"), ("seed", 7), ("bands", 50), ("sketch_size", 9)]
-    + [("boilerplate", "ignore"), ("boilerplate", "compare")]
     + [("trim_min_bytes", 0), ("trim_min_tokens", 7)]
-) | st.one_of(st.tuples(st.just(name), each) for name, each in (RANKS | {"trim": TRIMS}).items())
+) | st.one_of(
+    st.tuples(st.just(name), each) for name, each in (RANKS | SWITCHES | {"trim": TRIMS}).items()
+)
 TAKEDOWN = {
     "kind": st.sampled_from(["urls", "ids", "hosts"]),
     "at": st.integers(0, 65),
@@ -65,28 +78,19 @@ class Row(NamedTuple):
 class Rule(NamedTuple):
     texts: frozenset = frozenset()
     spared: frozenset = frozenset()
+    copies: frozenset = frozenset()
 
 
 def covers(key, rule, row):
     kind, value = key
     own = {"ids": [row.id], "urls": [row.url], "hosts": [row.host, row.host.partition(".")[2]]}
-    return value in own[kind] or row.text in rule.texts
+    is_copy = row.text in rule.copies and row.host == value.split("/")[2]
+    return value in own[kind] or row.text in rule.texts or is_copy
 
 
-def decide_with_keys(documents, threshold, size, compared, keys):
-    """As `oracle.decide`, where a copy is tried first, then the key, and then the similarity."""
-    fates, kept = {}, []
-    for name, text in documents:
-        if not (text or "").strip():
-            fates[name] = "empty", None
-            continue
-        own = oracle.shingles(compared[name], size)
-        matches = [("exact", k) for k, other, _ in kept if other == text]
-        matches += [("near", k) for k, _, _ in kept if keys[k] == keys[name]]
-        matches += [("near", k) for k, _, s in kept if len(own & s) / len(own | s) >= threshold]
-        fates[name] = matches[0] if matches else ("kept", None)
-        kept += [(name, text, own)] * (not matches)
-    return fates
+def own_key(row):
+    """A JSON key, and a value, that no other row has."""
+    return f"key{xxh3_64_hexdigest(repr(row).encode())}"
 
 
 @once
@@ -105,7 +109,7 @@ class LakeModel(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.lake = self.folder / "lake"
         self.sources, self.crawls, self.published, self.trimmed = {}, {}, {}, {}
-        self.rules, self.forgotten = {}, set()
+        self.rules, self.forgotten, self.taken = {}, set(), set()
         self.settings = {"threshold": 0.8, "shingle_size": 5, "scope": "lake", "keep": "first"}
 
     def teardown(self):
@@ -119,8 +123,20 @@ class LakeModel(RuleBasedStateMachine):
 
     def take(self, name, keep_missing=False):
         source, before = self.sources[name], self.crawls.get(name, [])
-        self.crawls[name] = source + before[len(source) :] * keep_missing
+        is_replaced = source != before[: len(source)]
+        self.crawls[name] = source + before[len(source) :] * (keep_missing and not is_replaced)
         self.forgotten -= {row for shard in source for row in shard}
+        self.taken.add(name)
+
+    def learn_copies(self, names):
+        """A page's rule takes in a text of which a crawl has another copy on the page's host."""
+        for kind, url in self.rules:
+            for rows in map(self.rows, names if kind == "urls" else ()):
+                own = {row.text for row in rows if row.url == url and (row.text or "").strip()}
+                host = url.split("/")[2]
+                left = {row.text for row in rows if row.host == host and not self.is_covered(row)}
+                old = self.rules[kind, url]
+                self.rules[kind, url] = old._replace(copies=old.copies | own & left)
 
     def honour_rules(self):
         """A source is read again if it has the file of a forgotten row that no rule covers."""
@@ -128,6 +144,8 @@ class LakeModel(RuleBasedStateMachine):
             there = (row for own in self.crawls[name][: len(self.sources[name])] for row in own)
             if any(row in self.forgotten and not self.is_covered(row) for row in there):
                 self.take(name, keep_missing=True)
+        self.learn_copies(self.taken & self.crawls.keys())
+        self.taken.clear()
         self.forgotten = {r for r in self.rows() if r in self.forgotten or self.is_covered(r)}
 
     def ranking(self):
@@ -137,36 +155,58 @@ class LakeModel(RuleBasedStateMachine):
 
     def assert_as_brute_force(self):
         self.honour_rules()
-        ranked, compared, templates = [], {}, {}
+        ranked, templates, chosen = [], {}, self.settings
         for name in self.ranking():
             rows = self.rows(name)
-            ids, hosts = [row.id for row in rows], [row.host for row in rows]
-            texts = [None if row in self.forgotten else row.text for row in rows]
-            own = list(zip(ids, texts, strict=True))
-            templates |= dict.fromkeys(ids, oracle.boilerplate(texts, hosts))
-            if self.settings["boilerplate"] == "ignore":
-                texts = oracle.contents(texts, hosts)
-            compared |= zip(ids, texts, strict=True)
-            if self.settings["keep"] == "longest":
-                own.sort(key=lambda document: -len(document[1] or ""))
+            texts, hosts = self.texts(rows), [row.host for row in rows]
+            lines = oracle.boilerplate(texts, hosts)
+            templates |= dict.fromkeys((row.id for row in rows), lines)
+            ignores = chosen["boilerplate"] == "ignore"
+            signed = oracle.contents(texts, hosts) if ignores else texts
+            own = [
+                pair_rule.Page(
+                    row.id,
+                    text,
+                    row.host.removeprefix("www."),
+                    chosen["duplicate_key"] and row.url,
+                    lines if ignores else set(),
+                    content,
+                )
+                for row, text, content in zip(rows, texts, signed, strict=True)
+            ]
+            if chosen["keep"] == "longest":
+                own.sort(key=lambda page: -len(page.text or ""))
+            elif chosen["duplicate_key"] and chosen["order"] == "newest":
+                own.reverse()
             ranked.append(own)
-        if self.settings["scope"] == "lake":
-            ranked = [[document for own in ranked for document in own]]
-        decide, how = oracle.decide, [self.settings["threshold"], self.settings["shingle_size"]]
-        how.append(compared)
-        if self.settings["duplicate_key"]:
-            decide, how = decide_with_keys, [*how, {row.id: row.url for row in self.rows()}]
-        self.published = {k: v for own in ranked for k, v in decide(own, *how).items()}
+        if chosen["scope"] == "lake":
+            ranked = [[page for own in ranked for page in own]]
+        clean, self.published = cache(self.clean_run), {}
+        for own in ranked:
+            self.published |= pair_rule.decide(own, chosen, lambda id: clean()[id][1])
         self.published |= {row.id: ("rejected", None) for row in self.forgotten}
         self.trimmed = {}
         for own in ranked:
-            kept = [document for document in own if self.published[document[0]][0] == "kept"]
+            kept = [page[:2] for page in own if self.published[page.id][0] == "kept"]
             self.trimmed |= cutting.trimmed(kept, templates=templates, **self.settings)
         self.assert_shown()
 
+    def texts(self, rows):
+        return [None if row in self.forgotten else row.text for row in rows]
+
+    def clean_run(self):
+        """The fates that one ingest into a new lake gives."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        for name in self.crawls:
+            ids, urls, _ = zip(*self.rows(name), strict=True)
+            write_crawl(folder / name, self.texts(self.rows(name)), id=ids, url=urls)
+        sources = [folder / name for name in self.crawls]
+        crawlsift.ingest(folder / "lake", sources, settings=self.settings | {"trim": "none"})
+        return fates(folder / "lake")
+
     def assert_shown(self):
-        fates, trimmed = shown(self.lake)
-        assert fates == self.published
+        decided, trimmed = shown(self.lake)
+        assert decided == self.published
         assert trimmed == self.trimmed
 
     def assert_settled(self):
@@ -178,23 +218,25 @@ class LakeModel(RuleBasedStateMachine):
             assert held == {
                 r._replace(text=None) if r in self.forgotten else r for r in self.rows()
             }
+            staying = {own_key(row) for row in self.rows() if row not in self.forgotten}
+            if gone := {*map(own_key, self.forgotten)} - staying:
+                assert holders(self.lake, "|".join(gone)) == []
 
     def run(self, command, *arguments):
         before = snapshot(self.lake)
         foreseen = command(self.lake, *arguments, dry_run=True)
         assert snapshot(self.lake) == before
         done = command(self.lake, *arguments)
-        assert done["signed"] == {name: len(s) for name, s in foreseen["would_sign"].items()}
-        assert done["decided"] == foreseen["would_decide"]
-        assert done["trimmed"] == foreseen["would_trim"]
+        if not any(kind == "urls" for kind, _ in self.rules):  # whose copies show only once read
+            assert done["signed"] == {name: len(s) for name, s in foreseen["would_sign"].items()}
+            assert done["decided"] == foreseen["would_decide"]
+            assert done["trimmed"] == foreseen["would_trim"]
         self.assert_settled()
 
     @initialize(
         names=st.lists(NAMES, min_size=1, max_size=2, unique=True),
         seed=SEEDS,
-        chosen=st.fixed_dictionaries(
-            RANKS | {"boilerplate": st.sampled_from(["ignore", "compare"]), "trim": TRIMS}
-        ),
+        chosen=st.fixed_dictionaries(RANKS | SWITCHES | {"trim": TRIMS}),
         takedown=st.tuples(*TAKEDOWN.values()) | st.none(),
     )
     def start(self, names, seed, chosen, takedown):
@@ -225,8 +267,17 @@ class LakeModel(RuleBasedStateMachine):
             ]
             for shard in range(shards)
         ]
-        ids, urls, _ = zip(*(row for shard in self.sources[name] for row in shard), strict=True)
-        write_crawl(self.folder / name, texts, shards, id=ids, url=urls)
+        rows = [row for shard in self.sources[name] for row in shard]
+        ids, urls, _ = zip(*rows, strict=True)
+        if name in "ac":
+            notes = list(map(own_key, rows))
+            write_crawl(self.folder / name, texts, shards, id=ids, url=urls, note=notes)
+            return
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / name).mkdir()
+        for number, shard in enumerate(self.sources[name]):
+            lines = (json.dumps(row._asdict() | {"seen": {own_key(row): 1}}) for row in shard)
+            (self.folder / name / f"{number}.jsonl").write_text("\n".join(lines))
 
     @precondition(lambda self: self.sources)
     @rule(data=st.data())
@@ -266,8 +317,10 @@ class LakeModel(RuleBasedStateMachine):
         key = kind, {"ids": row.id, "urls": row.url, "hosts": row.host.removeprefix("www.")}[kind]
         rule = self.rules.get(key, Rule())
         own, rest = self.texts_and_duplicates(key, rule)
-        rule = rule._replace(spared=rule.spared | rest)
-        self.rules[key] = Rule(rule.texts | own | rule.spared) if with_duplicates else rule
+        at_url = {row.text for row in rows if row.url == key[1] and (row.text or "").strip()}
+        rule = rule._replace(spared=rule.spared | rest, copies=rule.copies | at_url & own)
+        wider = Rule(rule.texts | own | rule.spared, copies=rule.copies)
+        self.rules[key] = wider if with_duplicates else rule
         covered = sum(covers(key, self.rules[key], row) for row in self.rows())
         done = crawlsift.forget(self.lake, **{kind: key[1]}, with_duplicates=with_duplicates)
         assert done["finished"] and sum(done["forgotten"].values()) == covered
@@ -281,8 +334,8 @@ class LakeModel(RuleBasedStateMachine):
         clustered = [row for row in rows if fates[row.id][0] in ("kept", "exact", "near")]
         cluster_of = {row: fates[row.id][1] or row.id for row in clustered}
         clusters = {cluster_of[row] for row in clustered if row.text in own}
-        rest = (r for r in clustered if cluster_of[r] in clusters and not covers(key, rule, r))
-        return own, {row.text for row in rest}
+        left = {cluster_of[r] for r in clustered if not covers(key, rule, r)}
+        return own, {row.text for row in clustered if cluster_of[row] in clusters & left}
 
     @precondition(lambda self: self.rules)
     @rule(data=st.data())
@@ -331,5 +384,6 @@ def explore(histories, steps):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    with sharing_databases():
+    packing = mock.patch("crawlsift.stages.ingest.packed_copies.MANY_SHARDS", MANY_SHARDS)
+    with sharing_databases(), packing:
         run_state_machine_as_test(LakeModel, settings=options)

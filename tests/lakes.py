@@ -80,6 +80,18 @@ def hosts_of(texts):
     return [n % 3 for n in range(len(texts))]
 
 
+def through_signing(run, work):
+    """The tasks of an ingest job of one batch."""
+    from crawlsift.stages.ingest.normalize import normalize
+    from crawlsift.stages.ingest.sign import sign
+    from crawlsift.stages.ingest.templates.stages import LINE_STAGES
+
+    normalize(run, work, 0)
+    for stage in LINE_STAGES:
+        stage.perform(run, work, 0)
+    sign(run, work, 0)
+
+
 def decisions(lake):
     """Every row of the view `decisions`, in order."""
     return crawlsift.sql(lake, "FROM decisions ORDER BY crawl, file, row")

@@ -9,12 +9,13 @@ import pyarrow.parquet as pq
 import rule
 from guarded import contents
 from lakes import fates, words
+from oracle import PLAIN
 
 import crawlsift
 
 MENU = "\n".join(words(30, 90_000 + 30 * line) for line in range(4))
 CROWDED = 0
-BANDING = {"bands": 4, "rows": 2}
+BANDING = {"bands": 4, "rows": 2} | PLAIN
 
 
 def write_files(folder, files):
@@ -48,6 +49,8 @@ class History:
             )
         else:
             text = words(chance.choice([96, 104]), 1000 * topic + 4 * chance.randrange(6))
+            if self.settings["keep_distinct"]:
+                text = f"h{chance.randrange(3)} {text}"
             text = f"{MENU}\n{text}" if topic % 2 else f"{text}\nOn topic {topic}."
         return f"page-{self.made}", text, chance.randrange(5)
 
@@ -88,7 +91,7 @@ class History:
             self.work.update(
                 {key: len(done[key]) for key in ("decided", "carried", "carried_cuts")}
             )
-            if "boilerplate" not in self.settings:  # which the model of the rule does not know
+            if PLAIN.items() <= self.settings.items():  # the model of the rule knows no more
                 assert fates(self.lake) == self.by_the_rule()
             if step % clean_every == 0:
                 clean = self.folder / f"clean-{step}"

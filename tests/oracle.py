@@ -1,5 +1,7 @@
 """Deduplication by brute force over Python sets, with no product code. For plain ASCII words."""
 
+from collections import Counter
+
 
 def shingles(text, size=5):
     tokens = text.lower().split()
@@ -54,6 +56,54 @@ def decide(documents, threshold=0.8, size=5, compared=None):
     return fates
 
 
+def lines_of(text):
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def in_pair(pages, ignored):
+    """The lines that are compared of two texts, their size, and whether what is ignored of the
+    first alone is more than that."""
+    every = list(map(lines_of, pages))
+    own = [[line for line in lines if line not in ignored] for lines in every]
+    size = max(sum(map(len, lines)) for lines in own)
+    if size < 40:
+        return every, size, False
+    least = 90 * (size >= 100)
+    lost = [line for line in every[0] if line in ignored - {*every[1]} and len(line) >= least]
+    return own, size, sum(map(len, lost)) > size
+
+
+def are_distinct(pair, size):
+    """The second check on two lists of lines, which have no signs, titles or questions."""
+    own = [[line for line in ours if line not in theirs] for ours, theirs in (pair, pair[::-1])]
+    words = [" ".join(lines).lower().split() for lines in own]
+
+    def reasons(side):
+        ours, theirs = words[side], words[1 - side]
+        shared, more = shingles(" ".join(theirs)), Counter(ours) - Counter(theirs)
+        held = {
+            n + k
+            for n in range(len(ours) - 4)
+            if tuple(ours[n : n + 5]) in shared
+            for k in range(5)
+        }
+        first = " ".join(line for line in pair[side][:1] if line in own[side]).lower().split()
+        opening = first[:20] + [word for word in first if word[0].isdigit()]
+        names = [count for word, count in more.items() if not word[0].isdigit()]
+        return (
+            any(held.isdisjoint(range(n, n + 20)) for n in range(len(ours) - 19)),
+            any(word in more for word in (ours if size < 400 else opening * (size < 2500))),
+            0 < len(names) <= 16 and 2 * names.count(1) <= sum(names),
+        )
+
+    return any(map(min, reasons(0), reasons(1)))
+
+
+def main_text(lines):
+    runs = (lines[a:b] for b in range(len(lines) + 1) for a in range(b, -1, -1))
+    return max(runs, key=lambda run: sum(len(line) - 90 for line in run))
+
+
 def decide_crawls(crawls, **settings):
     """`crawls` maps names to texts, with ids as `lakes.write_crawl` gives them."""
     ranked = [
@@ -62,5 +112,6 @@ def decide_crawls(crawls, **settings):
     return decide(ranked, **settings)
 
 
+PLAIN = {"boilerplate": "compare", "keep_distinct": False, "reposts": False}
 # 64 bands of 2 miss a pair at 0.6 once in 10^12 times, so brute force is an exact oracle.
-SURE_BANDING = {"bands": 64, "rows": 2}
+SURE_BANDING = {"bands": 64, "rows": 2} | PLAIN

@@ -39,7 +39,7 @@ def markup_lake(folder):
         (crawl / "part-0000.parquet").rename(crawl / f"{MARKUP_NAME}.parquet")
         (crawl / f"cut{MARKUP_NAME}.parquet").write_bytes(b"PAR1")
     lake = folder / f"lake{MARKUP_NAME}"
-    crawlsift.ingest(lake, crawls, settings={"on_bad_file": "skip"})
+    crawlsift.ingest(lake, crawls, settings={"on_bad_file": "skip", "keep_distinct": False})
     return lake
 
 

@@ -71,8 +71,10 @@ def decide(
 
     def neighbours(keys):
         crowded = {}  # for each, whether all its buckets in common are
-        for members in map(buckets.__getitem__, keys):
-            for other in kept.intersection(members[:WINDOW] + members[-WINDOW:]):
+        for key, members in ((key, buckets[key]) for key in keys):
+            is_copy = isinstance(key, tuple) and key[0] == "copy"  # which are never missed
+            seen = members if is_copy else members[:WINDOW] + members[-WINDOW:]
+            for other in kept.intersection(seen):
                 crowded[other] = crowded.get(other, True) and len(members) > MOST_VERIFIED
         return crowded
 

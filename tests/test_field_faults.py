@@ -46,7 +46,7 @@ def test_matches_are_not_chained(sift):
 
 @pytest.mark.parametrize(("shift", "fate"), [(10, ("near", 0)), (11, KEPT)])
 def test_the_threshold_is_exact(sift, lake, shift, fate):
-    assert sift([words(94), words(94, shift)]) == [KEPT, fate]
+    assert sift([words(94, 100), words(94, 100 + shift)]) == [KEPT, fate]
     assert decisions(lake)[1]["jaccard"] == (0.8 if shift == 10 else None)
 
 

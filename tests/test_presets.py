@@ -42,7 +42,8 @@ def witnesses(preset, **column):
 
 def test_code_tells_operators_and_case_apart_and_ignores_spacing():
     texts = ["12 + 7 * 3 - 5 + n", "12 - 7 / 3 + 5 - n", "12+7*3-5\n  +n", "12 + 7 * 3 - 5 + N"]
-    assert witnesses(None, text=texts) == [None, 0, 0, 0]
+    assert witnesses("plain", text=texts) == [None, 0, 0, 0]
+    assert witnesses(None, text=texts)[:2] == [None, None]
     assert witnesses("code", text=texts) == [None, None, 0, None]
 
 

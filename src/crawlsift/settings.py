@@ -1,5 +1,6 @@
 """What decides a lake's results, as written in `crawlsift.toml`."""
 
+import codecs
 import difflib
 import re
 import tomllib
@@ -34,9 +35,16 @@ FIRST_SETTINGS = frozenset(
     | {"max_document_bytes", "on_bad_file"}
 )
 
+# What a lake has that does not state these settings: the defaults of 0.1.0, which wrote it.
+UNSTATED = {"edition": 1, "boilerplate": "compare", "keep_distinct": False, "reposts": False}
+
 _SORT_TERM = re.compile(
     r'\s*(?:"((?:[^"]|"")+)"|([^\s,"]+))(?:\s+(asc|desc))?\s*(?:,(?=.)|$)', re.IGNORECASE
 )
+
+
+# Crawls of just these names lose no row to the training data beside them.
+_EVALUATION = {"test": 0, "validation": 1}
 
 
 def sort_terms(keep: str) -> list[tuple[str, bool]]:
@@ -88,6 +96,16 @@ def _model(value: str) -> str:
     return named.get(value.strip().lower(), value.strip())
 
 
+def _encoding(value: str) -> str:
+    """Python's own name for it, so that no spelling has a crawl read again."""
+    try:
+        "".encode(value := value.strip() or "utf-8")
+    except (LookupError, ValueError):
+        raise ValueError('name an encoding of text, such as "cp1252" or "utf-16"') from None
+    name = codecs.lookup(value).name
+    return "" if name in ("utf-8", "utf-8-sig") else name
+
+
 def _names(value: Any) -> Any:
     if isinstance(value, str):
         return tuple(name.strip() for name in value.split(",") if name.strip())
@@ -126,7 +144,13 @@ class Settings(BaseModel):
         "set", '"set", or "count" to weigh a shingle by how often it occurs.'
     )
     boilerplate: Annotated[Literal["compare", "ignore"], _Word] = _setting(
-        "compare", 'The lines of a template: "compare" them as any other, or "ignore" them.'
+        "ignore", 'The lines of a template: "ignore" them, or "compare" them as any other.'
+    )
+    keep_distinct: bool = _setting(
+        True, "Keep a similar document if each of the two says something that the other does not."
+    )
+    reposts: bool = _setting(
+        True, "Drop an article that another host has too, whatever surrounds it there."
     )
     num_hashes: _Count = _setting(128, "Minima in a signature.")
     hash_function: Annotated[Literal["xxhash", "sha1"], _Word] = _setting(
@@ -208,8 +232,15 @@ class Settings(BaseModel):
         "", 'For files whose names give none, such as "jsonl.zst". "text": one document a file.'
     )
     no_header: bool = _setting(False, "CSV and TSV have no header: columns are column0 and so on.")
+    encoding: Annotated[str, AfterValidator(_encoding)] = _setting(
+        "", 'Of CSV, TSV and text files, such as "cp1252" or "utf-16". Empty: UTF-8.'
+    )
     roles: Annotated[tuple[str, ...], BeforeValidator(_names)] = _setting(
         (), 'The turns of a chat that are compared, such as ["user"]. Empty: all but system.'
+    )
+
+    edition: Annotated[int, _Number] = _setting(
+        2, "Of the rules for rows, keys, names and boilerplate. 1 is that of 0.1.0.", ge=1, le=2
     )
 
     @property
@@ -232,6 +263,11 @@ class Settings(BaseModel):
         return self.embedding.partition(":")[2] if self.embedding.startswith("column:") else ""
 
     @property
+    def measures_may_reject(self) -> bool:
+        """Whether a row that was read well may still have a value that cannot be compared."""
+        return bool(self.embedding_column)
+
+    @property
     def least_cosine(self) -> float:
         by_model = {"retsim": 0.85, "minilm": 0.9}.get(self.embedding, 0.95)
         return by_model if self.cosine == "auto" else self.cosine
@@ -239,6 +275,26 @@ class Settings(BaseModel):
     @property
     def ignores_boilerplate(self) -> bool:
         return self.boilerplate == "ignore"
+
+    @property
+    def shares_boilerplate(self) -> bool:
+        """Whether a line that is boilerplate in one page of a pair is ignored in both."""
+        return self.ignores_boilerplate and self.edition > 1 and self.verify == "exact"
+
+    @property
+    def supersedes(self) -> bool:
+        """Whether the first row of a key wins over the others even if it is itself dropped."""
+        return bool(self.duplicate_key) and self.edition > 1
+
+    @property
+    def latest_first(self) -> bool:
+        """Whether a crawl's rows rank by their dates and then from the last, for want of `keep`."""
+        return self.supersedes and self.order == "newest" and self.keep == "first"
+
+    @property
+    def sorts_rows(self) -> bool:
+        """Whether a crawl's rows rank in another order than they lie in."""
+        return self.keep != "first" or self.latest_first
 
     @property
     def finds_boilerplate(self) -> bool:
@@ -252,20 +308,24 @@ class Settings(BaseModel):
             return next(compress(count(), matches), len(self.priority))
 
         # Code points sort as their UTF-8 bytes do.
-        return sorted(sorted(crawls, reverse=self.order == "newest"), key=tier)
+        key = _by_numbers if self.edition > 1 else None
+        names = sorted(crawls, key=key, reverse=self.order == "newest")
+        if self.edition > 1:
+            names.sort(key=lambda name: _EVALUATION.get(name, len(_EVALUATION)))
+        return sorted(names, key=tier)
 
     def ranks_before(self, crawl: str, other: str) -> bool:
         return crawl != other and self.ranking([crawl, other])[0] == crawl
 
     def stated(self, names: Collection[str] | None = None) -> dict[str, Any]:
-        """These settings or all, as JSON's values, less the added ones at their default."""
+        """These settings or all, as JSON's values, less the added ones that need no stating."""
         return {
             name: value
             for name, value in self.model_dump(mode="json").items()
             if (names is None or name in names)
             and (
                 name in FIRST_SETTINGS
-                or getattr(self, name) != type(self).model_fields[name].default
+                or getattr(self, name) != UNSTATED.get(name, type(self).model_fields[name].default)
             )
         }
 
@@ -283,6 +343,10 @@ class Settings(BaseModel):
 
     def changed(self, changes: Mapping[str, Any], origin: str = "") -> "Settings":
         """These settings with `changes` applied. `origin` says where those were written."""
+        for name, value in changes.items():
+            # Python spells such bytes of a command line as surrogates. A path may have them.
+            if name != "record_model" and re.search("[\ud800-\udfff]", _flat(value)):
+                raise UsageError(f"Wrong setting: {name!a} = {value!a} is not UTF-8 text.")
         try:
             result = Settings.model_validate(applied(self.model_dump(), by_name(changes, origin)))
         except ValidationError as error:
@@ -292,6 +356,15 @@ class Settings(BaseModel):
         if result.trim != "none" and result.record_fields:
             raise UsageError("trim cannot cut records. Name a text to cut with text_columns.")
         return result
+
+
+def _by_numbers(name: str) -> tuple[str, str]:
+    """So that crawl-2 sorts before crawl-10."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(255), name), name
+
+
+def _flat(value: Any) -> str:
+    return "".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def by_name(changes: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
@@ -334,14 +407,20 @@ def _explain(error: ValidationError, origin: str) -> str:
     return f"Wrong setting{where}: {name} = {fault['input']!r}. {reason[0].upper()}{reason[1:]}."
 
 
-def from_toml(data: bytes, origin: str) -> Settings:
+def stated_in(data: bytes, origin: str) -> dict[str, Any]:
     try:
         values = tomllib.loads(data.decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(
             f"{origin} is not valid TOML: {error}. Save it as UTF-8, with text values in quotes."
         ) from None
-    return Settings().changed(values, origin)
+    return by_name(values, origin)
+
+
+def from_toml(data: bytes, origin: str) -> Settings:
+    values = stated_in(data, origin)
+    is_of_first_edition = values.get("edition", 1) == 1
+    return Settings().changed(UNSTATED | values if is_of_first_edition else values, origin)
 
 
 def to_toml(settings: Settings, edited: bytes | None = None) -> bytes:
@@ -360,6 +439,6 @@ def to_toml(settings: Settings, edited: bytes | None = None) -> bytes:
     document = tomlkit.parse(edited.decode("utf-8-sig"))
     spelling = by_name({key: key for key in document})
     for name, before in from_toml(edited, "").model_dump(mode="json").items():
-        if values[name] != before:
+        if values[name] != before or (name in UNSTATED and name not in spelling):
             document[spelling.get(name, name)] = values[name]
     return tomlkit.dumps(document).encode()

@@ -6,6 +6,7 @@ import duckdb
 import oracle
 import pyarrow.parquet as pq
 import pytest
+from hub import loaded
 from lakes import cli, fates, words, write_crawl
 from months import FEBRUARY, JANUARY, MARCH, PAGES, write_month
 
@@ -80,6 +81,9 @@ def job(tmp_path, monkeypatch):
     def run(title):
         for line in JOBS[title].splitlines():
             command, _, target = line.partition(" > ")
+            if command.startswith("mkdir -p "):
+                Path(command.split()[-1]).mkdir(parents=True)
+                continue
             ran = cli(*shlex.split(command)[1:])
             assert ran.code == 0, ran.err
             if target:
@@ -161,11 +165,13 @@ def test_a_split_has_no_leak_and_loses_nothing_else(job):
     texts = [f"{words(46, n // 20 * 100)} {words(8, 10_000 + 8 * n)}" for n in range(400)]
     crawlsift.ingest("lake", write_crawl("a", texts))
     job("A validation set with no leak")
-    held_out = pq.read_table("validation.parquet")["text"].to_pylist()
+    held_out = pq.read_table("split/validation/0.parquet")["text"].to_pylist()
     apart = [text for text in texts if all(oracle.jaccard(text, t) < 0.7 for t in held_out)]
-    assert exported("train", "text") == apart
+    assert exported("split/train", "text") == apart
+    assert loaded("split") == {"default": {"train": apart, "validation": held_out}}
     assert 0 < len(apart) < len(texts) - 10 * len(held_out) < len(texts)
     crawlsift.ingest("lake", write_crawl("b", held_out))
     assert (
-        "Make the list again" in cli("export", "lake", "train", "--exclude", "neighbours.json").err
+        "Make the list again"
+        in cli("export", "lake", "split/train", "--exclude", "neighbours.json").err
     )

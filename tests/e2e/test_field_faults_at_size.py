@@ -8,7 +8,7 @@ from crawlsift.lake.lake import Lake
 
 
 def test_the_pairs_checked_grow_with_the_rows(tmp_path):
-    lake, template = tmp_path / "lake", words(100)
+    lake, template = tmp_path / "lake", words(100, 100)
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", [f"{template} p{n}" for n in range(20_000)]))
 
     assert [row["kept_row"] for row in decisions(lake)] == [None] + [0] * 19_999

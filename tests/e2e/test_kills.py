@@ -28,6 +28,7 @@ from reading_once import of_the_file, once
 
 import crawlsift
 from crawlsift.engine import run
+from crawlsift.lake.records import FORMAT
 from crawlsift.storage.local import LocalFolder
 
 pytestmark = pytest.mark.apart
@@ -458,4 +459,4 @@ def test_kill_during_the_upgrade_of_format_1(tmp_path, point):
         assert all(old.items() <= new.items() for old, new in pairs) and stock_fates(lake) == before
         assert crawlsift.check(lake)["faults"] == []
     now = crawlsift.status(lake)
-    assert (now["format"], now["upgrade"], now["pending"]) == (2, None, {})
+    assert (now["format"], now["upgrade"], now["pending"]) == (FORMAT, None, {})

@@ -18,7 +18,7 @@ def land(folder):
     """Two crawls in which each measure has rows that it alone can drop."""
     chance, texts, vectors = random.Random(0), [], []
     for n in range(len(ROWS)):
-        texts.append(" ".join(f"{chance.getrandbits(32):x}" for _ in range(120)))
+        texts.append(" ".join(f"w{chance.getrandbits(28):x}" for _ in range(120)))
         vectors.append([chance.gauss() for _ in range(32)])
         source = chance.randrange(max(n, 1))
         match chance.randrange(8):

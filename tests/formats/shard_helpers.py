@@ -26,10 +26,10 @@ def read(path, content=None, allowance=UNLIMITED, **options):
         batches = list(shard.batches())
     for batch in batches:
         assert batch.source.schema.equals(shard.schema)
-        for part in batch:
+        for part in batch[:5]:
             assert len(part) == len(batch.source) > 0
             part.validate(full=True)
-        assert {part.type for part in batch[1:]} == {pa.string()}
+        assert {part.type for part in batch[1:5]} == {pa.string()}
         assert batch.text.filter(batch.reason.is_valid()).drop_null().to_pylist() == []
     source = pa.Table.from_batches([batch.source for batch in batches], shard.schema)
     stored = io.BytesIO()

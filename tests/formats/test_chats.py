@@ -131,7 +131,9 @@ def test_a_shared_system_prompt_makes_no_duplicates_and_exports_are_whole(tmp_pa
     crawlsift.ingest(lake, source)
     assert {status for status, _ in fates(lake).values()} == {"kept"}
     assert cli("ingest", lake, "--set", "roles=system, User,assistant").code == 0
-    assert [fates(lake)[n][0] for n in "012"] == ["kept", "near", "near"]
+    assert {status for status, _ in fates(lake).values()} == {"kept"}
+    assert cli("ingest", lake, "--set", "roles=system,user", "--preset", "plain").code == 0
+    assert [fates(lake)[n][0] for n in "012"] == ["kept", "near", "exact"]
     assert cli("ingest", lake, source, "--roles", "user").code == 0
     assert fates(lake) == {"0": ("kept", None), "1": ("kept", None), "2": ("exact", "0")}
     crawlsift.export(lake, tmp_path / "json", format="jsonl")

@@ -74,8 +74,8 @@ def test_odd_headers(path):
 
 
 def test_bad_rows_are_rejected_alone(path):
-    got = read(path, b'id,text\n1,a,b\n2\n3,caf\xe9\n4,"a"b\n5,fine\n')
-    assert got.text == [None, None, None, None, "fine"]
+    got = read(path, b'id,text\n1,a,b\n2\n3,caf\xe9\n4,"a"b\n5,caf\xc3\xa9\n')
+    assert got.text == [None, None, None, None, "café"]
     assert got.reason == [
         "line 2: the header has 2 fields, this row 3",
         "line 3: the header has 2 fields, this row 1",

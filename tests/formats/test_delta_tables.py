@@ -6,7 +6,9 @@ import uuid
 import zlib
 
 import buckets
+import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from lakes import cli
@@ -188,3 +190,12 @@ def test_a_hudi_table_is_refused(tmp_path):
     (tmp_path / "t/a.parquet").touch()
     with pytest.raises(IngestError, match=r"Hudi table.*Export it as Parquet"):
         crawlsift.ingest(tmp_path / "lake", tmp_path / "t")
+
+
+def test_a_partition_column_keeps_its_type(tmp_path):
+    rows = pa.table({"id": [1, 2, 3], "text": list("abc"), "zip": ["02134", "10001", None]})
+    write_deltalake(tmp_path / "t", rows, partition_by="zip")
+    crawlsift.dedupe(tmp_path / "t", output=tmp_path / "out")
+    assert by_id(pq.read_table(tmp_path / "out")) == by_id(rows)
+    by_duckdb = duckdb.sql(f"FROM '{tmp_path}/out/**/*.parquet'").to_arrow_table()
+    assert by_id(by_duckdb) == by_id(rows)

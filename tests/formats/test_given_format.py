@@ -103,7 +103,7 @@ def test_text_files_rank_by_path_and_an_edit_costs_one_shard(tmp_path, monkeypat
     monkeypatch.setattr("crawlsift.formats.bundles._USUAL_FILES", 8)
     files = {f"{n % 4}/{n}.txt": words(9, 100 * n) for n in range(40)}
     lake, crawl = tmp_path / "lake", write(tmp_path / "c", files)
-    assert 2 < crawlsift.ingest(lake, crawl, format="text")["signed"]["c"] < 12
+    assert 2 < crawlsift.ingest(lake, crawl, format="text", preset="plain")["signed"]["c"] < 12
     assert list(fates(lake)) == sorted(files)
     write(crawl, {"1/5.txt": files["0/0.txt"]})
     assert crawlsift.ingest(lake, crawl)["signed"] == {"c": 1}

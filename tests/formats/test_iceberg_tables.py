@@ -122,6 +122,18 @@ def test_a_newest_state_that_is_in_doubt_is_refused_until_a_hint_names_it(tmp_pa
     (current.parent / "version-hint.text").write_text(f"{current.name}\r\n")
     crawlsift.ingest(tmp_path / "lake", table.location())
     assert ids(tmp_path / "lake") == [3]
+    for number in 4, 5:  # the first has the version at which the dropped table ended
+        table.append(pages(number))
+        crawlsift.ingest(tmp_path / "lake", table.location())
+        assert ids(tmp_path / "lake") == list(range(3, number + 1))
+
+
+def test_the_output_of_a_partitioned_table_reads_as_the_table_does(tmp_path, table):
+    with table.update_spec() as spec:
+        spec.add_identity("lang")
+    table.append(pages(*range(6)))
+    crawlsift.dedupe(table.location(), output=tmp_path / "out")
+    assert by_id(pq.read_table(tmp_path / "out")) == live(table)
 
 
 def equality_deletes(table, monkeypatch):

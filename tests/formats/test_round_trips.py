@@ -210,7 +210,7 @@ def test_feed_items_with_nested_columns(tmp_path):
 
 def test_every_format_in_one_crawl_with_rows_and_files_that_cannot_be_read(tmp_path):
     shards = {
-        "p.csv": b"id;text\r\n007;oak\r\n;caf\xe9\r\n;fir\r\n",
+        "p.csv": b"id;text\r\n007;oak\r\n;caf\xe9\r\n;f\xc3\xadr\r\n",
         "p.jsonl": '{"text": "oak"}\n{"text": \n{"text": "far too long"}\n{"text": "elm"}\n',
         "p.warc.wet": warc_record("conversion", b"ash"),
         "q.parquet": b"PAR1 cut",
@@ -232,7 +232,7 @@ def test_every_format_in_one_crawl_with_rows_and_files_that_cannot_be_read(tmp_p
     lines = exported(tmp_path, "jsonl")
     assert lines.pop("p.warc.wet.jsonl")[0]["text"] == "ash"
     assert lines == {
-        "p.csv.jsonl": [{"id": "007", "text": "oak"}, {"id": "", "text": "fir"}],
+        "p.csv.jsonl": [{"id": "007", "text": "oak"}, {"id": "", "text": "fír"}],
         "p.jsonl": [{"text": "elm"}],
     }
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 from shard_helpers import read, warc_record
 
+import crawlsift
 from crawlsift.errors import BadFileError, CrawlError
 
 WET = [
@@ -120,3 +121,19 @@ def test_warc_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
     with pytest.raises(CrawlError, match=r"install crawlsift\[warc\]"):
         read(tmp_path / "a.warc", WET[0])
     assert read(tmp_path / "a.wet", WET[4]).text == [""]
+
+
+def test_interim_responses_segments_and_schemes_in_capitals(tmp_path):
+    real = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nSet-Cookie: a=1\r\n\r\n<p>ferry"
+    hints = b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n"
+    bodies = [hints + real, b"HTTP/1.1 100 Continue\r\n\r\n" + hints + real]
+    records = [warc_record("response", body, media="application/http") for body in bodies]
+    records.append(warc_record("response", real, url="HTTP://EXAMPLE.ORG/"))
+    first = warc_record("response", real[:-2])
+    records.append(first.replace(b"WARC-Date", b"WARC-Segment-Number: 1\r\nWARC-Date"))
+    records.append(warc_record("continuation", real[-2:]))
+    (tmp_path / "a.warc").write_bytes(b"".join(records))
+    crawlsift.ingest(tmp_path / "lake", tmp_path / "a.warc")
+    rows = crawlsift.sql(tmp_path / "lake", "SELECT text, http_status FROM documents ORDER BY row")
+    assert [tuple(row.values()) for row in rows] == [("ferry", 200)] * 3 + [(None, None)]
+    assert "segment" in crawlsift.sql(tmp_path / "lake", "FROM rejected")[0]["reason"]

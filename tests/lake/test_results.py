@@ -4,6 +4,7 @@ import json
 
 import pytest
 from lakes import cli
+from oracle import PLAIN
 from pydantic import create_model
 
 from crawlsift import CrawlsiftError
@@ -12,10 +13,11 @@ from crawlsift.lake.records import Published, Record, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.workspace import Workspace
 from crawlsift.record_models import named
-from crawlsift.settings import FIRST_SETTINGS, Settings
+from crawlsift.settings import FIRST_SETTINGS, UNSTATED, Settings
 
 READ, DECIDED = {"reading"}, {"deciding"}
 BANDED = {"banding", *DECIDED}
+MEASURED = {"measuring", *BANDED}
 SIGNED = {"signing", "sketching", *BANDED}
 MODEL = named({"comparisons": [{"comparison_levels": [{"sql_condition": "url_l = url_r"}]}]})
 # Another value for every setting, and the steps that it must make stale.
@@ -25,7 +27,10 @@ EDITS = {
     "shingle_size": (3, SIGNED),
     "analyzer": ("whitespace", SIGNED),
     "weights": ("count", SIGNED),
-    "boilerplate": ("ignore", {"marking", *SIGNED}),
+    "boilerplate": ("ignore", {"marking", "measuring", *SIGNED}),
+    "keep_distinct": (True, DECIDED),
+    "reposts": (True, MEASURED),
+    "edition": (1, READ | DECIDED),
     "num_hashes": (127, SIGNED),
     "hash_function": ("sha1", SIGNED),
     "seed": (1, SIGNED),
@@ -37,12 +42,12 @@ EDITS = {
     # These two reorder the crawls, whose decisions are chained.
     "priority": ("b", set()),
     "order": ("newest", set()),
-    "duplicate_key": ("url", {"measuring", *BANDED}),
-    "containment": (0.9, {"measuring", *BANDED}),
-    "fuzzy": (0.9, {"measuring", *BANDED}),
+    "duplicate_key": ("url", MEASURED),
+    "containment": (0.9, MEASURED),
+    "fuzzy": (0.9, MEASURED),
     "record_model": (MODEL, {"measuring", *READ, *BANDED}),
     "match_probability": (0.5, set()),
-    "embedding": ("retsim", {"measuring", *BANDED}),
+    "embedding": ("retsim", MEASURED),
     "cosine": (0.8, BANDED),
     "trim": ("boilerplate", {"marking", "trimming"}),
     "trim_min_bytes": (0, set()),
@@ -56,6 +61,7 @@ EDITS = {
     "max_document_bytes": (99, READ),
     "on_bad_file": ("skip", READ),
     "format": ("jsonl", READ),
+    "encoding": ("cp1252", {"reading"}),
     "no_header": (True, READ),
     "roles": ("user", READ),
 }
@@ -64,7 +70,7 @@ EDITS = {
 @pytest.mark.parametrize("name", Settings.model_fields)
 def test_an_edit_makes_just_the_right_results_stale(original, name):
     value, stale = EDITS[name]
-    before, after = Recipes(Settings()), Recipes(Settings().changed({name: value}))
+    before, after = Recipes(plain := Settings(**PLAIN)), Recipes(plain.changed({name: value}))
     assert {step for step, _ in before.stamps.items() ^ after.stamps.items()} == stale
 
     lake = Lake.open(original / "lake")
@@ -78,7 +84,7 @@ def test_an_edit_makes_just_the_right_results_stale(original, name):
 
 def test_a_setting_added_at_its_default_is_neither_stored_nor_fingerprinted():
     later = create_model("Later", __base__=Settings, flavour=(str, "plain"))
-    assert set(later().stated()) == FIRST_SETTINGS
+    assert set(later().stated()) == FIRST_SETTINGS | UNSTATED.keys()
     assert later(flavour="salt").stated()["flavour"] == "salt"
     assert Published(settings=later()).model_dump() == Published().model_dump()
     assert Recipes(later()).stamps == Recipes(Settings()).stamps

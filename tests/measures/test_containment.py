@@ -11,7 +11,7 @@ from lakes import cli, decisions, fates, hosts_of, templated_texts, words, write
 import crawlsift
 from crawlsift.measures import containment
 
-CONTAINED = {"containment": 0.9}
+CONTAINED = {"containment": 0.9} | oracle.PLAIN
 
 
 def share(text, container):

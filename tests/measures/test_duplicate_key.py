@@ -5,6 +5,7 @@ import random
 from datetime import UTC, datetime
 
 import oracle
+import pair_rule
 import pyarrow as pa
 import pytest
 import rule
@@ -12,25 +13,34 @@ from forging import forge_decisions
 from lakes import cli, decisions, fates, similar_texts, words, write_crawl
 
 import crawlsift
+from crawlsift.engine.run import Run
+from crawlsift.lake.lake import Lake
 from crawlsift.measures.key import Key
 from crawlsift.settings import Settings
+from crawlsift.stages.ingest.plan import Request
+from crawlsift.stages.pipeline import bring_up_to_date
 
 BY_URL = {"duplicate_key": "url"}
 
 
-def walk(rows):
+def walk(rows, edition):
     """By brute force, over (id, text, key) in rank order: each one's status, witness, measure."""
-    found, kept = {}, []
+    found, kept, every = {}, [], []
     for name, text, key in rows:
         matches = itertools.chain(
             (("exact", n, "jaccard") for n, t, _ in kept if t == text),
-            (("near", n, "key") for n, _, k in kept if key and k == key),
+            (
+                ("near", n, "key")
+                for n, _, k in (every if edition > 1 else kept)
+                if key and k == key
+            ),
             (("near", n, "jaccard") for n, t, _ in kept if oracle.jaccard(t, text) >= 0.8),
         )
         is_blank = not (text or "").strip()
         found[name] = ("empty", None, None) if is_blank else next(matches, ("kept", None, None))
         if found[name][0] == "kept":
             kept.append((name, text, key))
+        every += [(name, text, key)] * (not is_blank)
     return found
 
 
@@ -39,7 +49,8 @@ def measured(lake):
 
 
 @pytest.mark.parametrize("more", [{"order": "newest"}, {"keep": "longest"}], ids=str)
-def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, in_many_tasks, more):
+@pytest.mark.parametrize("edition", [1, 2])
+def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, in_many_tasks, more, edition):
     chance, pool = random.Random(1), similar_texts(1, 90, families=25)
     rows = {
         name: [
@@ -52,14 +63,17 @@ def test_it_equals_brute_force_in_any_order_and_any_tasks(tmp_path, in_many_task
         write_crawl(tmp_path / name, [r[1] for r in own], 2, url=[r[2] for r in own])
         for name, own in rows.items()
     ]
-    settings, lake = BY_URL | oracle.SURE_BANDING | more, tmp_path / "lake"
+    settings, lake = BY_URL | oracle.SURE_BANDING | more | {"edition": edition}, tmp_path / "lake"
     for at in (1, 2, 0):
         crawlsift.ingest(lake, folders[at], settings=settings)
 
     ranked = [rows[name] for name in Settings().changed(more).ranking(rows)]
     for own in ranked if "keep" in more else ():
         own.sort(key=lambda row: -len(row[1] or ""))
-    assert measured(lake) == walk(row for own in ranked for row in own)
+    for own in ranked if "order" in more and edition > 1 else ():
+        own.reverse()
+    assert measured(lake) == walk((row for own in ranked for row in own), edition)
+    assert crawlsift.check(lake, all=True)["faults"] == []
     assert len({(s, m) for s, _, m in measured(lake).values()}) == 5
     assert decisions(in_many_tasks(folders, settings, 25)) == decisions(lake)
     texts = {name: text for own in ranked for name, text, _ in own}
@@ -97,14 +111,14 @@ def versions(tmp_path_factory):
 def test_the_latest_version_wins_and_a_copy_of_an_older_one_has_its_own_fate(versions):
     assert measured(versions) == {
         "mar-0": ("kept", None, None),
-        "jan-0": ("near", "mar-0", "key"),
-        "jan-1": ("kept", None, None),
+        "jan-3": ("near", "mar-0", "key"),
         "jan-2": ("kept", None, None),
-        "jan-3": ("exact", "jan-1", "jaccard"),
+        "jan-1": ("kept", None, None),
+        "jan-0": ("exact", "jan-1", "jaccard"),
     }
-    (drop,) = crawlsift.explain(versions, "jan", "jan-0")
+    (drop,) = crawlsift.explain(versions, "jan", "jan-3")
     assert (drop["score"], drop["jaccard"], drop["verified"]) == (1, 6 / 46, True)
-    assert "the same url: home (Jaccard 0.130)" in cli("explain", versions, "jan", "jan-0").out
+    assert "the same url: home (Jaccard 0.130)" in cli("explain", versions, "jan", "jan-3").out
     (kept,) = crawlsift.explain(versions, "mar", "mar-0")
     assert [row["crawl"] for row in kept["copies_by_crawl"]] == ["mar", "jan"]
     assert "measure" in cli("explain", versions, "mar", "mar-0").out
@@ -149,7 +163,7 @@ def test_documents_that_a_late_crawl_leaves_alone_are_still_found(tmp_path):
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", ["elm"], url=["elsewhere"]))
     crawlsift.ingest(lake, write_crawl(tmp_path / "c", ["fir", "yew", "box"]))
     drops = {name: witness for name, (_, witness) in fates(lake).items() if witness}
-    assert drops == {"b-1": "a-0", "c-0": "b-0", "c-2": "b-2"}
+    assert drops == {"b-1": "a-0", "c-0": "b-0", "c-1": "b-1", "c-2": "b-2"}
 
 
 def test_a_folder_gives_the_key_of_packed_shards(tmp_path):
@@ -182,3 +196,63 @@ NOON = datetime(2026, 1, 1, 12, 0, 10, tzinfo=UTC)
 def test_a_value_is_the_same_whatever_its_type(columns, spelled):
     for column in columns:
         assert Key(Settings()).values(pa.table({"key": column})).to_pylist() == [spelled]
+
+
+@pytest.mark.parametrize("partition_documents", [None, 150])
+def test_no_copy_is_missed_in_a_crowd_whose_first_members_go_by_their_keys(
+    tmp_path, partition_documents
+):
+    urls = [f"https://a.example/{n}" for n in range(900)]
+    texts = [words(9, 10 * n) for n in range(200)] + ["gone"] * 900 + ["back", "gone", "back"]
+    urls = urls[:200] + urls + [urls[800], urls[5], "https://b.example/"]
+    source = write_crawl(tmp_path / "a", texts, url=urls)
+    lake = Lake.create(tmp_path / "lake", {"duplicate_key": "url"})
+    run = Run(lake, partition_documents=partition_documents)
+    bring_up_to_date(run, [Request("a", str(source))])
+    pages = [pair_rule.Page(f"a-{n}", t, "", urls[n], set(), t) for n, t in enumerate(texts)]
+    assert fates(tmp_path / "lake") == pair_rule.decide(pages, lake.settings().model_dump(), None)
+    assert crawlsift.check(tmp_path / "lake", all=True)["faults"] == []
+
+
+@pytest.mark.parametrize(
+    "missing", ["NA", " n/a", "NULL", "null", "\\N", "None", "NaN", "#N/A", " "]
+)
+def test_a_missing_value_joins_nothing_however_it_is_spelt(missing):
+    table = pa.table(
+        {"text": ["oak", "elm", "ash", "fir"], "doi": [missing, missing, "nab", "nab"]}
+    )
+    found = crawlsift.dedupe(table, settings={"duplicate_key": "doi"}, annotate=True)
+    assert found["kept_row"].to_pylist() == [None, None, None, 2]
+
+
+@pytest.mark.parametrize("statuses", [{"http_status": [503, 200]}, {"status": ["503", "200 OK"]}])
+def test_an_error_page_displaces_no_good_version(tmp_path, statuses):
+    write_crawl(tmp_path / "crawl-2", ["oak", "elm"])
+    write_crawl(tmp_path / "crawl-10", ["Service unavailable", "ash"], **statuses)
+    sources, settings = sorted(tmp_path.iterdir()), BY_URL | {"order": "newest"}
+    crawlsift.ingest(tmp_path / "lake", sources, settings=settings)
+    drops = {name: witness for name, (_, witness) in fates(tmp_path / "lake").items() if witness}
+    assert drops == {"crawl-2-1": "crawl-10-1"}
+
+
+def test_within_a_crawl_the_latest_date_wins_and_then_the_last_row():
+    dates = ["2026-03-01T10:00:00+02:00", "2026-03-01T09:00:00Z", "2026-01-01", None, "never"]
+    table = pa.table({"text": list("abcde"), "url": list("xxxyy"), "date": dates})
+    found = crawlsift.dedupe(table, settings=BY_URL | {"order": "newest"}, annotate=True)
+    assert found["kept_row"].to_pylist() == [1, None, 1, 4, None]
+
+
+@pytest.mark.parametrize("order", itertools.permutations(["jan", "mar"]))
+def test_older_versions_stay_away_when_the_latest_is_dropped_for_another_page(tmp_path, order):
+    write_crawl(tmp_path / "jan", [words(50, 1000)], url=["home"])
+    write_crawl(tmp_path / "mar", [words(200), words(200, 2)], url=["home", "mirror"])
+    for name in order:
+        crawlsift.ingest(tmp_path / "lake", tmp_path / name, settings=BY_URL | {"order": "newest"})
+    assert measured(tmp_path / "lake") == {
+        "mar-1": ("kept", None, None),
+        "mar-0": ("near", "mar-1", "jaccard"),
+        "jan-0": ("near", "mar-0", "key"),
+    }
+    assert crawlsift.check(tmp_path / "lake", all=True)["faults"] == []
+    assert "the same url" in cli("explain", tmp_path / "lake", "jan", "jan-0").out
+    crawlsift.report(tmp_path / "lake", tmp_path / "report.html")

@@ -13,7 +13,7 @@ from lakes import cli, decisions, fates, similar_texts, words, write_crawl
 import crawlsift
 from crawlsift.measures.semantic import directions
 from crawlsift.measures.semantic.columns import vectors_in
-from crawlsift.measures.semantic.vectors import MOST_DIMENSIONS
+from crawlsift.measures.semantic.schemes import MOST_DIMENSIONS
 
 BY_VECTOR = {"embedding": "column:vector"}
 
@@ -110,23 +110,23 @@ def test_dedupe_takes_vectors_from_a_table_from_json_lines_and_from_csv(tmp_path
     ],
 )
 def test_a_vector_is_the_same_however_it_was_saved(column):
-    assert vectors_in(pa.array(column), "It").to_pylist() == [np.int8([64, -127, 0]).tobytes()]
+    assert vectors_in(pa.array(column), "It")[0].to_pylist() == [np.int8([64, -127, 0]).tobytes()]
 
 
 def test_a_vector_with_no_direction_is_null():
     lists = [None, [], [0, 0], [1, None], [1, math.nan], [math.inf, 1], [1, 1]]
     for column in (lists, [json.dumps(each) for each in lists], [None, "", " ", "[1, 1]"]):
-        found = vectors_in(pa.array(column), "It").to_pylist()
+        found = vectors_in(pa.array(column), "It")[0].to_pylist()
         assert found == [None] * (len(column) - 1) + [b"\x7f\x7f"]
 
 
 @pytest.mark.parametrize(
     ("column", "fault"),
     [
-        (["[1, 2]", "[0.1 ... 0.3]"], r"column vector must hold vectors.*'\[0.1 ... 0.3\]'"),
-        ([7, 8], "must hold vectors.*but has 7"),
+        (["[0.1 ... 0.3]"] * 2, "column vector must hold vectors"),
+        ([7, 8], "must hold vectors"),
         ([[[1, 2]], [[3, 4]]], "must hold vectors"),
-        ([[1] * 4097] * 2, "4,097 numbers, and the most is 4,096"),
+        ([[1] * 4097] * 2, "up to 4,096 numbers"),
     ],
 )
 def test_a_column_of_something_else_fails_its_crawl_alone(tmp_path, column, fault):

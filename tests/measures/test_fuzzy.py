@@ -14,7 +14,7 @@ from crawlsift.measures.fuzzy import Fuzzy
 from crawlsift.settings import Settings
 from crawlsift.text.reference import normalize
 
-FUZZY = {"fuzzy": 0.9}
+FUZZY = {"fuzzy": 0.9} | {"boilerplate": "compare"}
 LATIN, MIXED = "etaoinshrdlu   ", "aбß漢字😀𝒙 \n"
 
 
@@ -123,5 +123,15 @@ def test_pages_that_differ_by_a_recurring_name_stay(tmp_path):
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", texts), **noisy)
     assert [row["kept_id"] for row in decisions(lake)] == [None, None, "a-0", "a-0", "a-0"]
     said = crawlsift.compare(*texts[:2], lake=lake)
-    assert said["status"] == "kept" and "differ by a name" in said["reason"]
+    assert said["status"] == "kept" and "a name of its own" in said["reason"]
     assert said["further_measures"][0]["score"] == fuzzy_jaccard(*texts[:2]) > 0.93
+
+
+def test_a_figure_counts_unless_it_may_be_noise():
+    text = f"Pay 120 by June. {prose(random.Random(4), 300)}"
+    others = (
+        text.replace("120", "720"),
+        misspelt(random.Random(5), text, 0.04).replace("120", "12O"),
+    )
+    said = [crawlsift.compare(text, other, preset="noisy")["status"] for other in others]
+    assert said == ["kept", "near"]

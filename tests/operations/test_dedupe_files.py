@@ -78,7 +78,7 @@ def spelled(name):
         (DROPPED, b"1;2;3\r\n"),
         (DROPPED, b'b;"%s";;\r\n' % near),
         (DROPPED, b"c;\xff\r\n"),
-        (KEPT, b'"d";%s\r\n' % other),
+        (KEPT, b'"\xc3\xa9";%s\r\n' % other),
     ]
 
 
@@ -201,7 +201,7 @@ def test_the_card_says_what_the_first_file_does_not(tmp_path):
     crawlsift.dedupe(tmp_path / "in", output=tmp_path / "out", rows="all", annotate=True)
     card = yaml.safe_load((tmp_path / "out/README.md").read_text().split("---")[1])
     assert (card["configs"][0]["sep"], card["configs"][0]["skiprows"]) == (";", 1)
-    types = {feature["name"]: feature["dtype"] for feature in card["dataset_info"]["features"]}
+    types = {feature["name"]: feature["dtype"] for feature in card["dataset_info"][0]["features"]}
     assert list(types)[:3] == ["id", "Text", "status"]
     assert (types["kept_id"], types["score"], types["copies"]) == ("string", "float64", "int64")
 
@@ -219,7 +219,7 @@ def test_an_export_in_the_same_formats_holds_the_same_values(mixed, tmp_path):
     first, second = lines(tmp_path / "source/in/a.jsonl.xz")
     assert (first["id"], first["n"], second["text"][0]) == ("a", 1, "é")
     rows = list(csv.reader(io.StringIO(read(tmp_path / "source/c.csv").decode(), newline="")))
-    assert [row[0] for row in rows] == ["id", "007", "d"] and rows[1][1].endswith('"so"\r\n;')
+    assert [row[0] for row in rows] == ["id", "007", "é"] and rows[1][1].endswith('"so"\r\n;')
     table = pa.ipc.open_file(tmp_path / "source/g.feather").read_all()
     assert table.to_pylist() == own_table("g").to_pylist()[::3]
 

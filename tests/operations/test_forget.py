@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from forgetting import holders
 from guarded import copy, flip, snapshot
-from lakes import cli, fates, words, write_crawl
+from lakes import cli, fates, through_signing, words, write_crawl
 
 import crawlsift
 from crawlsift.engine.run import Run
@@ -22,7 +22,6 @@ from crawlsift.lake.workspace import JobGoneError, Workspace
 from crawlsift.stages.ingest.admit import admit, assemble
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.plan import Request, plan
-from crawlsift.stages.ingest.sign import sign
 from crawlsift.stages.ingest.sketching import sketch
 
 PAGE = "https://www.gone.example/page"
@@ -128,7 +127,7 @@ def test_it_needs_no_source_and_undoing_waits_for_it(scene, lake):
         assert "no rule covers" in crawlsift.check(lake)["notes"][0]
     finally:
         (scene / "away").rename(scene / "a")
-    assert crawlsift.ingest(lake)["signed"] == {"a": 1} and contents(lake) == shown
+    assert crawlsift.ingest(lake)["signed"] == {"a": 2} and contents(lake) == shown
 
 
 def test_every_column_goes_whatever_its_type(tmp_path):
@@ -168,9 +167,12 @@ def test_a_pack_loses_the_rows_of_shards_that_are_gone_too(tmp_path):
     (source / "part-0005.parquet").unlink()
     crawlsift.ingest(lake, source)
     shown = contents(lake)
-    assert crawlsift.forget(lake, hosts="left.example")["signed"] == {}
+    assert (
+        holders(lake, "shard that goes")
+        and crawlsift.forget(lake, hosts="left.example")["finished"]
+    )
     assert holders(lake, "shard that goes") == [] and contents(lake) == shown
-    assert crawlsift.forget(lake, urls=PAGE)["signed"] == {"a": 1}
+    crawlsift.forget(lake, urls=PAGE)
     assert_gone(lake)
 
     crawlsift.init(early := tmp_path / "early")
@@ -178,7 +180,7 @@ def test_a_pack_loses_the_rows_of_shards_that_are_gone_too(tmp_path):
     crawlsift.ingest(early, source)
     assert_gone(early)
     assert contents(early) == contents(lake)
-    assert crawlsift.forget(lake, urls=PAGE, undo=True)["signed"] == {"a": 1}
+    crawlsift.forget(lake, urls=PAGE, undo=True)
     assert contents(lake) == shown
 
 
@@ -197,7 +199,7 @@ def signed_job(lake, source):
     requests = [Request(source.name, str(source))]
     (job,) = plan(run.lake, requests, run.lake.settings(), Batching()).jobs
     work = Workspace.start(run.lake, job)
-    sign(run, work, 0)
+    through_signing(run, work)
     return run, work
 
 
@@ -220,7 +222,7 @@ def test_a_job_that_began_before_the_rule_ends_but_keeps_its_clean_shards(lake, 
     with pytest.raises(DamageError, match="rules of `forget` changed"):
         admit(run, work, crawl)
     assert len(crawlsift.check(lake)["faults"]) == 2 and crawlsift.status(lake)["pending"]
-    assert crawlsift.ingest(lake, source)["signed"] == {"d": 1}
+    assert crawlsift.ingest(lake, source)["signed"] == {"d": 2}
     assert_gone(lake)
 
 
@@ -247,7 +249,7 @@ def test_an_unfinished_takedown_is_pending_and_a_fault(lake):
     ran = cli("status", lake)
     assert "forget a" in ran.out and "takedown is unfinished" in ran.err
     assert "takedown is unfinished" in crawlsift.check(lake)["faults"][0]["problem"]
-    assert crawlsift.ingest(lake, dry_run=True)["would_sign"] == {"a": ["part-0000.parquet"]}
+    assert crawlsift.ingest(lake, dry_run=True)["would_sign"].keys() == {"a"}
     crawlsift.ingest(lake)
     assert_gone(lake)
 

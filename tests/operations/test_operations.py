@@ -95,7 +95,7 @@ def test_a_bad_version_leaves_the_last_good_one_until_the_file_is_skipped_or_men
     assert crawlsift.ingest(lake, crawl)["crawls"][0]["skipped_files"] == ["part-0001.parquet"]
     assert snapshot(lake) == before and "part-0001" in cli("status", lake).out
     write_crawl(crawl, ["oak", "ash", "fir"], 3)
-    assert crawlsift.ingest(lake, crawl)["signed"] == {"a": 1}
+    assert crawlsift.ingest(lake, crawl)["signed"] == {"a": 3}  # as its boilerplate may change
     assert list(fates(lake)) == ["a-0", "a-1", "a-2"]
 
 

@@ -1,9 +1,8 @@
 """Write the lakes that pin a release's format. Run it with that release, never with a later one.
 
     git worktree add ../release COMMIT
-    PYTHONPATH=../release/src:tests python tests/released/make_lakes.py tests/released/format1
+    PYTHONPATH=../release/src:tests python tests/released/make_lakes.py FOLDER NAME...
 
-Names after the folder choose among the lakes.
 Each archive holds `lake`, its sources under `crawls`, and in `shown.json` what that release showed.
 """
 
@@ -15,7 +14,9 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
-from lakes import similar_texts, templated_texts, write_crawl
+import pyarrow as pa
+from lakes import similar_texts, templated_texts, words, write_crawl
+from people import FIELDS, people
 
 import crawlsift
 
@@ -93,9 +94,60 @@ def trimmed(lake, crawls):
     crawlsift.ingest(lake, sources, settings=settings)
 
 
+SMALL = {"num_hashes": 32, "sketch_size": 8}
+
+
+def packed(lake, crawls):
+    """With rows in its packs that no shard has any more, and text files."""
+    source = write_crawl(crawls / "d", similar_texts(3, 70, families=4), 66)
+    (texts := crawls / "b").mkdir()
+    for number, text in enumerate(filter(None, similar_texts(4, 8, families=2))):
+        (texts / f"{number}.txt").write_text(text)
+    crawlsift.ingest(lake, source, settings=SMALL | {"grace_hours": 0})
+    (source / "part-0007.parquet").unlink()
+    crawlsift.ingest(lake, source)
+    crawlsift.ingest(lake, texts, format="text")
+
+
+def passages(lake, crawls):
+    settings = SMALL | {"trim": "passages", "trim_min_tokens": 20, "threshold": 0.95}
+    crawlsift.ingest(lake, parquet(crawls / "b", 8), parquet(crawls / "d", 9), settings=settings)
+
+
+def taken_down(lake, crawls):
+    crawlsift.ingest(lake, parquet(crawls / "b", 1), parquet(crawls / "d", 2), settings=SMALL)
+    crawlsift.forget(lake, ids="b-0")
+    crawlsift.forget(lake, hosts="site1.example")
+
+
+def measured(lake, crawls):
+    def source(name, seed):
+        texts = [*similar_texts(seed, 14, families=3), words(60, 2010), words(400, 2000)]
+        keys = [f"k{(n + seed) % 13}" if n < 5 else None for n in range(16)]
+        return write_crawl(crawls / name, texts, 2, key=keys)
+
+    settings = SMALL | {"duplicate_key": "key", "containment": 0.9, "fuzzy": 0.9}
+    crawlsift.ingest(lake, source("b", 1), source("d", 2), settings=settings)
+
+
+def leftovers(lake, crawls):
+    """Its takedown left SECRET in a pack of traits and in a schema, and missed a spelling."""
+    rows = people(1, 90)
+    crawlsift.learn(pa.Table.from_pylist(rows), fields=FIELDS, output=lake.parent / "model.json")
+    del rows[84:]
+    rows[5] |= {"last name": "SECRET"}
+    rows[6] |= {"mentions": {"SECRET": 1}}
+    rows[7] |= {"note": "SECRET", "url": "https://example.com/caf%C3%A9"}
+    (source := crawls / "d").mkdir(parents=True)
+    for number, row in enumerate(rows):
+        (source / f"{number:02}.jsonl").write_text(json.dumps(row))
+    model = {"record_model": lake.parent / "model.json", "threshold": 1.0}
+    crawlsift.ingest(lake, source, settings=SMALL | model)
+    crawlsift.forget(lake, ids=["r5", "r6"], urls="https://example.com/café")
+
+
 if __name__ == "__main__":
-    makers = {make.__name__: make for make in (plain, eventful, pending, trimmed)}
-    for make in map(makers.get, sys.argv[2:] or makers):
+    for make in map(globals().get, sys.argv[2:]):
         PLACE.mkdir()
         make(PLACE / "lake", PLACE / "crawls")
         (PLACE / "shown.json").write_text(json.dumps(shown(PLACE / "lake")))

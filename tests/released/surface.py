@@ -64,7 +64,8 @@ def commands():
 
 def settings():
     yield from (f"setting {k} = {v!r}" for k, v in Settings().model_dump(mode="json").items())
-    yield from (f"preset {name} = {values}" for name, values in PRESETS.items())
+    for name, values in PRESETS.items():
+        yield from (f"preset {name} {key} = {value!r}" for key, value in values.items())
 
 
 def routes():

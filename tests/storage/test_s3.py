@@ -70,9 +70,9 @@ def test_a_lake_in_s3_decides_and_exports_as_a_local_one(s3, tmp_path, wire):
 
 def test_every_command_answers_as_it_does_on_local_files(s3, tmp_path):
     here = tmp_path / "here"
-    texts = [words(100), words(100, 1), words(100, 500)]
+    texts = [words(100), words(101), words(100, 500)]
     write_crawl(here / "in/a", texts)
-    write_crawl(here / "in/b", [words(100, 2), words(50, 900)])
+    write_crawl(here / "in/b", [words(102), words(50, 900)])
     write_crawl(here / "evals", [words(30, 520)])
     for number in (0, 1):
         (here / f"{number}.txt").write_text(texts[number])

@@ -67,7 +67,7 @@ def test_compare_takes_its_boilerplate_from_a_lake(lake, tmp_path):
     files = tmp_path / "1.txt", tmp_path / "2.txt"
     assert json.loads(cli("compare", *files, "--lake", lake, "--json").out)["jaccard"] == 56 / 57
     assert "Ignored, B  90 lines" in cli("compare", *files, "--lake", lake).out
-    assert "--lake" in cli("compare", *files, "--preset", "web").err
+    assert "Ignored" not in cli("compare", *files).out
 
 
 def test_the_pages_grey_out_what_was_ignored(lake):
@@ -97,11 +97,3 @@ def test_the_report_lists_the_commonest_lines(lake, tmp_path):
     shown = [figures(row) for row in page.css("#boilerplate tbody tr")]
     assert shown[2:] == [{"line": row["line"], "pages": 13} for row in commonest[2:]]
     assert text_of(page.css_first("#boilerplate h3 span")) == "the first 12 of 180"
-
-
-def test_the_summary_names_the_preset_only_when_drops_rest_on_a_template(tmp_path):
-    ran = cli("ingest", tmp_path / "menus", write_crawl(tmp_path / "a", site(0)))
-    assert "11 rest on a shared template" in ran.out and "--preset web" in ran.out
-    reposts = [f"{MENUS[0]}\nShared by reader {n}" for n in range(30)]
-    ran = cli("ingest", tmp_path / "reposts", write_crawl(tmp_path / "b", reposts))
-    assert "29" in ran.out and "--preset" not in ran.out

@@ -148,7 +148,7 @@ def test_a_cluster_is_listed_whole_and_is_live(tmp_path):
 
 
 def test_playground(visitor):
-    a, b = words(94), words(94, 10)
+    a, b = words(94, 100), words(94, 110)
     page = visitor.post("/a/playground", a=a, b=b)
     minima = list(zip(reference.signature(a), reference.signature(b), strict=True))
     matching = [all(x == y for x, y in minima[n * 6 : n * 6 + 6]) for n in range(21)]
@@ -158,7 +158,7 @@ def test_playground(visitor):
     assert ["match" in band.attributes["class"] for band in page.css(".band")] == matching
     assert [int(n.text(), 16) for n in page.css(".band div span")] == [*sum(minima[:126], ())]
     shared = [chip.text() for chip in page.css_first(".chips").css(".same")]
-    assert shared == [words(5, start) for start in range(10, 90)]
+    assert shared == [words(5, start) for start in range(110, 190)]
 
     assert not page.css(".short-text")
     for first_text, second, status in [(a, " ", "empty"), ("", "", "empty"), ("", b, "kept")]:

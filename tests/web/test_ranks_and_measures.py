@@ -58,6 +58,7 @@ def test_each_drop_is_shown_by_its_own_measure(lake):
     assert {row.attributes["data-measure"]: figures(row) for row in page.css("[data-measure]")} == {
         "key": {"lowest": "1.000", "drops": 1},
         "jaccard": {"lowest": "0.959", "drops": 1},  # 94 of 98 shingles
+        "main_text": {"lowest": "–", "drops": 0},
     }
     assert figures(page.css_first(".tiles"))["lowest"] == "0.959"
     assert text_of(page.css_first(".tiles")).endswith("Every drop verified; 1 by key")

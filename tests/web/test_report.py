@@ -115,7 +115,7 @@ def test_unverified_drops_are_not_called_verified(tmp_path, report):
 
 
 def test_an_edit_shows_as_pending_beside_the_published_figures(tmp_path, report):
-    lake = small_lake(tmp_path, [words(94), words(94, 10)])
+    lake = small_lake(tmp_path, [words(94, 100), words(94, 110)])
     toml = lake / "crawlsift.toml"
     toml.write_text(toml.read_text().replace("threshold = 0.8", "threshold = 0.801"))
     page = report(lake)

@@ -21,6 +21,7 @@ from crawlsift.stages.ingest.faults import FaultyJobError
 from crawlsift.stages.ingest.job import IngestJob
 from crawlsift.stages.ingest.plan import plan
 from crawlsift.stages.ingest.refusing import note_refusals, refuse
+from crawlsift.stages.ingest.takedown import update_rules
 
 
 class Job(TypedDict):
@@ -42,6 +43,7 @@ def plan_run(
 ) -> tuple[list[IngestJob], dict[str, str]]:
     """The jobs of this run, or of `only` some of its crawls, and why others are left out."""
     context, lake = get_current_context(), run.lake
+    update_rules(lake)
     state, settings = lake.state(), lake.settings()
     crawl = landing.crawl_named(config, context["params"]["crawl"] or "")
     is_cleared = bool(context["dag_run"].clear_number)

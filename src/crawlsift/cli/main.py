@@ -1,5 +1,6 @@
 """The `crawlsift` program: its commands, and the turning of faults into messages."""
 
+import errno
 import gc
 import io
 import os
@@ -108,6 +109,10 @@ def _system_fault(error: OSError) -> str:
     from crawlsift.storage.folder import STAGING_PREFIX
 
     cause = str(error)
+    if error.errno == errno.ENOSPC and not error.filename:  # any other folder has named itself
+        import tempfile
+
+        cause = f"The temporary folder {tempfile.gettempdir()} (TMPDIR) is full"
     if isinstance(error.filename, str):
         folder, name = os.path.split(error.filename)
         # A half-written file's name means nothing to the user.

@@ -21,7 +21,7 @@ Preset = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="For a kind of text: web, code, chat, records, noisy, paraphrase. "
+        help="For a kind of text: code, chat, records, noisy, paraphrase. plain: Jaccard alone. "
         "Or another system's settings: gpt3, fineweb, curator, milvus.",
     ),
 ]
@@ -67,6 +67,7 @@ NoHeader = Annotated[
     bool | None,
     _reading("", "CSV and TSV have none: columns are column0, column1...", "--no-header/--header"),
 ]
+Encoding = Annotated[str | None, _reading("NAME", "Of CSV, TSV and text files: cp1252, utf-16.")]
 Roles = Annotated[
     list[str] | None,
     _reading("ROLES", "The turns of a chat to compare: user,assistant.", "--roles"),

@@ -16,7 +16,7 @@ from crawlsift.cli.output import (
     progress_bars,
     say,
 )
-from crawlsift.errors import IngestError
+from crawlsift.errors import IngestError, first_few
 
 COUNTS = ("documents", "kept", "exact", "near", "empty", "rejected")
 
@@ -42,6 +42,15 @@ def print_faults(result: dict[str, Any]) -> None:
     print_warnings(result)
     for name, message in result["failed"].items():
         complain("Error", f"{name} failed: {message}")
+
+
+def print_compared(crawls: list[dict[str, Any]]) -> None:
+    text, context = (
+        first_few(list(dict.fromkeys(n for crawl in crawls for n in crawl["compared"][kind])), 8)
+        for kind in ("text", "context")
+    )
+    if text:
+        say(f"Compared: {text}" + f", where these are equal: {context}" * bool(context) + ".")
 
 
 def print_trimmed(crawls: list[dict[str, Any]]) -> None:
@@ -94,6 +103,7 @@ def _print_work(result: dict[str, Any]) -> None:
         say(f"Removed {result['removed']}.")
     if result["crawls"]:
         print_counts(result["crawls"], COUNTS)
+        print_compared(result["crawls"])
         print_trimmed(result["crawls"])
     shards, decided = sum(result["signed"].values()), len(result["decided"])
     if shards or decided or result["trimmed"]:
@@ -105,7 +115,5 @@ def _print_work(result: dict[str, Any]) -> None:
             say(f"The decisions of {plural(carried, 'later crawl')} stand as they were.")
     elif not result["failed"]:
         say("The lake is up to date.")
-    for advice in result["advice"]:
-        say(advice)
     if rejected := sum(crawl["rejected"] for crawl in result["crawls"]):
         say(f"{plural(rejected, 'row')} rejected. {way_to_rejected(result['lake'])}")

@@ -1,6 +1,7 @@
 """The options of a run. None of them changes a result."""
 
 import os
+import sys
 import threading
 import time
 from collections import Counter, deque
@@ -46,6 +47,8 @@ class Run:
             raise UsageError(f"threads is {threads}, but must be 1 or more.")
         default_memory = max(asked, 2) * _MEMORY_PER_THREAD
         self.memory = default_memory if memory is None else _bytes(memory)
+        self.memory_limit = _machine_memory() if memory is None else self.memory
+        """What one thing that cannot be split may take. Unasked, that is all there is."""
         self.threads = min(asked, self.memory // _LEAST_MEMORY_PER_THREAD)
         # The rest is for the Arrow batches on their way through.
         self.duckdb_bytes = self.memory // 2
@@ -142,6 +145,12 @@ class Run:
 def _cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return allowed or 1
+
+
+def _machine_memory() -> int:
+    with suppress(AttributeError, ValueError, OSError):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return sys.maxsize
 
 
 def _bytes(memory: int | str) -> int:

@@ -25,6 +25,8 @@ class Allowance:
     """Raises once the run is to stop. A reader may go through a whole file before it yields."""
     may_guess: bool = False
     """Whether rows may come under the schema of the first, for the caller can start over."""
+    limit: int = sys.maxsize
+    """For what has to be held whole."""
 
     @property
     def window_bytes(self) -> int:
@@ -50,6 +52,16 @@ class Allowance:
 
 
 UNLIMITED = Allowance()
+
+
+def require_memory(what: str, needed: int, limit: int, other_way: str) -> None:
+    """Not a bad file: which files are skipped must not depend on the machine."""
+    if needed > limit:
+        raise CrawlError(
+            f"{what} needs about {needed / 1e9:.1f} GB of memory, more than the run has. "
+            f"Give it {math.ceil(needed / 1e9)}GB with --memory (in Airflow, CRAWLSIFT_MEMORY), "
+            f"or {other_way}."
+        )
 
 
 def too_little_memory(name: str, window: int | None) -> CrawlError:

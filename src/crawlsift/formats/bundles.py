@@ -1,7 +1,8 @@
 """Text files as shards. One shard each would cost the lake four files for every document."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 
 import xxhash
 
@@ -13,8 +14,11 @@ _USUAL_FILES = 2_048
 _MOST_BYTES = 32_000_000
 
 
-def bundled(files: list[FileInfo]) -> Iterator[tuple[FileInfo, Makeup]]:
-    """`texts-00000` and so on, in the order of `files`. A Hive folder has its own."""
+def bundled(files: list[FileInfo], ranks: Mapping[str, int]) -> Iterator[tuple[FileInfo, Makeup]]:
+    """`texts-00000` and so on, in the order of `files`. A Hive folder has its own.
+
+    No bundle has files of two `ranks`.
+    """
     partitions: dict[str, list[FileInfo]] = {}
     for file in files:
         folders = file.path.split("/")[:-1]
@@ -22,7 +26,8 @@ def bundled(files: list[FileInfo]) -> Iterator[tuple[FileInfo, Makeup]]:
             folders.pop()
         partitions.setdefault("".join(f"{name}/" for name in folders), []).append(file)
     for prefix, inside in partitions.items():
-        for number, bundle in enumerate(_runs(inside)):
+        of_a_rank = groupby(inside, key=lambda file: ranks.get(file.path))
+        for number, bundle in enumerate(run for _, some in of_a_rank for run in _runs(list(some))):
             makeup = Makeup(tuple(file.path for file in bundle))
             yield makeup.as_shard(f"{prefix}texts-{number:05}", bundle), makeup
 

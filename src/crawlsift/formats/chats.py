@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import xxhash
 
+from crawlsift.formats.context import as_python, is_metadata, short_answer
 from crawlsift.formats.data_types import STRINGS, is_list
-from crawlsift.formats.json_types import has_json_within, holds_json
 
 USUAL_CHAT = ("messages", "conversations", "conversation")
 
@@ -17,6 +17,8 @@ _ROLE_KEYS = ("role", "from")
 _CONTENT_KEYS = ("content", "value", "text", "parts")
 _CALL_KEYS = ("tool_calls", "function_call")
 _TURN_KEYS = (*_ROLE_KEYS, *_CONTENT_KEYS, *_CALL_KEYS)
+_PART_KEYS = (*_CONTENT_KEYS, "function", "thinking")
+_ARGUMENT_KEYS = ("arguments", "input")
 # ShareGPT's and others' names for OpenAI's roles.
 _ROLES = {
     "human": "user",
@@ -25,6 +27,12 @@ _ROLES = {
     **dict.fromkeys(("function", "observation"), "tool"),
 }
 _JSON = re.compile(r"""\s*(\[\s*([{"']|\]\s*\Z)|\{\s*["'])""")
+
+
+class Chats(NamedTuple):
+    texts: list[str | None]
+    rests: list[Any]
+    """What else their turns hold, for their context."""
 
 
 class _NoChat(Exception):
@@ -49,28 +57,38 @@ def _has_content(turn: pa.StructType) -> bool:
     return any(name in _CONTENT_KEYS for name in turn.names)
 
 
-def texts(
-    values: pa.Array, name: str, roles: Collection[str], reasons: dict[int, str]
-) -> list[str | None]:
+def read(
+    values: pa.Array, name: str, roles: Collection[str], reasons: dict[int, str], with_rests: bool
+) -> Chats:
     """What the turns of `roles` say in each row. A row that is no chat is added to `reasons`."""
-    results: list[str | None] = []
-    for row, chat in enumerate(_as_python(values)):
+    found, wanted = Chats([], []), usual_roles(roles)
+    for row, chat in enumerate(_as_python(values, with_rests)):
         try:
-            said = lines(chat, roles)
+            said = lines(turns := _turns(chat), roles)
         except _NoChat as what:
             reasons.setdefault(row, f"{name} {what}")
-            said = []
+            said = turns = []
         # JSON can spell half a surrogate pair, which UTF-8 cannot.
         text = "\n".join(said)
         if not text.isascii():
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        results.append(text or None)
-    return results
+        found.texts.append(text or None)
+        if with_rests:
+            rests = [rest for turn in turns if (rest := _rest_of_turn(turn, wanted))]
+            last = turns[-1] if turns and isinstance(turns[-1], dict) else {}
+            if _role(_first(last, _ROLE_KEYS)) == "assistant":
+                rests.append(short_answer("".join(_said(last, wanted))))
+            found.rests.append(rests)
+    return found
+
+
+def usual_roles(roles: Collection[str]) -> set[str]:
+    return {_role(role) for role in roles}
 
 
 def lines(chat: Any, roles: Collection[str]) -> list[str]:
     """The parts of one chat's text. Its own strings come as they are, for trimming to edit."""
-    wanted = {_role(role) for role in roles}
+    wanted = usual_roles(roles)
     return [line for turn in _turns(chat) for line in _said(turn, wanted) if line]
 
 
@@ -78,26 +96,18 @@ def is_json(chat: str) -> bool:
     return bool(_JSON.match(chat))
 
 
-def _as_python(values: pa.Array) -> list[Any]:
+def _as_python(values: pa.Array, with_rests: bool) -> list[Any]:
     kind = values.type
     if is_list(kind) and pa.types.is_struct(kind.value_type):
-        # What else a turn carries may be large, or of a type that Python lacks.
-        needed = pa.struct(field for field in kind.value_type if field.name in _TURN_KEYS)
+        # What else a turn carries may be large.
+        needed = pa.struct(
+            field
+            for field in kind.value_type
+            if field.name in _TURN_KEYS or (with_rests and not is_metadata(field.name))
+        )
         if needed != kind.value_type:
             values = values.cast(kind := pa.large_list(needed))
-    chats = values.to_pylist(maps_as_pydicts="lossy" if "map<" in str(kind) else None)
-    field = pa.field("", kind)
-    return [_decoded(chat, field) for chat in chats] if has_json_within(field) else list(chats)
-
-
-def _decoded(value: Any, field: pa.Field) -> Any:
-    if value is not None and holds_json(field):
-        return json.loads(value)
-    if isinstance(value, dict) and pa.types.is_struct(field.type):
-        return {inner.name: _decoded(value[inner.name], inner) for inner in field.type}
-    if isinstance(value, list):
-        return [_decoded(item, field.type.value_field) for item in value]
-    return value
+    return as_python(values, pa.field("", kind))
 
 
 def _turns(chat: Any) -> list[Any]:
@@ -110,8 +120,9 @@ def _turns(chat: Any) -> list[Any]:
         lists = {key: each for key, each in chat.items() if key in _TURN_KEYS and each}
         if not lists:
             return [chat]
-        if len({*map(len, lists.values())}) > 1:
+        if len(lengths := {*map(len, lists.values())}) > 1:
             raise _NoChat("has more or fewer roles than turns")
+        lists |= {key: each for key, each in chat.items() if each and len(each) in lengths}
         return [dict(zip(lists, turn, strict=True)) for turn in zip(*lists.values(), strict=True)]
     return chat if isinstance(chat, list) else [chat]
 
@@ -149,10 +160,10 @@ def _parts(content: Any) -> Iterator[str]:
         for part in content:
             yield from _parts(part)
     elif isinstance(content, dict):
-        if (inner := _first(content, (*_CONTENT_KEYS, "function", "thinking"))) is not None:
+        if (inner := _first(content, _PART_KEYS)) is not None:
             yield from _parts(inner)
         elif isinstance(content.get("name"), str):  # a call; its id differs each time
-            arguments = _first(content, ("arguments", "input")) or ""
+            arguments = _first(content, _ARGUMENT_KEYS) or ""
             yield f"{content['name']} {_canonical(arguments)}"
         elif any(value is not None for key, value in content.items() if key != "type"):
             # One question about two pictures is two chats.
@@ -160,6 +171,41 @@ def _parts(content: Any) -> Iterator[str]:
             yield f"[{content.get('type') or 'part'} {xxhash.xxh3_64_hexdigest(data)}]"
     elif content is not None:
         yield _canonical(content)
+
+
+def _rest_of_turn(turn: Any, wanted: set[str]) -> Any:
+    if not isinstance(turn, dict):
+        return None
+    name = _first(turn, _ROLE_KEYS)
+    if wanted and name is not None and _role(name) not in wanted:
+        return None
+    is_unsaid = not wanted and name is not None and _role(name) == "system"
+    if len(turn) == 2 and isinstance(turn.get("content"), str) and name and not is_unsaid:
+        return None
+    said = _first(turn, _CONTENT_KEYS), _first(turn, _CALL_KEYS)
+    rests = [*_rests(said), _others(turn, _ROLE_KEYS, _CONTENT_KEYS, _CALL_KEYS)]
+    return list(filter(None, [*(_parts(list(said)) if is_unsaid else ()), *rests]))
+
+
+def _rests(content: Any) -> Iterator[Any]:
+    """What `_parts` leaves out, or gives only as a hash."""
+    if isinstance(content, list | tuple):
+        for part in content:
+            yield from _rests(part)
+    elif isinstance(content, dict):
+        if (inner := _first(content, _PART_KEYS)) is not None:
+            yield from (*_rests(inner), _others(content, ("type",), _PART_KEYS))
+        elif isinstance(content.get("name"), str):
+            yield _others(content, ("type",), ("name",), _ARGUMENT_KEYS)
+        else:
+            yield {key: value for key, value in content.items() if key != "type"}
+
+
+def _others(entries: dict[str, Any], *groups: tuple[str, ...]) -> dict[str, Any]:
+    """Without metadata, and without the first of each group of keys that has a value."""
+    held = {key: value for key, value in entries.items() if value is not None}
+    taken = [next((key for key in group if key in held), None) for group in groups]
+    return {key: held[key] for key in held if key not in taken and not is_metadata(key)}
 
 
 def _canonical(value: Any) -> str:

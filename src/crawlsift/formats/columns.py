@@ -8,13 +8,21 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from crawlsift.errors import CrawlError, first_few
-from crawlsift.formats.chats import USUAL_CHAT, holds_turns
+from crawlsift.formats.chats import USUAL_CHAT, holds_turns, usual_roles
+from crawlsift.formats.context import columns_beside
+from crawlsift.formats.data_types import BYTES
 from crawlsift.formats.json_types import holds_json
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.rows import Columns
 
 USUAL_TEXT = ("text", "content", "raw_content")
+# Of instructions and preferences: those of a layout that a shard has are its text together.
+USUAL_TASKS = (
+    ("instruction", "input", "context", "output", "response"),
+    ("prompt", "completion", "response"),
+)
 USUAL_ID = ("id",)
+USUAL_DATE = ("fetch_time", "crawled_at", "warc_date", "updated_at", "timestamp", "date")
 USUAL_URL = ("url", "metadata.url", "meta.url")
 
 
@@ -68,17 +76,33 @@ def _resolved(known: _Known, options: ReadOptions, empty: bool) -> Columns:
     schema = known.schema
     try:
         fields = options.record_fields
-        texts = _fields(schema, fields) if fields else _text_columns(schema, options.text_columns)
-        return Columns(
+        texts = _fields(schema, fields) if fields else _text_columns(schema, options)
+        columns = Columns(
             tuple(place.name for place in texts),
             _optional_column(schema, options.id_column, USUAL_ID),
             _optional_column(schema, options.url_column, USUAL_URL),
             tuple(place.name for place in texts if not fields and _is_chat(place, options)),
         )
+        is_unasked = options.edition > 1 and not (fields or options.text_columns)
+        return _with_context(schema, columns, texts, options) if is_unasked else columns
     except ColumnError as error:
         if empty:
             return Columns((), None, None)
         raise ColumnError(f"{error} Its columns are: {_listed(schema)}.") from None
+
+
+def _with_context(
+    schema: pa.Schema, columns: Columns, texts: list[Place], options: ReadOptions
+) -> Columns:
+    taken = {*columns.text, columns.id, columns.url}
+    beside = columns_beside(
+        (field for field in schema if field.name not in taken),
+        is_chat=bool(columns.chats) or folded(columns.text[0]) not in USUAL_TEXT,
+        roles=usual_roles(options.roles),
+        bytes_are_text=texts[0].fields[-1].type in BYTES,
+    )
+    answer = columns.text[1:][-1:]
+    return columns._replace(context=tuple(dict.fromkeys([*columns.chats, *answer, *beside])))
 
 
 def locate(schema: pa.Schema, name: str) -> Place | None:
@@ -95,7 +119,8 @@ def locate(schema: pa.Schema, name: str) -> Place | None:
     return places[0]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """What is left of a column's name without what users do not see or type."""
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
@@ -104,9 +129,9 @@ def _matching(
 ) -> Iterator[Place]:
     parts = name.split(".")
     for cut in range(1, len(parts) + 1):
-        head, rest = _folded(".".join(parts[:cut])), ".".join(parts[cut:])
+        head, rest = folded(".".join(parts[:cut])), ".".join(parts[cut:])
         for field in fields:
-            if _folded(field.name) != head:
+            if folded(field.name) != head:
                 continue
             path = (*above, field)
             if cut == len(parts):
@@ -130,18 +155,20 @@ def _required(schema: pa.Schema, name: str) -> Place:
 
 def _fields(schema: pa.Schema, names: tuple[str, ...]) -> list[Place]:
     """A shard may lack some fields of a record, but not all."""
-    wanted = {name.lower() for name in names}
-    if places := [Place((field,)) for field in schema if field.name.lower() in wanted]:
+    wanted = set(map(folded, names))
+    if places := [Place((field,)) for field in schema if folded(field.name) in wanted]:
         return places
     raise ColumnError(f"there is no column {names[0]!r}, nor any other field of the record.")
 
 
-def _text_columns(schema: pa.Schema, names: tuple[str, ...]) -> list[Place]:
-    if names:
+def _text_columns(schema: pa.Schema, options: ReadOptions) -> list[Place]:
+    if names := options.text_columns:
         places = [_required(schema, name) for name in names]
     else:
         places = _usual_texts(schema)
-        if len(places) != 1:
+        if not places and options.edition > 1 and (tasks := _usual_tasks(schema)):
+            places = tasks
+        elif len(places) != 1:
             found = " or ".join(repr(place.name) for place in places)
             cause = (
                 f"the text could be in {found}"
@@ -171,11 +198,22 @@ def _usual_texts(schema: pa.Schema) -> list[Place]:
     return [place for place in texts if holds_turns(place.fields[-1].type)] or chats or texts
 
 
+def _usual_tasks(schema: pa.Schema) -> list[Place]:
+    """A prompt alone may be a column of a table about something else."""
+    for names in USUAL_TASKS:
+        places = [place for name in names if (place := locate(schema, name))]
+        if locate(schema, names[0]) and (places[1:] or locate(schema, "chosen")):
+            return places
+    # Answers that repeat their prompt. The other one is context, so the two cannot trade places.
+    chosen = locate(schema, "rejected") and locate(schema, "chosen")
+    return [chosen] if chosen else []
+
+
 def _is_chat(place: Place, options: ReadOptions) -> bool:
     """Or JSON text that spells one. Such a column, if named, is plain text until roles are set."""
     if place.key is None and holds_turns(place.fields[-1].type):
         return True
-    is_called_so = _folded(place.name.rpartition(".")[2]) in USUAL_CHAT
+    is_called_so = folded(place.name.rpartition(".")[2]) in USUAL_CHAT
     return is_called_so and bool(options.roles or not options.text_columns)
 
 

@@ -44,4 +44,4 @@ def list_crawl(source: Folder, options: ReadOptions) -> tuple[Folder, Listing]:
         raise CrawlError(f"There is no folder or file {source.url}. {advice}")
     if not file_type(file.path, options.format):
         raise CrawlError(f"{source.url} is of no known type. {SHARD_NAMES}")
-    return source.parent, Listing.of(as_shards([file], options))
+    return source.parent, Listing.of(as_shards([file], options, {}))

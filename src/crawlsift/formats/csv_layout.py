@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from crawlsift.formats.columns import ColumnError, resolve
 from crawlsift.formats.csv_records import Dialect, LostTrack, Quoting, Records, is_blank
-from crawlsift.formats.rows import Columns, SourceFile, Unreadable, distinct
+from crawlsift.formats.rows import NAME_THE_ENCODING, Columns, SourceFile, Unreadable, distinct
 
 _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\r?\n?')
@@ -58,7 +58,7 @@ def find_layout(file: SourceFile) -> Layout | None:
         return None
     first = lines[filled[0] - 1]
     if _NOT_TEXT.search(first) and (not file.options.no_header or "\0" in first):
-        raise Unreadable(f"line {filled[0]} is not UTF-8: save the file as UTF-8")
+        raise Unreadable(f"line {filled[0]} is not UTF-8: {NAME_THE_ENCODING}")
     if file.options.no_header:
         # Commas in a TSV are prose, unless a header says otherwise.
         separators = separators[:1] if file.format == "tsv" else separators

@@ -77,6 +77,7 @@ def pandas_options(file: SourceFile) -> dict[str, Any]:
         "sep": layout.dialect.separator,
         "skipinitialspace": layout.dialect.spaced,
         "skiprows": layout.first_line - 1,
+        "encoding": file.encoding,
     } | quoting.get(layout.dialect.quoting, {})
     return {name: value for name, value in options.items() if value}
 

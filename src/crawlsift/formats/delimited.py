@@ -5,12 +5,23 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from crawlsift.formats import strings
 from crawlsift.formats.csv_layout import Layout, find_layout, schema_of
 from crawlsift.formats.csv_quoting import find_dialect, open_records
 from crawlsift.formats.csv_records import TOO_LARGE, Records, count_of, fits, is_blank
 from crawlsift.formats.options import ReadOptions
-from crawlsift.formats.rows import Chunk, Columns, Rows, SourceFile, Unreadable, bounded, too_large
+from crawlsift.formats.rows import (
+    NAME_THE_ENCODING,
+    Chunk,
+    Columns,
+    Rows,
+    SourceFile,
+    Unreadable,
+    bounded,
+    too_large,
+)
 
 
 class Row(NamedTuple):
@@ -27,7 +38,7 @@ def read(file: SourceFile) -> Iterator[Rows]:
     schema = schema_of(layout.names)
     with open_records(file, layout, find_dialect(file, layout)) as records:
         rows = _rows(records, layout, file.options)
-        yield Rows(schema, layout.columns, _chunks(rows, schema))
+        yield Rows(schema, layout.columns, _requiring_utf8(_chunks(rows, schema)))
 
 
 def _rows(records: Records, layout: Layout, options: ReadOptions) -> Iterator[Row]:
@@ -55,6 +66,19 @@ def _rows(records: Records, layout: Layout, options: ReadOptions) -> Iterator[Ro
 def is_row(cells: list[bytes] | None, width: int) -> bool:
     """In a file of one column, a row of "" is an empty document and not a blank row."""
     return cells is None or not is_blank(cells) or len(cells) == width == 1
+
+
+def _requiring_utf8(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """A few damaged cells only have their rows rejected. But where most that are not ASCII are
+    invalid, the file has another encoding, and would lose every row with an accent."""
+    invalid = beyond_ascii = 0
+    for chunk in chunks:
+        for column in chunk.source.columns:
+            beyond_ascii += pc.string_is_ascii(column).false_count
+            invalid += 0 if strings.is_valid(column) else len(strings.mend(column)[1])
+        yield chunk
+    if 2 * invalid > beyond_ascii:
+        raise Unreadable(f"it is not UTF-8: {NAME_THE_ENCODING}")
 
 
 def _chunks(rows: Iterator[Row], schema: pa.Schema) -> Iterator[Chunk]:

@@ -28,6 +28,10 @@ def holds_json(field: pa.Field) -> bool:
     return _JSON_TEXT in (field.metadata or ())
 
 
+def as_json_text(field: pa.Field) -> pa.Field:
+    return pa.field(field.name, pa.string(), metadata=(field.metadata or {}) | {_JSON_TEXT: b""})
+
+
 def omits_nulls(field: pa.Field) -> bool:
     return _OMITTED in (field.metadata or ())
 

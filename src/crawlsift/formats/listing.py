@@ -1,7 +1,7 @@
 """Which files of a crawl are its shards, and in which format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import accumulate
@@ -9,9 +9,11 @@ from typing import NamedTuple, Self
 
 from crawlsift.errors import CrawlError, UsageError, first_few
 from crawlsift.formats.bundles import bundled
+from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.registry import FORMATS, reader_identity
+from crawlsift.formats.splits import configs_of, evaluation_ranks
 from crawlsift.formats.tables.finding import Table, tables_of
 from crawlsift.storage.folder import FileInfo, Folder
 
@@ -60,6 +62,7 @@ class Listing(NamedTuple):
     """By path, of the shards that are not just a file as it stands."""
     tables: tuple[str, ...]
     """How the paths of tables' files start. One that its table no longer lists is deleted."""
+    dataset: Dataset
 
     @classmethod
     def of(
@@ -67,12 +70,14 @@ class Listing(NamedTuple):
         shards: list[tuple[FileInfo, Makeup | None]],
         unknown: Sequence[str] = (),
         tables: Sequence[Table] = (),
+        dataset: Dataset | None = None,
     ) -> Self:
         return cls(
             sorted((file for file, _ in shards), key=_by_path),
             list(unknown),
             {file.path: makeup for file, makeup in shards if makeup},
             tuple(table.prefix for table in tables),
+            dataset or Dataset(),
         )
 
 
@@ -166,7 +171,10 @@ def list_shards(folder: Folder, options: ReadOptions) -> Listing:
             )
 
     tables = [table for table in tables if table.prefix in wanted]
-    shards = as_shards(plain, options) + [s for table in tables for s in table.shards(files, picks)]
+    in_tables = [shard for table in tables for shard in table.shards(files, picks)]
+    configs = configs_of(folder, files, [file.path for file in (*plain, *dict(in_tables))])
+    ranks = evaluation_ranks(configs)
+    shards = as_shards(plain, options, ranks) + in_tables
     if not shards:
         raise CrawlError(_no_shards(folder, options.include, excluded, notes + strangers))
     if strangers and options.on_bad_file == "fail":
@@ -176,12 +184,24 @@ def list_shards(folder: Folder, options: ReadOptions) -> Listing:
             "(the settings include and on_bad_file=skip), or say what they are with --format."
         )
     unknown = {*notes, *strangers}.difference(file.path for file, _ in shards)
-    return Listing.of(shards, sorted(map(_printable, unknown)), tables)
+    # A shard of text files goes where its first one does.
+    firsts = {makeup.files[0]: file.path for file, makeup in shards if makeup and is_text}
+    for paths in (own for config in configs.values() for own in config.splits.values()):
+        paths += [firsts[path] for path in paths if path in firsts]
+    dataset = Dataset(
+        configs,
+        {firsts[path]: ranks[path] for path in firsts if path in ranks} if is_text else ranks,
+        [table.prefix for table in tables if table.kind.extra],
+        {path: record for table in tables for path, record in table.saved_records().items()},
+    )
+    return Listing.of(shards, sorted(map(_printable, unknown)), tables, dataset)
 
 
-def as_shards(files: list[FileInfo], options: ReadOptions) -> list[tuple[FileInfo, Makeup | None]]:
+def as_shards(
+    files: list[FileInfo], options: ReadOptions, ranks: Mapping[str, int]
+) -> list[tuple[FileInfo, Makeup | None]]:
     if _is_text(options.format):
-        return [*bundled(files)]
+        return [*bundled(files, ranks)]
     return [(file, None) for file in files]
 
 

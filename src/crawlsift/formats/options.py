@@ -16,6 +16,8 @@ class ReadOptions:
     on_bad_file: Literal["fail", "skip"] = "fail"
     format: str = ""
     no_header: bool = False
+    encoding: str = ""
     roles: tuple[str, ...] = ()
+    edition: int = 2
     record_fields: tuple[str, ...] = ()
     """In place of `text_columns`: the text names each of these, beside its value."""

@@ -8,9 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from crawlsift.formats.allowance import require_memory
 from crawlsift.formats.columns import resolve
 from crawlsift.formats.rebatching import FIRST_READ, evened, next_read
 from crawlsift.formats.rows import Chunk, Rows, SourceFile
+
+# Measured: the page as stored, decompressed, and in part decoded.
+_AT_LEAST, _COPIES_OF_A_PAGE = 150_000_000, 2.6
 
 
 @contextmanager
@@ -36,9 +40,42 @@ def opened_file(file: SourceFile) -> Iterator[pq.ParquetFile]:
             page_checksum_verification=True,
         )
         parquet = opened()
+        _require_room(raw, parquet.metadata, file)
         if _overflows_nanoseconds(parquet, opened, file):
             parquet = opened(coerce_int96_timestamp_unit="us")
         yield parquet
+
+
+def _require_room(raw: pa.NativeFile, metadata: pq.FileMetaData, file: SourceFile) -> None:
+    """A page is decompressed whole, and pyarrow by default puts 1,024 values in one."""
+    limit = file.allowance.limit
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        if _AT_LEAST + group.total_byte_size * _COPIES_OF_A_PAGE <= limit:
+            continue
+        chunks = map(group.column, range(group.num_columns))
+        pages = sum(
+            max(_page_bytes(raw, at) for at in (c.dictionary_page_offset, c.data_page_offset) if at)
+            for c in chunks
+            if c.data_page_offset
+        )
+        require_memory(
+            f"{file.path}, whose pages have {pages / 1e6:,.0f} MB,",
+            int(_AT_LEAST + pages * _COPIES_OF_A_PAGE),
+            limit,
+            "write it again with smaller row groups",
+        )
+
+
+def _page_bytes(raw: pa.NativeFile, offset: int) -> int:
+    """pyarrow does not tell. A page's header starts with its type and then this, as Thrift's
+    zigzag varints with a byte before each."""
+    raw.seek(offset + 3)
+    size = 0
+    for place, byte in enumerate(raw.read(5)):
+        size |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    return size >> 1
 
 
 def _overflows_nanoseconds(

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from crawlsift.formats.columns import folded
+
 
 def fields_in(source: pa.RecordBatch, fields: Sequence[str]) -> list[pa.Array]:
     """As the measure `record` sees them. One that the source lacks is null."""
     from crawlsift.measures.key import spelled_text
 
-    places = {name.lower(): at for at, name in reversed(list(enumerate(source.schema.names)))}
-    found = (places.get(name.lower()) for name in fields)
+    places = {folded(name): at for at, name in reversed(list(enumerate(source.schema.names)))}
+    found = (places.get(folded(name)) for name in fields)
     return [spelled_text(pa.nulls(len(source)) if at is None else source[at]) for at in found]
 
 

@@ -13,6 +13,8 @@ class Format(NamedTuple):
     """Raise it when a file that was read before now gives other rows."""
     libraries: tuple[str, ...] = ()
     """The packages of which another version may give other rows."""
+    imports: tuple[str, ...] = ()
+    """What the reader imports only once it meets a file that needs it."""
     writer: str = ""
     """The module whose `writing` takes a file, a schema and a `Style`."""
     copier: str = ""
@@ -29,10 +31,16 @@ FORMATS = {
         copier="json_copying",
     ),
     "arrow": Format(("arrow", "arrows", "feather", "ipc"), "arrow", writer="arrow_writing"),
-    "csv": Format(("csv",), "delimited", version=2, writer="csv_writing", copier="csv_writing"),
-    "tsv": Format(("tsv",), "delimited", version=2, writer="csv_writing", copier="csv_writing"),
+    "csv": Format(("csv",), "delimited", version=3, writer="csv_writing", copier="csv_writing"),
+    "tsv": Format(("tsv",), "delimited", version=3, writer="csv_writing", copier="csv_writing"),
     "wet": Format(("warc.wet", "wet"), "warc"),
-    "warc": Format(("warc",), "warc", version=2, libraries=("resiliparse", "w3lib", "frostwork")),
+    "warc": Format(
+        ("warc",),
+        "warc",
+        version=3,
+        libraries=("resiliparse", "w3lib", "frostwork"),
+        imports=("crawlsift.formats.web_page",),
+    ),
     "text": Format((), "text"),
 }
 

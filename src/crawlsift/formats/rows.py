@@ -37,6 +37,8 @@ class Columns(NamedTuple):
     url: str | None
     chats: tuple[str, ...] = ()
     """Those of `text` whose values are lists of turns."""
+    context: tuple[str, ...] = ()
+    """Top-level columns. Of one in `text` it is a short answer, and what else its turns hold."""
 
 
 class Chunk(NamedTuple):
@@ -62,14 +64,26 @@ class SourceFile:
     makeup: Makeup | None = None
 
     def open(self) -> io.BufferedReader:
-        """The decompressed bytes."""
+        """The decompressed bytes, and of text in another encoding its UTF-8."""
         name = f"{self.folder.url.rstrip('/')}/{self.path}"
-        return decompressed(self.folder.arrow_file(self.path), self.codec, name, self.allowance)
+        stream = decompressed(self.folder.arrow_file(self.path), self.codec, name, self.allowance)
+        if self.encoding:
+            utf8 = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
+            return io.BufferedReader(utf8)
+        return stream
+
+    @property
+    def encoding(self) -> str:
+        """Other formats have their own."""
+        return self.options.encoding if self.format in ("csv", "tsv", "text") else ""
 
     @property
     def max_record_bytes(self) -> int:
         """No more of one line or record is held: room for a document's escapes and fields."""
         return max(4 * self.options.max_document_bytes, 64_000_000)
+
+
+NAME_THE_ENCODING = "save it as UTF-8, or name its encoding, as with --encoding cp1252"
 
 
 def too_large(limit: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +11,7 @@ from crawlsift.errors import BadFileError, CrawlError
 from crawlsift.formats import chats, strings
 from crawlsift.formats.allowance import UNLIMITED, Allowance
 from crawlsift.formats.columns import ColumnError, places_of
+from crawlsift.formats.context import as_python, hashes_of, short_answer
 from crawlsift.formats.keys import KeySearch
 from crawlsift.formats.listing import FileType, file_type
 from crawlsift.formats.makeup import Makeup
@@ -25,7 +26,7 @@ __all__ = ["Batch", "Columns", "Shard", "open_shard"]
 
 
 class Batch(NamedTuple):
-    """One row for each input row. All but `source` are strings."""
+    """One row for each input row. The text, id, URL and reason are strings."""
 
     source: pa.RecordBatch
     text: pa.Array
@@ -33,6 +34,8 @@ class Batch(NamedTuple):
     url: pa.Array
     reason: pa.Array
     """Null except for a rejected row, whose text is null."""
+    context: pa.Array | None = None
+    """The hash of each row's, if it has one."""
 
 
 class Shard:
@@ -102,27 +105,48 @@ class Shard:
                 mended, rows = strings.mend(source.column(index))
                 source = source.set_column(index, field, mended)
                 reasons = dict.fromkeys(rows, f"invalid UTF-8 in {field.name}") | reasons
-        text = self._text(source, reasons)
+        beside: dict[str, list[Any]] = {}
+        text = self._text(source, reasons, beside)
+        context = self._context(source, beside) if self.columns.context else None
         reason = pa.nulls(len(source), pa.string())
         if reasons:
             reason = pa.array(map(reasons.get, range(len(source))), pa.string())
             text = strings.without(text, reason.is_valid())
+            context = context and pc.if_else(reason.is_valid(), None, context)
         return Batch(
             source,
             text.cast(options=pc.CastOptions(pa.string(), allow_invalid_utf8=True)),
             self._labels(source, self.columns.id),
             self._labels(source, self.columns.url),
             reason,
+            context,
         )
 
-    def _text(self, source: pa.RecordBatch, reasons: dict[int, str]) -> pa.Array:
-        """The text as bytes. Rows where it is invalid or too large are added to `reasons`."""
+    def _context(self, source: pa.RecordBatch, of_chats: dict[str, list[Any]]) -> pa.Array:
+        beside = {
+            field.name: as_python(values, field)
+            for field, values in zip(self.schema, source.columns, strict=True)
+            if field.name in self.columns.context and field.name not in of_chats
+        }
+        for name in beside.keys() & self.columns.text:
+            beside[name] = [
+                None if each is None else short_answer(str(each)) for each in beside[name]
+            ]
+        # The name of a chat's column is no part of what it says.
+        return hashes_of({str(n): rests for n, rests in enumerate(of_chats.values())} | beside)
+
+    def _text(
+        self, source: pa.RecordBatch, reasons: dict[int, str], rests: dict[str, list[Any]]
+    ) -> pa.Array:
+        """The text as bytes. Rows where it is invalid or too large are added to `reasons`, and
+        what else the turns of chats hold to `rests`."""
         fields = self._file.options.record_fields
         parts = [record_texts(source, fields)] if fields else []
         for name in () if fields else self.columns.text:
             values = self._column(source, name)
             if name in self.columns.chats:
-                said = chats.texts(values, name, self._file.options.roles, reasons)
+                roles, counts = self._file.options.roles, name in self.columns.context
+                said, rests[name] = chats.read(values, name, roles, reasons, counts)
                 values = pa.array(said, pa.large_string())
             part = strings.as_bytes(values)
             checked = values.type in (pa.string(), pa.large_string())

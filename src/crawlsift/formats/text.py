@@ -42,6 +42,8 @@ def _document(file: SourceFile) -> _Document:
                 data += piece
                 if b"\0" in piece:
                     return _Document(file.path, None, "has a NUL byte: binary or UTF-16, not UTF-8")
+    except UnicodeError:
+        return _Document(file.path, None, f"it is not {file.encoding}")
     except (OSError, Unreadable) as error:
         if not file.codec or getattr(error, "errno", None):  # no fault of its contents
             raise

@@ -65,12 +65,14 @@ def _page(record: Record, limit: int, fetched: Fetcher | None) -> Page | None:
     """None for what is not a row: requests, notes, and a crawler's own answers from DNS."""
     kind = record.headers.get_header("WARC-Type")
     url = record.headers.get_header("WARC-Target-URI") or ""
-    is_page = kind in ("response", "resource") and url.startswith(("http:", "https:"))
+    is_page = kind in ("response", "resource") and url.lower().startswith(("http:", "https:"))
     if kind != "conversion" and not (fetched and is_page):
         return None
     headers = list(map(record.headers.get_header, _HEADERS.values()))
     if record.fault:
         return Page(headers, None, record.fault)
+    if "WARC-Segment-Number" in record.headers:  # the rest may lie in any other file
+        return Page(headers, None, "it is only the first segment of a record")
     if fetched and is_page:
         return Page(headers, *fetched(record, url, limit))
     if record.oversized or len(record.block) > limit:

@@ -23,6 +23,7 @@ _SAYS_NOTHING = re.compile(r"[^/]*|.*/(x-)?(octet-stream|unknown|download|force-
 _NEVER_TEXT = re.compile(
     r"(audio|font|image|video)/.*|application/(pdf|postscript|rtf|msword|(x-)?g?zip|vnd\.(?!wap).*)"
 )
+_STATUS_LINE = re.compile(rb"HTTP/[0-9.]+ ")
 _CONTROL = re.compile("[\0-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 _PAGE_START = re.compile(r"\s*<(!doctype html|html|head|body)[\s>]", re.IGNORECASE)
@@ -43,6 +44,11 @@ def fetched(record: Record, url: str, limit: int) -> Fetched:
     if body and headers.get_header("WARC-Type") == "response":
         top = io.BytesIO(body[:HEADER_BYTES])
         headers = _parse_http(top)
+        # Interim responses, such as 103 Early Hints, come before the real one.
+        while headers.get_statuscode().startswith("1") and _STATUS_LINE.match(body, top.tell()):
+            if top.tell() == HEADER_BYTES:
+                break
+            headers = _parse_http(top)
         if top.tell() == HEADER_BYTES:
             return Fetched(None, f"its HTTP headers run past {HEADER_BYTES:,} bytes")
         body, code = body[top.tell() :], headers.get_statuscode()

@@ -10,7 +10,9 @@ from crawlsift.lake.corpus import Corpus, Place
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Published
 from crawlsift.lake.rows import batches_of
+from crawlsift.settings import Settings
 from crawlsift.text.boilerplate import NOTHING, Template, lines, template_of
+from crawlsift.text.pairs import pair_of
 
 
 def templates_at(
@@ -30,8 +32,16 @@ def templates_in(lake: Lake, crawls: Iterable[Crawl], texts: Sequence[str]) -> l
     wanted = pa.array({line.content for text in texts for line in lines(text)}, pa.binary())
     known: set[bytes] = set()
     for crawl in crawls:
-        for templates in filter(None, (shard.templates for shard in lake.shards(crawl))):
-            for batch in batches_of(lake, templates.lines, ["line"]):
+        # All the rows of a pack are of this version of the crawl.
+        for file in {s.templates.lines.whole for s in lake.shards(crawl) if s.templates}:
+            for batch in batches_of(lake, file, ["line"]):
                 listed = batch["line"].cast(pa.binary())
                 known.update(listed.filter(pc.is_in(listed, wanted)).to_pylist())
     return [template_of(text, known) if known else NOTHING for text in texts]
+
+
+def in_pair(
+    settings: Settings, texts: Sequence[str], templates: Sequence[Template]
+) -> Sequence[Template]:
+    """What is ignored of two texts as they are compared with each other."""
+    return pair_of(texts, templates).templates if settings.shares_boilerplate else templates

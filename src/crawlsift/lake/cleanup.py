@@ -21,7 +21,7 @@ from crawlsift.lake.manifests import ManifestError
 from crawlsift.lake.records import State
 from crawlsift.lake.results import held_by
 from crawlsift.lake.superseded import Superseded, note, superseded
-from crawlsift.lake.sweeping import COPIES, LINES, Sweep
+from crawlsift.lake.sweeping import Sweep
 from crawlsift.storage.folder import FileInfo
 
 _BLOB = re.compile(rf"{layout.DATA}/[a-z_]+/{HEX}(?:\.[0-9]+)?\.[a-z]+")
@@ -63,6 +63,13 @@ def clean_up(lake: Lake, state: State, grace_hours: float, *, is_pending: bool) 
             garbage.sweep.finish()
 
 
+def strays(lake: Lake) -> list[FileInfo]:
+    """The stored files that no manifest, receipt, claim or job names."""
+    files = list(lake.folder.walk())
+    unused = _Survey(lake, -math.inf, None).garbage(files, may_write=False).stored
+    return sorted(file for file in files if file.path in unused)
+
+
 class _Survey:
     def __init__(self, lake: Lake, expiry: float, finished: int | None) -> None:
         self._lake = lake
@@ -76,12 +83,12 @@ class _Survey:
         """Ask once they are under notice."""
         return paths & self.garbage(self._lake.folder.walk()).stored
 
-    def garbage(self, listing: Iterable[FileInfo]) -> _Garbage:
+    def garbage(self, listing: Iterable[FileInfo], may_write: bool = True) -> _Garbage:
         lake, listed = self._lake, list(listing)
         files = {file.path: file.modified for file in listed}
         claimed = claims(lake.folder)
         state = lake.state()  # after the claims, since each is lifted after its commit
-        sweep = Sweep(lake, state) if state.takedown else None
+        sweep = Sweep(lake, state) if state.takedown and may_write else None
         jobs = sweep.end_outdated(jobs_in(listed)) if sweep else jobs_in(listed)
         # What was made since a job began may be that job's, though nothing names it yet.
         horizon = min((job.began for job in jobs if not job.is_silent), default=math.inf)
@@ -113,7 +120,7 @@ class _Survey:
                 is_old = modified <= self._expiry and modified < horizon
                 if results is not None and (receipt[1] in results or is_old):
                     garbage.notes.append(path)
-                elif unused:
+                elif unused or (sweep and sweep.is_last):
                     named = self._named_in(path)
                     if sweep and sweep.is_outdated(named, unnamed):
                         garbage.notes.append(path)
@@ -127,7 +134,7 @@ class _Survey:
             garbage.spared = earlier if is_open else None
             young = {path for path in unused if files[path] >= horizon}
             if sweep and sweep.is_last:  # a job that has been ended may have made them
-                young = {path for path in young if not path.startswith((COPIES, LINES))}
+                young = {path for path in young if not layout.may_quote_rows(path)}
             garbage.stored = unused - is_open - (young - self._committed)
             for number in (n for n in there if n > state.number and garbage.stored):
                 if later := lake.manifests.at(number):

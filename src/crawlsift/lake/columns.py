@@ -8,6 +8,7 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crawlsift.formats.columns import folded
 from crawlsift.formats.data_types import BYTES, STRINGS, WITHOUT_VIEWS, inner_fields
 
 OURS = ("id", "url", "text")
@@ -98,6 +99,11 @@ class StoredColumns:
         return cls(decode_schema(fields["source"]), fields["names"])
 
     @property
+    def fields(self) -> dict[str, pa.Field]:
+        """The source's, by their stored names."""
+        return dict(zip(self._names, self.source, strict=True))
+
+    @property
     def others(self) -> pa.Schema:
         pairs = zip(self._names, self.source.types, strict=True)
         return pa.schema([(name, _storable(kind)) for name, kind in pairs if name not in OURS])
@@ -139,9 +145,10 @@ def unreserved(name: str) -> str:
 
 def stored_name(others: pa.Schema, name: str) -> str | None:
     """The stored column that a user means by `name`: the source's own, if it has one."""
-    by_lower_case = {column.lower(): column for column in (*OURS, *others.names)}
+    columns = (*OURS, *others.names)
+    by_lower_case = {folded(c): c for c in columns} | {c.lower(): c for c in columns}
     clashing = by_lower_case.get(f"source_{name.lower()}") if name.lower() in _RESERVED else None
-    return clashing or by_lower_case.get(name.lower())
+    return clashing or by_lower_case.get(name.lower()) or by_lower_case.get(folded(name))
 
 
 def _as_in_duckdb(kind: pa.DataType) -> pa.DataType:

@@ -4,19 +4,23 @@ from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
 from operator import attrgetter
-from typing import Self, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from crawlsift.lake.contexts import Contexts, contexts_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Decided, Decision, Shard
 from crawlsift.lake.rows import Piece, RowReader, array_of, read_whole
 from crawlsift.lake.stand_ins import Spool
 from crawlsift.native.arrays import Numbers
 from crawlsift.settings import Settings
+
+if TYPE_CHECKING:
+    from crawlsift.text.pairing import Pages
 
 Place: TypeAlias = tuple[str, str, int]
 """A document's crawl, file and row."""
@@ -65,6 +69,28 @@ class Corpus:
         """Ids, URLs, content hashes and the reasons for rejections."""
         return self._reader("documents", "index").pieces(docs, columns)
 
+    def contexts(self, docs: Numbers) -> Contexts:
+        """For any order."""
+        if not self._has_contexts:
+            return np.zeros(len(docs), np.uint64)
+        distinct, which = np.unique(docs, return_inverse=True)
+        return contexts_in(self.index(distinct, ["context"]), len(distinct))[which]
+
+    @cached_property
+    def _has_contexts(self) -> bool:
+        return any(shard.documents.contexts for shard in self.shards)
+
+    def late_reasons(self, docs: Numbers) -> pa.Array:
+        """Why a measure rejects each; as a rule null."""
+        may_reject = self.settings.measures_may_reject
+        pieces = self.stored("traits", docs, ["reason"]) if may_reject else ()
+        tables = ((piece.stop - piece.start, piece.read()) for piece in pieces)
+        reasons = [  # format 2 has no such column
+            array_of(table, "reason") if table.num_columns else pa.nulls(rows, pa.string())
+            for rows, table in tables
+        ]
+        return pa.concat_arrays(reasons) if reasons else pa.nulls(len(docs), pa.string())
+
     def sizes(self, docs: Numbers) -> Numbers:
         """The bytes of each text. An index of the first release lacks them."""
         sizes = np.empty(len(docs), np.int64)
@@ -90,15 +116,15 @@ class Corpus:
         return self.stored("documents", docs, ["text"])
 
     def is_at_hand(self, docs: Numbers) -> NDArray[np.bool_]:
-        """Whether each one's `compared` text costs no more than its bytes. For any order."""
+        """Whether each one's text costs no more than its bytes. For any order."""
         bounds = [[first, first + spool.first_rows[-1]] for first, spool in self._spools]
         return np.asarray(np.searchsorted(np.ravel(bounds), docs, side="right") % 2 == 1)
 
     def at_hand(self, docs: Numbers) -> list[Piece]:
-        """As `compared`, for such documents. Their texts come with no nulls."""
+        """As `texts`, for such documents. Their texts come with no nulls."""
 
         def read(spool: Spool, group: int, own: Numbers, first: int) -> pa.Table:
-            return pa.table({"text": self.as_compared(spool.texts(group, own - first), own)})
+            return pa.table({"text": spool.texts(group, own - first)})
 
         pieces = []
         for first, spool in self._spools:
@@ -120,14 +146,15 @@ class Corpus:
         return [(n, spools[path]) for n, path in zip(firsts, paths, strict=False) if path in spools]
 
     def compared(self, docs: Numbers) -> list[Piece]:
-        """The column `text`, as it is signed and verified."""
+        """The column `text`, as it is signed."""
         pieces = self.texts(docs)
         if not self.settings.ignores_boilerplate:
             return pieces
 
         def read(piece: Piece) -> pa.Table:
             texts = array_of(piece.read(), "text")
-            return pa.table({"text": self.as_compared(texts, docs[piece.start : piece.stop])})
+            templates = self.templates(docs[piece.start : piece.stop])
+            return pa.table({"text": without_boilerplate(texts, templates)})
 
         return [piece._replace(read=partial(read, piece)) for piece in pieces]
 
@@ -136,11 +163,12 @@ class Corpus:
         distinct, which = np.unique(docs, return_inverse=True)
         return read_whole(self.stored("templates", distinct, ["spans", "whole"])).take(which)
 
-    def as_compared(self, texts: pa.Array, docs: Numbers) -> pa.Array:
-        """The texts of `docs`, which are in any order, without what is ignored."""
-        if not (self.settings.ignores_boilerplate and len(docs)):
-            return texts
-        return without_boilerplate(texts, self.templates(docs))
+    def pages(self, texts: pa.Array, docs: Numbers) -> "Pages":
+        """The texts of `docs`, which are in any order, with what is ignored of them."""
+        from crawlsift.text.pairing import Pages
+
+        ignores = self.settings.ignores_boilerplate
+        return Pages(texts.fill_null(""), self.templates(docs) if ignores else None)
 
     def decisions(self, docs: Numbers, columns: list[str]) -> list[Piece]:
         return self._decisions.pieces(docs, columns)

@@ -1,8 +1,9 @@
 """Which rows the rules of `forget` cover. A row's id, URL and content hash alone decide it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Takedown
 from crawlsift.lake.rows import batches_of
-from crawlsift.lake.rules import FORGOTTEN, Key, Rule, host_and_rest
+from crawlsift.lake.rules import FORGOTTEN, Rule, Term, copy_term
 from crawlsift.lake.takedown import rules_of
+from crawlsift.urls import page_of
 
 _INDEX = ["id", "url", "reason", "hash_high", "hash_low"]
 
@@ -37,39 +39,33 @@ class Amiss(NamedTuple):
 class Coverage:
     """Its cost for a row does not grow with the number of rules."""
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self._values: dict[str, set[str]] = {"id": set(), "url": set(), "host": set()}
-        self._texts: dict[int, list[Key]] = {}
-        for rule in rules:
-            kind, value = key = rule.key
-            self._values[kind].add(value)
-            for text in rule.texts:
-                self._texts.setdefault(int(text, 16), []).append(key)
+    def __init__(self, rules: Collection[Rule]) -> None:
+        self._terms = {term for rule in rules for term in rule.terms()}
+        self._kinds = {kind for kind, _ in self._terms}
+        self._clusters: dict[str, list[Term]] = {}
+        for cluster in {cluster for rule in rules for cluster in rule.covered}:
+            for text in cluster.texts:
+                self._clusters.setdefault(text, []).append(("cluster", cluster.checksum))
         self._of_host = lru_cache(maxsize=65_536)(self._domains)
 
-    def _domains(self, host: str) -> list[Key]:
+    def _domains(self, host: str) -> list[Term]:
         labels = host.split(".")
-        domains = (".".join(labels[at:]) for at in range(len(labels)))
-        return [("host", domain) for domain in domains if domain in self._values["host"]]
+        domains = (("host", ".".join(labels[at:])) for at in range(len(labels)))
+        return [domain for domain in domains if domain in self._terms]
 
-    def hits(self, index: pa.RecordBatch) -> Iterator[tuple[int, Key]]:
-        """A row and a rule that covers it."""
-        ids, urls = self._values["id"], self._values["url"]
-        for row, id in enumerate(index["id"].to_pylist() if ids else ()):
-            if id in ids:
-                yield row, ("id", id)
-        for row, url in enumerate(index["url"].to_pylist() if urls or self._values["host"] else ()):
+    def hits(self, index: pa.RecordBatch) -> Iterator[tuple[int, Term]]:
+        """A row and a term that covers it."""
+        ids = index["id"].to_pylist() if "id" in self._kinds else repeat(None)
+        urls = index["url"].to_pylist() if self._kinds & {"url", "host"} else repeat(None)
+        texts = hashes_in(index) if self._kinds & {"text", "copy", "cluster"} else repeat("")
+        for row, id, url, text in zip(range(len(index)), ids, urls, texts, strict=False):
+            terms: set[Any] = {("id", id), ("text", text)}
             if url:
-                host, rest = host_and_rest(url)
-                for key in self._of_host(host):
-                    yield row, key
-                if host + rest in urls:
-                    yield row, ("url", host + rest)
-        if self._texts:
-            halves = (index[name].fill_null(0).to_numpy().tolist() for name in _INDEX[-2:])
-            for row, (high, low) in enumerate(zip(*halves, strict=True)):
-                for key in self._texts.get(high << 64 | low, ()):
-                    yield row, key
+                host, address, fragment = page_of(url)
+                terms |= {("url", address), ("url", address + fragment), copy_term(host, text)}
+                terms.update(self._of_host(host))
+            for term in chain(terms & self._terms, self._clusters.get(text, ())):
+                yield row, term
 
     def covers(self, index: pa.RecordBatch) -> NDArray[np.bool_]:
         covered = np.zeros(len(index), np.bool_)
@@ -89,6 +85,12 @@ class Coverage:
             to_erase.append(first + np.flatnonzero(covered & ~forgotten))
             to_restore.append(first + np.flatnonzero(forgotten & ~covered))
         return Amiss(np.concatenate(to_erase), np.concatenate(to_restore))
+
+
+def hashes_in(index: pa.RecordBatch) -> Iterator[str]:
+    """Each row's content hash, as rules have it."""
+    halves = (index[name].fill_null(0).to_numpy().tolist() for name in _INDEX[-2:])
+    return (f"{high:016x}{low:016x}" for high, low in zip(*halves, strict=True))
 
 
 def is_forgotten(index: pa.RecordBatch) -> NDArray[np.bool_]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from crawlsift import record_models
 from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
+from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import given_type
 from crawlsift.lake import layout
 from crawlsift.lake.at_hand import AtHand
@@ -18,7 +19,7 @@ from crawlsift.lake.claims import Notices, claim
 from crawlsift.lake.manifests import Manifests, sealed, unsealed
 from crawlsift.lake.records import FORMAT, Blob, Crawl, R, Record, Shard, ShardList, State, blobs
 from crawlsift.measures.registry import with_model_pinned
-from crawlsift.settings import Settings, from_toml, to_toml
+from crawlsift.settings import UNSTATED, Settings, from_toml, stated_in, to_toml
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.local import checksum
 from crawlsift.storage.opening import open_folder
@@ -34,8 +35,10 @@ class Lake:
     is_scratch = False
     """Whether it ends with this process, and so does without all that only later runs need."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, settings: Settings | None = None) -> None:
+        """With `settings`, it goes by those and not by its file."""
         self.folder = folder
+        self._fixed_settings = settings
         self.manifests = Manifests(folder)
         self.notices = Notices(folder)
         record_models.look_in(folder)
@@ -44,7 +47,7 @@ class Lake:
         """By the path of a stored file. Only a scratch lake has any."""
         self.at_hand = AtHand()
         self._settings: tuple[bytes, Settings] | None = None
-        self._shard_lists: dict[str, list[Shard]] = {}
+        self._shard_lists: dict[str, ShardList] = {}
         self._shard_files: dict[str, set[str]] = {}
         self._receipts: dict[tuple[str, str], bytes] = {}
 
@@ -72,6 +75,8 @@ class Lake:
     def set_up(self, changes: Mapping[str, Any]) -> None:
         changes = with_model_pinned(changes)
         settings = self.settings_with(changes)
+        if self._is_handwritten():
+            changes = {name: getattr(settings, name) for name in UNSTATED} | dict(changes)
         is_new = not self.has_settings_file()
 
         def edited(data: bytes | None) -> bytes:
@@ -95,6 +100,8 @@ class Lake:
 
     def settings(self) -> Settings:
         """As they stand in the file, or as last published if that has been deleted."""
+        if self._fixed_settings:
+            return self._fixed_settings
         try:
             data = self.folder.read(layout.SETTINGS)
         except FileNotFoundError:
@@ -102,6 +109,15 @@ class Lake:
         if (parsed := self._settings) is None or parsed[0] != data:
             parsed = self._settings = data, from_toml(data, f"{self.folder.url}/{layout.SETTINGS}")
         return parsed[1]
+
+    def _is_handwritten(self) -> bool:
+        """Whether a user has written the settings of a new lake, and so means today's defaults."""
+        if self.manifests.numbers() or not self.has_settings_file():
+            return False
+        return "edition" not in self._stated()
+
+    def _stated(self) -> dict[str, Any]:
+        return stated_in(self.folder.read(layout.SETTINGS), f"{self.folder.url}/{layout.SETTINGS}")
 
     def settings_with(self, changes: Mapping[str, Any]) -> Settings:
         """What `create` would make of the settings, with nothing written."""
@@ -121,6 +137,9 @@ class Lake:
         if not self.exists():
             return Settings().changed(changes)
         self.state()  # a newer format is the better explanation of an unknown setting
+        if self._is_handwritten():
+            self.settings()  # which names the file, if a value is wrong
+            return Settings().changed(self._stated()).changed(changes)
         return self.settings().changed(changes)
 
     def state(self) -> State:
@@ -194,11 +213,17 @@ class Lake:
         return None
 
     def shards(self, crawl: Crawl) -> list[Shard]:
+        return self._shard_list(crawl).shards
+
+    def dataset(self, crawl: Crawl) -> Dataset:
+        return self._shard_list(crawl).dataset
+
+    def _shard_list(self, crawl: Crawl) -> ShardList:
         blob = crawl.shard_list
         if blob.path not in self._shard_lists:
             if (data := self.read_if_intact(blob)) is None:
                 raise self._damage_error(blob)  # needs no mark, as every reading checks it
-            self._shard_lists[blob.path] = ShardList.model_validate_json(data).shards
+            self._shard_lists[blob.path] = ShardList.model_validate_json(data)
         return self._shard_lists[blob.path]
 
     def damage(self, blob: Blob) -> DamageError:
@@ -296,9 +321,10 @@ class Lake:
             staged.write_bytes(text.encode())
             return self.store(staged, kind, "json")
 
-    def store_shards(self, shards: list[Shard]) -> Blob:
-        blob = self.store_json(ShardList(shards=shards).model_dump_json(), "shards")
-        self._shard_lists[blob.path] = shards  # which its commit is about to ask for
+    def store_shards(self, shards: list[Shard], dataset: Dataset | None = None) -> Blob:
+        listed = ShardList(shards=shards, dataset=dataset or Dataset())
+        blob = self.store_json(listed.model_dump_json(), "shards")
+        self._shard_lists[blob.path] = listed  # which its commit is about to ask for
         return blob
 
     def remember(self, fingerprint: str, record: Record) -> None:

@@ -4,7 +4,8 @@ A pack has the columns of its kind, and `file`, which numbers its members. A sha
 rows by a `Blob` with a `member`. The other rows may be no shard's any more.
 """
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,20 @@ def store_pack(
         )
         for n, (at, rows, own) in members
     ]
+
+
+def with_rows_of_others(lake: Lake, members: Iterable[Blob]) -> set[Blob]:
+    """The packs of these members that hold more rows than theirs."""
+    rows: Counter[Blob] = Counter()
+    for blob in members:
+        if blob.member:
+            rows[blob.whole] += blob.member.rows
+
+    def size(pack: Blob) -> int:
+        with lake.parquet(pack) as stored:
+            return int(stored.metadata.num_rows)
+
+    return {pack for pack, own in rows.items() if size(pack) > own}
 
 
 def scan_of(blobs: Sequence[Blob], read: Callable[[list[str]], str]) -> str:

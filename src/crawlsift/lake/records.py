@@ -1,23 +1,39 @@
 """The lake's manifests. Once released, a field here is part of the format."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from operator import not_
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 import xxhash
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
 
 from crawlsift.errors import UsageError
-from crawlsift.settings import Settings
+from crawlsift.formats.dataset import Dataset
+from crawlsift.settings import UNSTATED, Settings
 from crawlsift.sketches.expression import list_crawls
 
-FORMAT = 2
+if TYPE_CHECKING:
+    from crawlsift.formats.rows import Columns
+
+FORMAT = 3
 STATUSES = ("kept", "exact", "near", "empty", "rejected")
 
 
-StoredSettings = Annotated[Settings, PlainSerializer(lambda settings: settings.stated())]
+StoredSettings = Annotated[
+    Settings,
+    BeforeValidator(lambda stated: UNSTATED | stated if isinstance(stated, dict) else stated),
+    PlainSerializer(lambda settings: settings.stated()),
+]
 Made: TypeAlias = dict[str, str]
 """For each step that made something, the fingerprint of the settings that it ran under."""
 
@@ -92,6 +108,26 @@ def _gather(values: Iterable[Any], found: list[Blob]) -> None:
             _gather(vars(value).values(), found)
 
 
+class Compared(Record):
+    """Names of the source's columns."""
+
+    text: list[str] = []
+    context: list[str] = []
+    """Those that have to be equal in two rows besides."""
+
+    @classmethod
+    def of(cls, columns: "Columns") -> "Compared":
+        beside = [name for name in columns.context if name not in columns.text]
+        return cls(text=list(columns.text), context=beside)
+
+    @classmethod
+    def joined(cls, several: Sequence["Compared"]) -> "Compared":
+        return cls(
+            text=list(dict.fromkeys(name for each in several for name in each.text)),
+            context=list(dict.fromkeys(name for each in several for name in each.context)),
+        )
+
+
 class Documents(Record):
     """The lake's copy of one shard, row for row."""
 
@@ -109,6 +145,9 @@ class Documents(Record):
     reader: str = ""
     forgotten: int = Field(default=0, exclude_if=not_)
     """Of the rejected rows."""
+    compared: Compared = Field(default=Compared(), exclude_if=lambda it: it == Compared())
+    contexts: bool = Field(default=False, exclude_if=not_)
+    """Whether a row has had one."""
 
     @property
     def identity(self) -> str:
@@ -158,6 +197,7 @@ class Shard(Record):
 class ShardList(Record):
     shards: list[Shard]
     """In rank order."""
+    dataset: Dataset = Field(default=Dataset(), exclude_if=lambda dataset: dataset == Dataset())
 
 
 class Crawl(Record):
@@ -171,6 +211,9 @@ class Crawl(Record):
     """The fingerprint of its documents."""
     columns: str = ""
     """The fingerprint of their other columns."""
+    compared: Compared = Field(default=Compared(), exclude_if=lambda it: it == Compared())
+    evaluation: str = Field(default="", exclude_if=not_)
+    """The fingerprint of which shards rank first as evaluation data, if any do."""
     made: Made
     shard_list: Blob
     files: int
@@ -191,6 +234,8 @@ class Crawl(Record):
     """Of the rejected rows."""
     unrestored: list[str] = Field(default=[], exclude_if=not_)
     """The shards with forgotten rows that no rule covers any more, which await their source."""
+    page_copies: dict[str, list[str]] = Field(default={}, exclude_if=not_)
+    """By a rule's URL, the hashes of that page's copies on its host, which the rule lacks."""
 
 
 class Part(Record):
@@ -313,6 +358,8 @@ class Failure(Record):
     message: str
     made: Made
     """The settings under which it failed. Under others it has yet to be tried."""
+    holds_up: bool = Field(default=False, exclude_if=not_)
+    """The crawl is published under other settings, so it is these that wait, and it stays."""
 
 
 class Takedown(Record):

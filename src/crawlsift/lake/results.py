@@ -11,9 +11,10 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from crawlsift.errors import CrawlsiftError
+from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.options import ReadOptions
-from crawlsift.lake.records import Crawl, Documents, Made, Record, fingerprint
+from crawlsift.lake.records import Blob, Crawl, Documents, Made, Record, fingerprint
 from crawlsift.measures.registry import MEASURES, columns_compared, further_measures
 from crawlsift.settings import FIRST_SETTINGS, Settings, sort_terms
 from crawlsift.text.features import Features
@@ -32,6 +33,8 @@ class Result(NamedTuple):
     settings: tuple[str, ...]
     version: int = 1
     """Raise it when a release makes something else from the same inputs and settings."""
+    version_if: Mapping[int, Condition] = {}
+    """Or add one here, where that is so only under some settings."""
     is_on: Condition = lambda settings: True
     inputs_if: Mapping[str, Condition] = {}
     of_whole_crawl: bool = False
@@ -62,6 +65,7 @@ _TABLE = (
         "signing",
         ("documents",),
         (*_names(Features), "boilerplate"),
+        version_if={2: lambda settings: settings.ignores_boilerplate},
         inputs_if={"templates": lambda settings: settings.ignores_boilerplate},
         in_effect=lambda settings: settings.features.identity(),
     ),
@@ -70,7 +74,7 @@ _TABLE = (
         "shard",
         "measuring",
         ("documents", "signatures"),
-        tuple(name for entry in MEASURES for name in entry.settings),
+        (*(name for entry in MEASURES for name in entry.settings), "edition"),
         is_on=lambda settings: bool(further_measures(settings)),
         in_effect=lambda settings: {e.name: e.version for e in further_measures(settings)},
     ),
@@ -96,7 +100,7 @@ _TABLE = (
         "decided",
         "deciding",
         ("documents", "signatures", "keys"),
-        ("threshold", "verify", "keep", "scope"),
+        ("threshold", "verify", "keep", "scope", "keep_distinct", "edition"),
         version=3,
     ),
     Result(
@@ -129,6 +133,12 @@ def held_by(record: Record, per: str) -> Iterator[tuple[Result, Any]]:
             yield result, held
 
 
+def derived_files(shard: Record) -> dict[str, Blob]:
+    """By result, the files that were made from a shard's copy."""
+    held = held_by(shard, "shard")
+    return {result.name: each.file for result, each in held if result is not DOCUMENTS}
+
+
 def of_content(documents: Sequence[Documents]) -> str:
     return fingerprint("content", [each.identity for each in documents])
 
@@ -137,6 +147,10 @@ def of_columns(documents: Sequence[Documents]) -> str:
     """Covers every column of the lake's copies. Empty while all are as format 1 first had them."""
     files = [each.file.identity for each in documents if each.content]
     return fingerprint("columns", files) if files else ""
+
+
+def of_evaluation(dataset: Dataset) -> str:
+    return fingerprint("evaluation", dataset.ranks) if dataset.ranks else ""
 
 
 def of_version(crawl: Crawl) -> str:
@@ -182,7 +196,9 @@ class Recipes:
         added = self.settings.stated(set(result.settings) - FIRST_SETTINGS)
         if result is DOCUMENTS and self.options.record_fields:
             added["record_fields"] = self.options.record_fields
-        return [added, result.version] if added or result.version > 1 else []
+        later = (version for version, holds in result.version_if.items() if holds(self.settings))
+        version = max([result.version, *later])
+        return [added, version] if added or version > 1 else []
 
     @cached_property
     def _added_to_reading(self) -> list[Any]:
@@ -233,12 +249,16 @@ class Recipes:
         settings = self.settings
         rule = settings.threshold, settings.verify, settings.keep
         added = self._added(DECISION._replace(version=version))
-        policy = version, self.stamps["banding"], *rule, *added
+        # 0.1.0 missed copies in crowds where a measure compares columns.
+        fixes = ["crowded copies"] * bool(self._made_of_columns)
+        fixes += ["latest first"] * settings.latest_first
+        policy = version, self.stamps["banding"], *rule, *added, *fixes
         reads_columns = sort_terms(settings.keep) or self._made_of_columns
         chain: list[str] = []
         for crawl in crawls:
             past = chain[-1:] if settings.scope == "lake" else []
             columns = [crawl.columns] if reads_columns and crawl.columns else []
+            columns += [crawl.evaluation] if settings.sorts_rows and crawl.evaluation else []
             chain.append(fingerprint("decision", policy, crawl.name, crawl.content, past, *columns))
         return chain
 

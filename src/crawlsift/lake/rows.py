@@ -1,6 +1,6 @@
 """Fetching scattered rows of the lake's files, reading only the row groups that hold them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Blob
+from crawlsift.lake.records import Blob, Documents
 from crawlsift.lake.stand_ins import StandIn
 
 _PIECE_BYTES = 4_000_000
@@ -115,9 +115,17 @@ def _pieces_of(
         yield Piece(first + start, first + stop, partial(read, group, rows[start:stop]))
 
 
+def all_rows(
+    lake: Lake, copies: Iterable[Documents | None], field: str, columns: list[str]
+) -> list[Piece]:
+    """Of the `file` or the `index` of some shards' copies."""
+    files = [(getattr(copy, field), copy.rows) for copy in copies if copy]
+    return RowReader(lake, files).pieces(np.arange(sum(rows for _, rows in files)), columns)
+
+
 def read_whole(pieces: Sequence[Piece]) -> pa.Table:
     """For a few rows, at least one."""
-    return pa.concat_tables(piece.read() for piece in pieces)
+    return pa.concat_tables((piece.read() for piece in pieces), promote_options="default")
 
 
 def array_of(table: pa.Table, column: str) -> pa.Array:

@@ -1,63 +1,91 @@
-"""What a rule of `forget` says, and when two ids, URLs or hosts count as the same."""
+"""What a rule of `forget` says."""
 
-import re
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
-from crawlsift.lake.records import Record
+from crawlsift.lake.records import fingerprint
+from crawlsift.urls import page_of
 
 FORGOTTEN = "forgotten"
 """The reason of a row that a rule covers."""
 
 Kind: TypeAlias = Literal["url", "id", "host"]
 Key: TypeAlias = tuple[Kind, str]
-
-_UP_TO_HOST = re.compile(
-    r"\s*(?:(?:[A-Za-z][A-Za-z0-9+.-]*:)?//(?:[^/?#]*@)?)?(\[[^\]/]*\]|[^/:?#\s]*)"
-)
+Term: TypeAlias = tuple[str, str]
+"""One way in which a rule covers rows: its key, a text, a copy or a cluster. Rules share them."""
 
 
-class Rule(Record):
+@dataclass(frozen=True)
+class Cluster:
+    """The content hashes of a kept document and its drops. Thousands of rules may name one."""
+
+    checksum: str
+    texts: frozenset[str] = field(compare=False)
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Self:
+        distinct = frozenset(texts)
+        return cls(fingerprint(sorted(distinct)), distinct)
+
+
+@dataclass(frozen=True)
+class Rule:
     kind: Kind
     value: str
     with_duplicates: bool = False
-    texts: tuple[str, ...] = ()
-    """The content hashes that it covers besides."""
-    duplicates: tuple[str, ...] = ()
-    """Those of the duplicates that it spares. Nothing else tells, once their witness is gone."""
+    texts: frozenset[str] = frozenset()
+    """The content hashes that it covers besides, on any host."""
+    copies: frozenset[str] = frozenset()
+    """Those that it covers on the host of its URL, where they are the same page."""
+    covered: frozenset[Cluster] = frozenset()
+    spared: frozenset[Cluster] = frozenset()
+    """The duplicates that it left in the lake. Nothing else tells, once their witness is gone."""
 
     @property
     def key(self) -> Key:
+        """The same for every spelling of the value."""
         if self.kind == "id":
             return self.kind, self.value
-        host, rest = host_and_rest(self.value)
-        return self.kind, host + rest
+        page = page_of(self.value)
+        return self.kind, page.address + page.fragment
 
-    def merged(self, texts: Iterable[str] = (), duplicates: Iterable[str] = ()) -> Self:
-        covered = {*self.texts, *texts}
-        spared = {*self.duplicates, *duplicates} - covered
-        hashes = {"texts": tuple(sorted(covered)), "duplicates": tuple(sorted(spared))}
-        return self.model_copy(update=hashes) if covered or spared else self
+    def terms(self) -> Iterator[Term]:
+        yield self.key
+        yield from (("text", text) for text in self.texts)
+        yield from (copy_term(page_of(self.value).host, text) for text in self.copies)
+        yield from (("cluster", cluster.checksum) for cluster in self.covered)
+
+    def merged(self, other: "Rule") -> Self:
+        covered = self.covered | other.covered
+        return replace(
+            self,
+            with_duplicates=self.with_duplicates or other.with_duplicates,
+            texts=self.texts | other.texts,
+            copies=self.copies | other.copies,
+            covered=covered,
+            spared=(self.spared | other.spared) - covered,
+        )
 
     def widened(self, texts: Iterable[str]) -> Self:
         """To its duplicates, and to every copy of these `texts`."""
-        wider = self.merged([*texts, *self.duplicates])
-        return wider.model_copy(update={"with_duplicates": True})
+        return replace(
+            self,
+            with_duplicates=True,
+            texts=self.texts.union(texts),
+            covered=self.covered | self.spared,
+            spared=frozenset(),
+        )
 
 
-def host_and_rest(url: str) -> tuple[str, str]:
-    """Without the scheme, the user and a last slash, none of which makes it another page."""
-    found = _UP_TO_HOST.match(url)
-    assert found
-    return _canonical(found[1]), url[found.end() :].rstrip().rstrip("/")
+def copy_term(host: str, text: str) -> Term:
+    return "copy", f"{text} {host}"
 
 
-@lru_cache(maxsize=65_536)
-def _canonical(host: str) -> str:
-    host = host.lower().rstrip(".")
-    if not host.isascii():
-        with suppress(UnicodeError):
-            return host.encode("idna").decode()
-    return host
+def by_key(rules: Iterable[Rule]) -> dict[Key, Rule]:
+    """Rules that differ only in spelling become one."""
+    found: dict[Key, Rule] = {}
+    for rule in rules:
+        key = rule.key
+        found[key] = found[key].merged(rule) if key in found else rule
+    return found

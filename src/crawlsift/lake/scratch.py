@@ -27,7 +27,7 @@ class ScratchLake(Lake):
         super().__init__(PassingFolder(folder))
         self.set_up(changes)
         settings = self.settings()
-        self.needs_copy = needs_copy or settings.keep != "first" or bool(columns_compared(settings))
+        self.needs_copy = needs_copy or settings.sorts_rows or bool(columns_compared(settings))
         """Otherwise, of a shard's copy only the column `text` is ever read, and never by SQL."""
         self.spooled_bytes = 0
         """Of sources that could have been read in place."""

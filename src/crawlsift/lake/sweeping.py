@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from crawlsift.errors import CrawlsiftError
+from crawlsift.errors import AccessError, CrawlsiftError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.leavings import Job
@@ -21,8 +21,7 @@ from crawlsift.lake.workspace import Workspace
 from crawlsift.storage.folder import STAGING_PREFIX, FileInfo
 from crawlsift.storage.owners import owner_is_alive
 
-COPIES, INDEXES, LINES = (f"{layout.DATA}/{k}/" for k in ("documents", "index", "boilerplate"))
-TRAITS = f"{layout.DATA}/traits/"
+COPIES, INDEXES = (f"{layout.DATA}/{kind}/" for kind in ("documents", "index"))
 
 
 class Sweep:
@@ -70,19 +69,21 @@ class Sweep:
     def is_outdated(self, named: Collection[str], unused: Collection[str]) -> bool:
         """Of a receipt that names these files. A copy that no rule touches is work worth keeping.
 
-        Lines of boilerplate, and the fields of records, do not tell which rows they came from.
+        Other files do not tell which rows they came from.
         """
         own = [path for path in named if path in unused]
         if any(path.startswith(COPIES) for path in own):
             return not all(self._is_clean(path) for path in named if path.startswith(INDEXES))
-        return any(path.startswith((LINES, TRAITS)) for path in own)
+        return self.is_last or any(map(layout.may_quote_rows, own))
 
     def _examined(self, index: str) -> bool:
         from crawlsift.lake.coverage import coverage_of  # which loads Arrow
 
         with suppress(CrawlsiftError):
             coverage = coverage_of(self._lake, self._takedown)
-            return not len(coverage.amiss(self._lake, Blob(path=index, size=0)).to_erase)
+            # One with forgotten rows may be an earlier release's, which left their JSON keys.
+            examined = coverage.examine(self._lake, Blob(path=index, size=0))
+            return not any(rows.covered.any() or rows.forgotten.any() for rows in examined)
         return False
 
     def opened_from(self, number: int) -> None:
@@ -101,8 +102,15 @@ class Sweep:
         for file in earlier:
             if not _is_of_a_live_process(file):
                 folder.delete(file.path)
-        if not any(map(_is_of_a_live_process, earlier)):
-            folder.write(layout.SWEPT, self._state.rules.encode())
+        if any(map(_is_of_a_live_process, earlier)):
+            return
+        try:
+            folder.delete_old_versions(layout.is_ours)
+        except AccessError as error:
+            folder.write(layout.UNSWEPT, str(error).encode())
+            return
+        folder.delete(layout.UNSWEPT)
+        folder.write(layout.SWEPT, self._state.rules.encode())
 
 
 def _is_of_a_live_process(file: FileInfo) -> bool:

@@ -16,24 +16,81 @@ from crawlsift.errors import CrawlsiftError, DamageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Record, State, Takedown
-from crawlsift.lake.rules import Rule
+from crawlsift.lake.rules import Cluster, Kind, Rule
 
 _KINDS = ("rules", "rules_spare")
+
+
+# Ends each stamp. Raise it when a release erases more than the last, so that lakes are gone through
+# again. Format 2 had none.
+_ERASURE = "-2"
+
+
+class _StoredRule(Record):
+    kind: Kind
+    value: str
+    with_duplicates: bool = False
+    texts: list[str] = []
+    copies: list[str] = []
+    covered: list[str] = []
+    spared: list[str] = []
+    duplicates: list[str] = []
+    """Format 2 had the hashes of the spared in each rule."""
 
 
 class _Rules(Record):
     after: int
     """The manifest that they follow, so that no two changes have one file, or one stamp."""
-    rules: list[Rule]
+    rules: list[_StoredRule]
+    clusters: dict[str, list[str]] = {}
 
 
 def rules_of(lake: Lake, takedown: Takedown | None) -> list[Rule]:
-    return _parsed(_read(lake, takedown)).rules if takedown else []
+    return _parsed(_read(lake, takedown)) if takedown else []
 
 
 @lru_cache(maxsize=1)
-def _parsed(data: bytes) -> _Rules:
-    return _Rules.model_validate_json(data)
+def _parsed(data: bytes) -> list[Rule]:
+    stored = _Rules.model_validate_json(data)
+    clusters = {name: Cluster(name, frozenset(texts)) for name, texts in stored.clusters.items()}
+    return [
+        Rule(
+            rule.kind,
+            rule.value,
+            rule.with_duplicates,
+            texts=frozenset(rule.texts),
+            copies=frozenset(rule.copies),
+            covered=frozenset(clusters[name] for name in rule.covered),
+            spared=frozenset(
+                [Cluster.of(rule.duplicates)]
+                if rule.duplicates
+                else (clusters[name] for name in rule.spared)
+            ),
+        )
+        for rule in stored.rules
+    ]
+
+
+def _as_json(rules: list[Rule], after: int) -> str:
+    clusters = {cluster for rule in rules for cluster in rule.covered | rule.spared}
+    stored = [
+        _StoredRule(
+            kind=rule.kind,
+            value=rule.value,
+            with_duplicates=rule.with_duplicates,
+            texts=sorted(rule.texts),
+            copies=sorted(rule.copies),
+            covered=sorted(cluster.checksum for cluster in rule.covered),
+            spared=sorted(cluster.checksum for cluster in rule.spared),
+        )
+        for rule in rules
+    ]
+    texts = dict(sorted((cluster.checksum, sorted(cluster.texts)) for cluster in clusters))
+    return _Rules(after=after, rules=stored, clusters=texts).model_dump_json(exclude_defaults=True)
+
+
+def is_of_earlier_release(stamp: str) -> bool:
+    return bool(stamp) and not stamp.endswith(_ERASURE)
 
 
 def _read(lake: Lake, takedown: Takedown) -> bytes:
@@ -50,14 +107,13 @@ def _read(lake: Lake, takedown: Takedown) -> bytes:
 
 def with_rules(lake: Lake, state: State, rules: Iterable[Rule]) -> State:
     """For a commit. It is `state` itself if that has these rules."""
-    listed = _Rules(after=state.number, rules=sorted(rules, key=attrgetter("kind", "value")))
-    takedown = None
-    if listed.rules == rules_of(lake, state.takedown):
+    listed, takedown = sorted(rules, key=attrgetter("kind", "value")), None
+    if listed == rules_of(lake, state.takedown) and not is_of_earlier_release(state.rules):
         return state
-    if listed.rules:
-        text = listed.model_dump_json(exclude_defaults=True)
+    if listed:
+        text = _as_json(listed, state.number)
         copies = [lake.store_json(text, kind) for kind in _KINDS]
-        takedown = Takedown(stamp=layout.checksum_of(copies[0].path), copies=copies)
+        takedown = Takedown(stamp=layout.checksum_of(copies[0].path) + _ERASURE, copies=copies)
     return state.model_copy(update={"takedown": takedown})
 
 
@@ -97,6 +153,14 @@ def takedown_warnings(lake: Lake, state: State) -> list[str]:
         return []
     if left_out := [name for name in unheld(state, state.rules) if name in state.failures]:
         way = f"Mend or remove what is left out: {', '.join(left_out)}."
+    elif not unheld(state, state.rules) and (hindrance := _versions_hindrance(lake)):
+        way = f"{hindrance} Then run `crawlsift ingest LAKE`."
     else:
         way = "`crawlsift ingest LAKE` finishes it, once any suspended run has gone on or ended."
     return [f"A takedown is unfinished, so files of the lake may still hold forgotten text. {way}"]
+
+
+def _versions_hindrance(lake: Lake) -> str:
+    with suppress(FileNotFoundError):
+        return lake.folder.read(layout.UNSWEPT).decode(errors="replace")
+    return ""

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from crawlsift.errors import DataError
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Read, Room, Take, packed
 from crawlsift.measures.semantic.alignment import aligns, characters_of, differ_by_noise
@@ -106,11 +107,19 @@ class Cosine(FurtherMeasure):
 
 class OfColumn(Cosine):
     def values(self, columns: pa.Table) -> pa.Array:
-        what = f"The column {columns.column_names[0]}"
-        return vectors_in(columns.column(0).combine_chunks(), what)
+        return vectors_in(columns.column(0).combine_chunks(), columns.column_names[0])[0]
+
+    def rejections(self, columns: pa.Table, values: pa.Array) -> dict[int, str]:
+        column = columns.column(0).combine_chunks()
+        is_all_read = values.null_count == column.null_count
+        return {} if is_all_read else vectors_in(column, columns.column_names[0])[1]
 
     def vectors_of_queries(self, texts: pa.Array) -> pa.Array:
-        return vectors_in(texts, f"Under embedding = {self._embedding!r}, a query")
+        vectors, reasons = vectors_in(texts, "one")
+        if reasons:
+            first = reasons[min(reasons)]
+            raise DataError(f"Under embedding = {self._embedding!r}, queries are vectors: {first}.")
+        return vectors
 
 
 class OfText(Cosine):

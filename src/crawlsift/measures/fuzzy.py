@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Read, Room, Take
-from crawlsift.measures.renaming import differ_by_a_name, word_counters
 from crawlsift.measures.samples import (
     Samples,
     may_hold,
@@ -53,7 +52,6 @@ class Texts(NamedTuple):
     start: Numbers
     length: Numbers
     scratch: Speller
-    counters: NDArray[np.int32]
     threshold: float
 
 
@@ -91,16 +89,11 @@ class Fuzzy(FurtherMeasure):
                 held[start[doc] :][: length[doc]] = own
 
         read(wanted, take)
-        return Texts(held, start, length, speller(), word_counters(), self._threshold)
+        return Texts(held, start, length, speller(), self._threshold)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         pairs, scratch = zip(*map(self._characters, (these, those)), strict=True), speller()
         return np.array([_score_of(ours, theirs, scratch) for ours, theirs in pairs])
-
-    def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
-        pairs, counters = zip(*map(self._characters, (these, those)), strict=True), word_counters()
-        renamed = (differ_by_a_name(ours, theirs, counters) for ours, theirs in pairs)
-        return ["they differ by a name that recurs" if each else "" for each in renamed]
 
     def _characters(self, texts: pa.Array) -> list[NDArray[np.uint32]]:
         points, lengths = characters(texts, self._features)
@@ -141,9 +134,7 @@ def _fuzzy_score(texts: Texts, doc: int, other: int) -> float:
     ours = texts.characters[texts.start[doc] :][: texts.length[doc]]
     theirs = texts.characters[texts.start[other] :][: texts.length[other]]
     found = fuzzy_jaccard(ours, theirs, texts.scratch, texts.threshold)
-    if found < texts.threshold or differ_by_a_name(ours, theirs, texts.counters):
-        return NO_MATCH
-    return found
+    return found if found >= texts.threshold else NO_MATCH
 
 
 @kernel

@@ -112,6 +112,8 @@ def _equal_minima(signatures: NDArray[np.uint32], a: int, b: int) -> int:
 @implements(measure.unlikeness, Screen)
 def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     hashes, equal = screen.signatures.shape[1], _equal_minima(screen.signatures, doc, other)
+    if not screen.shingles[doc]:  # it has only a context
+        return NO_MATCH
     # A rare key in common says more than a template's minima do.
     return hashes - equal + (hashes + 1) * is_crowded if equal >= screen.least_equal else NO_MATCH
 

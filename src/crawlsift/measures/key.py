@@ -16,6 +16,10 @@ from crawlsift.native.arrays import Numbers
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
+# As R, pandas, spreadsheets, databases and JavaScript write a missing value.
+_MISSING = r"^\s*(|na|n/a|#n/a|<na>|nan|nat|null|\(null\)|\\n|none|nil|undefined|-|\?)\s*$"
+_NOT_OK = r"^\s*[345]\d\d(\.0*)?(\s|$)"
+
 
 class Hashes(NamedTuple):
     halves: NDArray[np.uint64]
@@ -30,8 +34,15 @@ class Key(FurtherMeasure):
         """Whichever column it is given, it compares alike."""
 
     def values(self, columns: pa.Table) -> pa.Array:
-        spelled = _spelled(columns.column(0).combine_chunks())
-        return pc.if_else(pc.greater(pc.binary_length(spelled), 0), spelled, None)
+        """Of the first column. HTTP statuses follow a key, but in a lake of the first edition."""
+        spelled, *statuses = (_spelled(column.combine_chunks()) for column in columns.columns)
+        is_missing = pc.equal(pc.binary_length(spelled), 0)
+        if statuses:
+            is_missing = pc.match_substring_regex(spelled, _MISSING, ignore_case=True)
+        for status in statuses:  # an error page is no version of the page that it stands in for
+            is_error = pc.match_substring_regex(status, _NOT_OK).fill_null(False)
+            is_missing = pc.or_(is_missing, is_error)
+        return pc.if_else(is_missing, None, spelled)
 
     def traits(self, values: pa.Array) -> pa.Array:
         present = (value.as_buffer() if value.is_valid else None for value in values)

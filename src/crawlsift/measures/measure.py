@@ -6,7 +6,7 @@ measure's own, for which it implements the hooks below with `native.hooks.implem
 For `may_match` and `begin` it may take the default, with `keeps_default`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -38,6 +38,39 @@ class Keys(NamedTuple):
     counts: Numbers
     asks: Flags | bool = True
     """Whether the document looks for candidates under each key, or is only to be found there."""
+
+
+class Page(NamedTuple):
+    """Some rows on their way to being signed."""
+
+    text: pa.Array
+    compared: pa.Array
+    """Without its boilerplate, if that is ignored."""
+    spans: pa.Array | None = None
+    """Of that boilerplate."""
+    signed: pa.RecordBatch | None = None
+    """Their signatures, where those have just been made."""
+    urls: pa.Array | None = None
+
+    @classmethod
+    def without(cls, text: pa.Array, templates: pa.Table | pa.RecordBatch) -> "Page":
+        from crawlsift.text.lines import compared
+
+        spans, whole = (pa.table(templates)[name].combine_chunks() for name in ("spans", "whole"))
+        return cls(text, compared(text, spans, whole) if len(spans.flatten()) else text, spans)
+
+    def stripped(self) -> Numbers:
+        """The rows of which something is ignored."""
+        whole, compared = (np.diff(bytes_of(each)[1]) for each in (self.text, self.compared))
+        return np.flatnonzero((whole != compared) & (compared > 0))
+
+    def rows(self, some: slice) -> "Page":
+        return Page._make(None if each is None else each[some] for each in self)
+
+
+def whole(texts: Iterable[pa.Array]) -> Iterator[Page]:
+    """With nothing ignored."""
+    return (Page(some, some) for some in texts)
 
 
 class Measure(Protocol):
@@ -72,6 +105,7 @@ class FurtherMeasure(Measure, Protocol):
     """How far from a recorded score another machine's may lie."""
     scores_ahead: bool = False
     """Where no kernel can score. Its screen is then a `Scorer`, and it needs no hooks."""
+    needs_urls: bool = False
     jaccard: "Jaccard | None" = None
     """To verify Jaccard with, where it uses what that loads."""
 
@@ -87,8 +121,17 @@ class FurtherMeasure(Measure, Protocol):
         """Only for a measure of columns. Any other's values are the compared texts."""
         return columns.column(0).combine_chunks()
 
+    def rejections(self, columns: pa.Table, values: pa.Array) -> dict[int, str]:
+        """By row, why it cannot be used, where `values` could make nothing of its columns."""
+        return {}
+
     def traits(self, values: pa.Array) -> pa.Array:
         """Large binary, of any sizes. Null for a row that is to match none."""
+        raise NotImplementedError
+
+    def traits_of(self, page: Page) -> pa.Array:
+        """For a measure of text."""
+        return self.traits(page.compared)
 
     def keys(self, traits: pa.Array) -> Keys:
         """Of traits that are not null."""
@@ -118,5 +161,6 @@ def begin(loaded: Any, doc: int) -> None:
 
 
 def score(loaded: Any, doc: int, other: int) -> float:
-    """Their score, if it reaches the threshold; or NO_MATCH."""
+    """Their score, if it reaches the threshold; or NO_MATCH. Of a measure that `estimates`, how
+    likely a match is."""
     raise NotImplementedError

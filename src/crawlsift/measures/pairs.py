@@ -67,10 +67,8 @@ def sets_in(
     return HeldSets(room, start, size)
 
 
-def jaccards(
-    these: Numbers, those: Numbers, read: Callable[[Numbers, Take], None], features: Features
-) -> NDArray[np.float64]:
-    shared, ours, theirs = _overlaps(these, those, read, features)
+def jaccards(these: pa.Array, those: pa.Array, features: Features) -> NDArray[np.float64]:
+    shared, ours, theirs = overlaps(these, those, features)
     return np.asarray(shared / np.maximum(ours + theirs - shared, 1))
 
 

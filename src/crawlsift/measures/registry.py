@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawlsift.record_models import fields_of
 from crawlsift.settings import Settings
+from crawlsift.text.reasons import Strictness
 
 if TYPE_CHECKING:
     from crawlsift.measures.jaccard import Jaccard
 
-JACCARD, COPY, RECORD = "jaccard", "copy", "record"
+_MODEL_RUNTIME = "crawlsift.measures.semantic.runtime"
+JACCARD, COPY, KEY, RECORD = "jaccard", "copy", "key", "record"
+WHOLE, MAIN_TEXT = "whole", "main_text"
+USUAL_STATUS = ("http_status", "http_status_code", "status_code", "fetch_status", "status")
+SHOWN_AS = {COPY: JACCARD, WHOLE: JACCARD}
+"""Measures that only find more pairs for another."""
 
 
 class Entry(NamedTuple):
@@ -26,8 +32,19 @@ class Entry(NamedTuple):
     """For each document, to size tasks by."""
     columns: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
     """The source's columns that it compares. With none, it compares the text."""
+    hints: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
+    """Further columns that it reads where a shard has them."""
+    strictness: Strictness | None = Strictness.WORDS
+    """Of the second check, if that applies."""
+    estimates: bool = False
+    """Whether its kernel only proposes pairs, which `judging.py` then scores."""
+    imports: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
+    """The optional packages that its file imports only as it needs them."""
     version: int = 1
     """Raise it when a release makes other traits, keys or scores."""
+
+    def reads(self, settings: Settings) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.columns(settings) + self.hints(settings)))
 
     def load(self, settings: Settings) -> Any:
         module, name = self.where.split(".")
@@ -42,6 +59,10 @@ def _when_columns_count(settings: Settings) -> float | None:
     return 1.0 if columns_compared(settings) else None
 
 
+def _finds_reposts(settings: Settings) -> bool:
+    return settings.reposts and settings.verify == "exact" and not settings.record_fields
+
+
 def _keys_of_a_vector(settings: Settings) -> int:
     from crawlsift.measures.semantic.schemes import scheme_for
 
@@ -50,14 +71,16 @@ def _keys_of_a_vector(settings: Settings) -> int:
 
 # In the order in which they are tried.
 MEASURES = (
-    Entry(COPY, "key.Key", (), _when_columns_count, lambda settings: 1),
+    Entry(COPY, "key.Key", (), _when_columns_count, lambda settings: 1, strictness=None),
     Entry(
-        "key",
+        KEY,
         "key.Key",
         ("duplicate_key",),
         lambda settings: 1.0 if settings.duplicate_key else None,
         usual_keys=lambda settings: 1,
         columns=lambda settings: (settings.duplicate_key,),
+        hints=lambda settings: USUAL_STATUS if settings.supersedes else (),
+        strictness=None,
     ),
     Entry(
         RECORD,
@@ -66,9 +89,19 @@ MEASURES = (
         lambda settings: settings.match_probability if settings.record_model else None,
         usual_keys=lambda settings: 20,
         columns=lambda settings: fields_of(settings.record_model),
+        strictness=Strictness.NAMES,
+        imports=lambda settings: ("splink",),
     ),
     Entry(
         JACCARD, "", (), lambda settings: settings.threshold, lambda settings: settings.banding[0]
+    ),
+    Entry(
+        WHOLE,
+        "whole.Whole",
+        (),
+        lambda settings: settings.threshold if settings.shares_boilerplate else None,
+        usual_keys=lambda settings: 8,
+        estimates=True,
     ),
     Entry(
         "containment",
@@ -84,6 +117,7 @@ MEASURES = (
         ("fuzzy",),
         lambda settings: _unless_off(settings.fuzzy),
         usual_keys=lambda settings: 32,
+        strictness=Strictness.NOISY,
         version=2,
     ),
     Entry(
@@ -93,7 +127,17 @@ MEASURES = (
         lambda settings: settings.least_cosine if settings.embedding else None,
         usual_keys=_keys_of_a_vector,
         columns=lambda settings: tuple(filter(None, [settings.embedding_column])),
+        imports=lambda settings: () if settings.embedding_column else (_MODEL_RUNTIME,),
+        strictness=Strictness.FIGURES,
         version=2,
+    ),
+    Entry(
+        MAIN_TEXT,
+        "main_text.MainText",
+        ("reposts",),
+        lambda settings: settings.threshold if _finds_reposts(settings) else None,
+        usual_keys=lambda settings: 2,
+        estimates=True,
     ),
 )
 
@@ -130,7 +174,8 @@ def usual_keys(settings: Settings) -> int:
 
 def thresholds(settings: Settings) -> dict[str, float]:
     """For each measure that `decisions` can name."""
-    return {e.name: e.threshold(settings) or 0 for e in measures_on(settings) if e.name != COPY}
+    shown = (entry for entry in measures_on(settings) if entry.name not in SHOWN_AS)
+    return {entry.name: entry.threshold(settings) or 0 for entry in shown}
 
 
 def measure_of(settings: Settings) -> "Jaccard":

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from crawlsift.minhash.sets import number_repeats
-from crawlsift.native.buffers import locate, scratch
+from crawlsift.native.buffers import batches, locate, scratch
 from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import (
     I32,
@@ -28,7 +28,12 @@ from crawlsift.native.machine import (
 )
 from crawlsift.text.features import Features
 from crawlsift.text.reference import permutations
-from crawlsift.text.shingling import hash_spans, window_batches, windows_of_nothing
+from crawlsift.text.shingling import (
+    hash_spans,
+    normalized_batch,
+    window_batches,
+    windows_of_nothing,
+)
 
 # As many minima as fit in the registers beside their coefficients. More take nearly twice as long.
 _WIDE, _NARROW = 64 if binding.get_host_cpu_features().get("avx512f") else 32, 16
@@ -58,6 +63,15 @@ def sign(texts: pa.Array, features: Features) -> Signed:
             number_repeats(found)
         take_minima(found.hashes, found.offsets, coefficients, minima, signatures[rows])
     return Signed(signatures, text_hashes, shingles)
+
+
+def text_hashes(texts: pa.Array, features: Features) -> NDArray[np.uint64]:
+    """As `sign` gives them."""
+    hashes = np.empty(len(texts), np.uint64)
+    for rows, batch in batches(texts):
+        bounds, _memory = normalized_batch(batch, features)
+        hash_spans(bounds[:-1], bounds[1:], hashes[rows])
+    return hashes
 
 
 def compile_signing(features: Features) -> None:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from crawlsift.engine.run import Run
-from crawlsift.errors import BadFileError, CrawlError, CrawlsiftError, UsageError
+from crawlsift.errors import BadFileError, CrawlError, CrawlsiftError, UsageError, first_few
+from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl, name_of
 from crawlsift.formats.listing import Listing, file_type, given_type
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.shard import open_shard
+from crawlsift.formats.splits import rank_of, split_named
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import fingerprint
@@ -66,7 +68,9 @@ def dedupe_files(
     _require_apart(places, folders)
     names = _names(places)
     if len(names) > 1 and not changes.keys() & {"priority", "order"}:
-        changes = changes | {"priority": list(map(glob.escape, names))}
+        # Sources that are the splits of one data set: its evaluation data loses no row to the rest.
+        ranked = sorted(names, key=rank_of) if all(map(split_named, names)) else names
+        changes = changes | {"priority": list(map(glob.escape, ranked))}
     kept = Lake(folders["--lake"]) if "--lake" in folders else None
     learned = None
     if fields:
@@ -109,6 +113,7 @@ def dedupe_files(
             with run.timed("export"):
                 result, *others = Export.together(exports)
         ingested = summing_up.result()
+        result["warnings"] += _evaluation_warnings(sources, settings)
         for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
             crawl |= counts | crawl
         return result | {
@@ -123,6 +128,15 @@ def dedupe_files(
                 w for each in (learned, ingested, result, *others) if each for w in each["warnings"]
             ],
         }
+
+
+def _evaluation_warnings(sources: list[_Source], settings: Settings) -> list[str]:
+    first = settings.ranking(source.name for source in sources)[0]
+    later = [s.name for s in sources if s.name != first and s.listing.dataset.ranks]
+    return [
+        f"The evaluation splits of {first_few(later)} rank after all of {first}, and so lose the "
+        "rows that it has too. To keep those, give the splits as sources, or use `decontaminate`."
+    ] * bool(later)
 
 
 def _require_apart(sources: list[Folder], folders: dict[str, Folder]) -> None:
@@ -193,9 +207,9 @@ def _require_room(
     """The export asks again, but only once all the work is done."""
     if folder.info(layout.SETTINGS):
         raise UsageError(f"{folder.url} is a lake. Give another folder for the files.")
-    output = ExportFolder(folder, (), None, options.mirrors)
+    output = ExportFolder(folder, (), (), options.mirrors)
     for source in sources:
-        paths = paths_of(source.paths, reading, options)
+        paths = paths_of(source.paths, source.listing.dataset.tables, reading, options)
         if style_of(source.paths[0], reading, options).format == "text":
             paths = [path for makeup in source.listing.makeups.values() for path in makeup.files]
         if folder.exists():
@@ -224,9 +238,10 @@ def _set_up(lake: Lake, changes: dict[str, Any], names: list[str]) -> Lake:
 
 
 def _first_rejection(lake: Lake) -> str | None:
-    for entry in lake.state().published.crawls:
-        for shard in (shard for shard in lake.shards(entry.crawl) if shard.documents.rejected):
-            for batch in batches_of(lake, shard.documents.index, ["reason"]):
-                for reason in batch["reason"].drop_null():
-                    return f"{entry.crawl.name}/{shard.path}: {reason}"
+    for entry in (e for e in lake.state().published.crawls if e.decision.counts["rejected"]):
+        for file in entry.decision.files:
+            for batch in batches_of(lake, file, ["file", "id", "reason"]):
+                for row in batch.drop_null()[:1].to_pylist():
+                    path = row["id"] if is_bundle(row["file"]) else row["file"]
+                    return f"{entry.crawl.name}/{path}: {row['reason']}"
     return None

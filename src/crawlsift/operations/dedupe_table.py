@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from crawlsift.engine.run import Run
 from crawlsift.errors import CrawlError, UsageError
 from crawlsift.formats.chats import USUAL_CHAT
-from crawlsift.formats.columns import USUAL_TEXT, resolve
+from crawlsift.formats.columns import USUAL_DATE, USUAL_TEXT, USUAL_URL, resolve
+from crawlsift.formats.context import NAMES, holds_bytes
 from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.scratch import scratch_lake
-from crawlsift.measures.registry import columns_compared
+from crawlsift.measures.registry import further_measures
 from crawlsift.operations.frames import Frame, frame_of
 from crawlsift.settings import Settings, sort_terms
 from crawlsift.stages.ingest.plan import Request
@@ -101,13 +102,17 @@ def _make_cuts(run: Run, frame: Frame, schema: pa.Schema) -> NDArray[np.bool_]:
 def _needed_columns(frame: Frame, settings: Settings) -> pa.Table:
     """The columns that the settings name, and the others' names only, for messages to list."""
     has_text = any(name.strip().casefold() in USUAL_TEXT for name in frame.names)
-    usual = USUAL_TEXT if has_text else USUAL_CHAT
+    usual = [*USUAL_TEXT, *NAMES] if has_text else [*USUAL_CHAT, *NAMES]
     paths = [*(settings.text_columns or usual), *(n for n, _ in sort_terms(settings.keep))]
-    paths += columns_compared(settings)
+    paths += [name for entry in further_measures(settings) for name in entry.reads(settings)]
+    paths += USUAL_DATE * settings.latest_first
+    if settings.ignores_boilerplate or settings.reposts:  # which go by hosts
+        paths += [settings.url_column] if settings.url_column else USUAL_URL[:1]
     heads = [f"{path.strip().casefold()}." for path in paths]
     columns = [
         frame.column(at)
         if any(head.startswith(f"{name.strip().casefold()}.") for head in heads)
+        or (not settings.text_columns and holds_bytes(pa.field(name, frame.kind(at))))
         else pa.nulls(len(frame))
         for at, name in enumerate(frame.names)
     ]

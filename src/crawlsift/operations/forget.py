@@ -7,17 +7,17 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from crawlsift.engine.run import Progress, Run
-from crawlsift.errors import UsageError, first_few
+from crawlsift.errors import CrawlsiftError, UsageError, first_few
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import State
-from crawlsift.lake.rules import Key, Rule
+from crawlsift.lake.rules import Key, Rule, by_key
 from crawlsift.lake.takedown import is_unfinished, rules_of, takedown_warnings, with_rules
 from crawlsift.operations.summary import finished, summary
-from crawlsift.operations.takedowns.duplicates import come_back, hashes_by_rule, spared_by
+from crawlsift.operations.takedowns.duplicates import come_back, spared_by, texts_and_clusters
 from crawlsift.operations.takedowns.given import given_rules
 from crawlsift.operations.takedowns.places import Places
 from crawlsift.operations.takedowns.survey import Survey, survey
-from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.stages.pipeline import Work, bring_up_to_date
 from crawlsift.stages.standing import standing
 from crawlsift.storage.folder import Location
 from crawlsift.tools.status import settings_warnings
@@ -60,7 +60,7 @@ def forget(
 
     given = given_rules({"id": ids, "url": urls, "host": hosts}, from_files)
     if with_duplicates and not dry_run and not standing(opened).is_published:
-        bring_up_to_date(run, [])  # for it is the decisions that tell the duplicates
+        _caught_up(run)  # for it is the decisions that tell the duplicates
     change = _Undoing(run, given) if undo else _Forgetting(run, given, with_duplicates)
     warnings = settings_warnings(opened) + change.warnings
     if dry_run:
@@ -68,10 +68,10 @@ def forget(
         return finished(foreseen | change.foreseen() | _listed(change.rules.values()), warnings)
 
     opened.commit(change.committed)
-    work = bring_up_to_date(run, [])
+    work = _caught_up(run)
     for _ in range(_MOST_TRIES):
         if not work.failed and is_unfinished(opened, opened.state()):
-            bring_up_to_date(run, [])
+            _caught_up(run)
     state = opened.state()
     unfinished = takedown_warnings(opened, state)
     result = summary(run, work, started) | change.done(state)
@@ -80,8 +80,18 @@ def forget(
     return finished(result, warnings + change.later_warnings + unfinished)
 
 
+def _caught_up(run: Run) -> Work:
+    """An error that does not stop the erasing is only a warning."""
+    try:
+        return bring_up_to_date(run, [])
+    except CrawlsiftError as error:
+        if is_unfinished(run.lake, run.lake.state()):
+            raise
+        return Work(warnings=[f"The rules hold, but the lake is not up to date. {error}"])
+
+
 def _rules_in(lake: Lake, state: State) -> Rules:
-    return {rule.key: rule for rule in rules_of(lake, state.takedown)}
+    return by_key(rules_of(lake, state.takedown))
 
 
 def _listed(rules: Iterable[Rule]) -> dict[str, Any]:
@@ -119,7 +129,8 @@ class _Change(ABC):
         return self.applied_to(self.before)
 
     def survey(self) -> None:
-        self.found = survey(self.run, self.state.by_name(), self.rules.values(), self.given)
+        rules, given = self.rules.values(), self.given.values()
+        self.found = survey(self.run, self.state.by_name(), rules, given)
 
     def committed(self, state: State) -> State:
         """The crawls in which the survey found nothing to do get the new stamp with no job."""
@@ -139,35 +150,38 @@ class _Change(ABC):
 class _Forgetting(_Change):
     def __init__(self, run: Run, given: Rules, with_duplicates: bool) -> None:
         super().__init__(run, given)
-        self._widens = False
-        """Whether it takes in the duplicates that a rule has spared. A survey has to follow."""
         places = Places(run.lake, self.state)
         self.given = {k: self.before.get(k) or places.resolved(rule) for k, rule in given.items()}
         self.survey()
-        own, rest = hashes_by_rule(run, self.state.published, self.found.hits)
-        hit = set(self.found.hits["rule"].unique().to_pylist())
-        if idle := [rule for n, rule in enumerate(given.values()) if n not in hit]:
-            self.warnings.append(f"No row matches {_some(idle)}. The rule holds for later crawls.")
-        self.warnings += [
-            f"The id {rule.value} names {len(own[n]):,} different texts, and stands for them all."
-            for n, rule in enumerate(self.given.values())
-            if rule.kind == "id" and not rule.texts and len(own.get(n, ())) > 1
-        ][:5]
-        for number, (key, rule) in enumerate(list(self.given.items())):
-            rule = rule.merged(duplicates=rest.get(number, ()))
-            self.given[key] = rule.widened(own.get(number, ())) if with_duplicates else rule
-        if with_duplicates:
-            self._widens = True
+        own, clusters = texts_and_clusters(run, self.state.published, self.found.hits)
+        hit, numbers = set(self.found.hits["term"].unique().to_pylist()), self.found.numbers
+        idle, is_wider = [], with_duplicates
+        for key, rule in list(self.given.items()):
+            if hit.isdisjoint(numbers[term] for term in rule.terms()):
+                idle.append(rule)
+            # The rows of a cluster that it covers are forgotten, and in no cluster any more.
+            terms = [numbers[term] for term in rule.terms() if term[0] != "cluster"]
+            texts = frozenset(text for term in terms for text in own.get(term, ()))
+            if rule.kind == "id" and not rule.texts and len(texts) > 1 and len(self.warnings) < 5:
+                self.warnings.append(
+                    f"The id {rule.value} names {len(texts):,} different texts, and stands for "
+                    "them all."
+                )
+            copies = frozenset(own.get(numbers[key], ()) if rule.kind == "url" else ())
+            spared = frozenset(each for term in terms for each in clusters.get(term, ()))
+            is_wider |= not copies <= rule.copies
+            rule = rule.merged(Rule(rule.kind, rule.value, copies=copies, spared=spared))
+            self.given[key] = rule.widened(texts) if with_duplicates else rule
+        if idle:
+            said = f"No row matches {_some(idle)}. The rule holds for later crawls."
+            self.warnings.insert(0, said)
+        if is_wider:
             self.survey()
         self._spared = spared_by(run, self.state.published, self.found.hits)
 
     def applied_to(self, rules: Rules) -> Rules:
-        def merged(old: Rule, new: Rule) -> Rule:
-            old = old.merged(new.texts, new.duplicates)
-            return old.widened(()) if self._widens else old
-
         known = rules.keys() & self.given.keys()
-        return rules | self.given | {key: merged(rules[key], self.given[key]) for key in known}
+        return rules | self.given | {key: rules[key].merged(self.given[key]) for key in known}
 
     def foreseen(self) -> dict[str, Any]:
         return {"would_forget": self.found.rows(), "duplicates": len(self._spared)}

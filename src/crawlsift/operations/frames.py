@@ -2,6 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ class Frame(ABC):
     @abstractmethod
     def column(self, at: int) -> pa.Array | pa.ChunkedArray: ...
 
+    def kind(self, at: int) -> pa.DataType:
+        """The column's type, or a guess at it."""
+        return self.column(at).type
+
     @abstractmethod
     def replace(self, at: int, values: pa.ChunkedArray, rows: NDArray[np.int64]) -> None:
         """Go on with other values in a column, which differ in `rows`. The user's table stays."""
@@ -43,6 +48,11 @@ class Frame(ABC):
 
 
 class _Pandas(Frame):
+    def kind(self, at: int) -> pa.DataType:
+        with suppress(pa.ArrowException, UnicodeError, OverflowError):
+            return pa.array(self.table.iloc[:, at].dropna()[:1], from_pandas=True).type
+        return pa.null()
+
     def column(self, at: int) -> pa.Array | pa.ChunkedArray:
         try:
             return pa.array(self.table.iloc[:, at], from_pandas=True)
@@ -70,6 +80,10 @@ class _Pandas(Frame):
 
 
 class _Polars(Frame):
+    def kind(self, at: int) -> pa.DataType:
+        column = self.table.to_series(at)
+        return pa.null() if column.dtype.is_object() else column.clear().to_arrow().type
+
     def column(self, at: int) -> pa.Array | pa.ChunkedArray:
         return self.table.to_series(at).to_arrow()
 

@@ -36,6 +36,7 @@ def ingest(
     on_bad_file: str | None = None,
     format: str | None = None,
     no_header: bool | None = None,
+    encoding: str | None = None,
     roles: str | Sequence[str] | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -61,6 +62,7 @@ def ingest(
         "on_bad_file": on_bad_file,
         "format": format,
         "no_header": no_header,
+        "encoding": encoding,
         "roles": roles,
     }
     overrides = _checked({key: value for key, value in given.items() if value is not None})

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from crawlsift import record_models
 from crawlsift.errors import UsageError
+from crawlsift.formats.columns import folded
 from crawlsift.lake.results import Recipes
 from crawlsift.measures.record_sql import require_splink
 from crawlsift.operations.frames import frame_of
@@ -56,7 +57,7 @@ def with_learned_model(
 def _learned(source: Any, fields: str | Sequence[str], settings: Settings) -> Learned:
     require_splink()
     given = [fields] if isinstance(fields, str) else fields
-    names = tuple({name.lower(): name for name in given}.values())
+    names = tuple({folded(name): name.strip() for name in given}.values())
     if len(names) < 2:
         raise UsageError(
             "Name two fields or more, each with a --field of its own. For one column, use "
@@ -66,9 +67,9 @@ def _learned(source: Any, fields: str | Sequence[str], settings: Settings) -> Le
     if all(isinstance(each, str | os.PathLike) for each in sources):
         batches = batches_in(list(map(open_folder, sources)), names, Recipes(settings).options)
     else:
-        frame, wanted = frame_of(source), {name.lower() for name in names}
+        frame, wanted = frame_of(source), set(map(folded, names))
         columns = [
-            frame.column(at) if name.lower() in wanted else pa.nulls(len(frame))
+            frame.column(at) if folded(name) in wanted else pa.nulls(len(frame))
             for at, name in enumerate(frame.names)
         ]
         batches = pa.table(columns, names=frame.names).to_batches(65_536)

@@ -6,7 +6,7 @@ from typing import Any
 
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Crawl, Documents, Signatures, State
-from crawlsift.lake.results import RESULTS, of_columns, of_content
+from crawlsift.lake.results import RESULTS, of_columns, of_content, of_evaluation
 from crawlsift.settings import Settings
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
@@ -32,7 +32,12 @@ def foresee(
         ]
         # All that a decision depends on.
         crawls[job.name] = Crawl.model_construct(
-            name=job.name, content=content, columns=of_columns(copies), made=job.made, overrides={}
+            name=job.name,
+            content=content,
+            columns=of_columns(copies),
+            evaluation=of_evaluation(job.dataset),
+            made=job.made,
+            overrides={},
         )
     to_be = standing(lake, state.model_copy(update={"crawls": crawls, "failures": {}}), settings)
     return {

@@ -4,15 +4,20 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from itertools import count
 
 from crawlsift.engine.run import Run
 from crawlsift.errors import CrawlsiftError, DamageError, UsageError
 from crawlsift.lake.cleanup import clean_up
+from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Shard
+from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import Workspace
+from crawlsift.settings import Settings
 from crawlsift.stages.carry.carry import carry_over
 from crawlsift.stages.decide.job import DedupJob, next_stale
 from crawlsift.stages.decide.stages import LAST_READ_BY, STAGES, LeftOutError, performer
@@ -22,8 +27,11 @@ from crawlsift.stages.ingest.faults import FaultyJobError, conclude, task_of
 from crawlsift.stages.ingest.job import IngestJob
 from crawlsift.stages.ingest.plan import Request, plan
 from crawlsift.stages.ingest.refusing import note_refusals
+from crawlsift.stages.ingest.takedown import update_rules
 from crawlsift.stages.ingest.templates.stages import LINE_STAGES
-from crawlsift.stages.publish.publish import publish
+from crawlsift.stages.libraries import import_libraries
+from crawlsift.stages.publish.publish import publish, withdraw_unerased
+from crawlsift.stages.standing import held_up_warning, holding_up
 from crawlsift.stages.trim import stages as trimming
 from crawlsift.stages.trim.job import TrimJob, next_untrimmed
 
@@ -67,6 +75,41 @@ class Work:
 
 
 def bring_up_to_date(run: Run, requests: Sequence[Request]) -> Work:
+    """Whatever fails on the way, a takedown is carried out."""
+    try:
+        done = _in_rounds(run, requests)
+    except CrawlsiftError:
+        with suppress(CrawlsiftError):  # the first error is the one to report
+            _finish_takedown(run)
+        raise
+    if done.failed:
+        _finish_takedown(run)
+    return done
+
+
+def _finish_takedown(run: Run) -> None:
+    """Under the settings that last worked; or else with no deciding, and fewer crawls on show."""
+    lake = run.lake
+
+    def under(settings: Settings) -> Run:
+        other = copy(run)
+        other.lake = Lake(lake.folder, settings)
+        return other
+
+    if not is_unfinished(lake, state := lake.state()):
+        return
+    if state.published.crawls:
+        with suppress(CrawlsiftError):
+            _in_rounds(under(state.published.settings), [])
+    if is_unfinished(lake, state := lake.state()):
+        plain = under(Settings())  # which needs no model, plug-in or column
+        for job in plan(plain.lake, [], Settings(), Batching()).jobs:
+            if job.refreshes and state.crawls[job.name].rules != state.rules:
+                _run_jobs(plain, [job], Work())
+        withdraw_unerased(lake)
+
+
+def _in_rounds(run: Run, requests: Sequence[Request]) -> Work:
     done = Work()
     # First too, since what it deletes may be what keeps the run from fitting on the disk.
     clean_up(run.lake, run.lake.state(), run.lake.settings().grace_hours, is_pending=True)
@@ -90,11 +133,15 @@ def _decide_and_publish(run: Run, done: Work) -> bool:
         _trim_stale(run, done)
         if not publish(run).pending:
             return True
+        if failing := holding_up(run.lake.state(), run.lake.settings()):
+            done.warn([held_up_warning(failing)])
+            return True
         if not (next_stale(run) or next_untrimmed(run)):
             return False
 
 
 def _ingest(run: Run, requests: Sequence[Request], done: Work) -> None:
+    update_rules(run.lake)
     settings = run.lake.settings()
     planned = plan(run.lake, requests, settings, Batching())
     note_refusals(run.lake, requests, planned)
@@ -116,6 +163,9 @@ def _run_jobs(run: Run, planned: list[IngestJob], done: Work) -> None:
     """Damage that comes to light is raised last, for another round to rebuild."""
     if not planned:
         return
+    import_libraries(planned[0].settings, {format for job in planned for format in job.formats})
+    if not run.lake.is_scratch:
+        import_module("datasketches")
     with ExitStack() as stack:
         by_name = {job.name: job for job in planned}
         ranked = [by_name[name] for name in planned[0].settings.ranking(by_name)]
@@ -278,6 +328,7 @@ def _trim_stale(run: Run, done: Work) -> None:
 
 
 def trim(run: Run, job: TrimJob) -> None:
+    import_libraries(job.settings)
     label, stages = f"Trimming {job.crawl.name}", trimming.STAGES
     with Workspace.held(run.lake, job) as work:
         for finished, stage in enumerate(stages):

@@ -8,6 +8,7 @@ import numpy as np
 from crawlsift.measures.measures import Measures
 from crawlsift.minhash.signing import compile_signing
 from crawlsift.settings import Settings
+from crawlsift.stages.decide.attempts import no_attempts
 from crawlsift.stages.decide.candidates import buckets_of, choose_stretch, compiled, scratch_for
 from crawlsift.stages.decide.rule import Fates, Trial, decide
 from crawlsift.stages.decide.screen import SEAT
@@ -23,7 +24,7 @@ def precompile(settings: Settings) -> None:
         choose = compiled(choose_stretch, [screen])
         choose(buckets, nobody, flags, screen, nobody, 0, flags, scratch_for(1))
         loaded = measure.load(screen, flags, lambda *_: None, lambda _: np.empty(0, np.uint64))
-        trials.append(Trial(buckets, screen, loaded, scratch_for(1)))
+        trials.append(Trial(buckets, screen, loaded, scratch_for(1), flags, False, 0.0))
     scores, numbers = np.empty(0), np.empty(0, np.int32)
     fates = Fates(
         flags,
@@ -34,7 +35,9 @@ def precompile(settings: Settings) -> None:
         flags,
         numbers.reshape(0, 1),
     )
-    compiled(decide, [trial.screen for trial in trials])(tuple(trials), nobody, fates)
+    compiled(decide, [trial.screen for trial in trials])(
+        tuple(trials), nobody, fates, no_attempts(0, 1, 1)
+    )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from crawlsift.errors import first_few
+from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Decided, Decision, Failure, Made, R, State, Trim
 from crawlsift.lake.results import Recipes
@@ -37,9 +39,25 @@ class Standing:
 
 def publishable(state: State, settings: Settings) -> list[Crawl]:
     """In rank order."""
-    stamps = Recipes(settings).stamps.items()
-    left_out = {name for name, failure in state.failures.items() if failure.made.items() <= stamps}
+    left_out = {name for name, failure in _failures(state, settings) if not failure.holds_up}
     return [state.crawls[name] for name in settings.ranking(state.crawls.keys() - left_out)]
+
+
+def holding_up(state: State, settings: Settings) -> list[str]:
+    """The crawls for which these settings cannot be published."""
+    return [name for name, failure in _failures(state, settings) if failure.holds_up]
+
+
+def held_up_warning(failing: list[str]) -> str:
+    return (
+        f"The new settings fail on {first_few(failing)}, so readers keep the last published state. "
+        "Fix the cause, or change the settings back."
+    )
+
+
+def _failures(state: State, settings: Settings) -> list[tuple[str, Failure]]:
+    stamps = Recipes(settings).stamps.items()
+    return [(name, each) for name, each in state.failures.items() if each.made.items() <= stamps]
 
 
 def is_read_as_set(crawl: Crawl, settings: Settings) -> bool:
@@ -83,11 +101,14 @@ def standing(lake: Lake, state: State | None = None, settings: Settings | None =
             decided.append(Decided(crawl=crawl, decision=decision, trim=trim))
         else:
             undecided[crawl.name] = fingerprint
+    failing = holding_up(state, settings)
     unsigned = [
         crawl.name
         for crawl in crawls
         if recipes.as_read_in(crawl.made) != crawl.made
         or crawl.rules != state.rules
+        or crawl.page_copies
+        or crawl.name in failing
         # Stamps take a while to work out, so a crawl with no settings of its own shares them.
         or (
             (crawl.overrides or not recipes.is_read(crawl.made))
@@ -97,12 +118,33 @@ def standing(lake: Lake, state: State | None = None, settings: Settings | None =
     return Standing(state, settings, unsigned, decided, undecided, untrimmed)
 
 
-def leave_out(lake: Lake, made: Made, name: str, message: str) -> None:
-    """Let the other crawls be published without one that fails under these stamps."""
-    failure = Failure(message=message, made=made)
+def leave_out(lake: Lake, made: Made, name: str, message: str, *, is_lost: bool = False) -> None:
+    """For a crawl that fails under these stamps. Unless it `is_lost`, readers keep what they have.
+
+    So if the settings are new, they wait; if its version is, the published one comes back; and
+    only otherwise are the other crawls published without it.
+    """
 
     def change(state: State) -> State:
-        failures = state.failures | {name: failure}
-        return state.model_copy(update={"failures": failures}) if name in state.crawls else state
+        if name not in state.crawls:
+            return state
+        published = (entry.crawl for entry in state.published.crawls if entry.crawl.name == name)
+        shown = None if is_lost else next(published, None)
+        holds_up = bool(shown) and not (
+            made.items() <= Recipes(state.published.settings).stamps.items()
+        )
+        if shown and not holds_up and _can_come_back(lake, state, shown):
+            return state.model_copy(update={"crawls": state.crawls | {name: shown}})
+        failure = Failure(message=message, made=made, holds_up=holds_up)
+        return state.model_copy(update={"failures": state.failures | {name: failure}})
 
-    lake.commit(change)
+    state = lake.commit(change)
+    if name in state.crawls and name not in state.failures:
+        refusals.refuse(lake, name, state.crawls[name].source, message)
+
+
+def _can_come_back(lake: Lake, state: State, shown: Crawl) -> bool:
+    newest = state.crawls[shown.name]
+    if (newest.content, newest.columns) == (shown.content, shown.columns):
+        return False
+    return shown.rules == state.rules and all(map(lake.inventory(), [shown, *lake.shards(shown)]))

@@ -140,6 +140,13 @@ class Folder(ABC):
         self.delete(path)
         return True
 
+    def old_versions(self) -> Iterator[FileInfo]:
+        """What a versioned store keeps of the files that were deleted or replaced."""
+        return iter(())
+
+    def delete_old_versions(self, is_ours: Callable[[str], bool]) -> None:  # noqa: B027
+        """Of the paths that `is_ours` picks. Raises AccessError if the store does not allow it."""
+
     @abstractmethod
     def prune(self, path: str) -> None:
         """Delete the empty folders at and below `path`."""

@@ -1,8 +1,11 @@
 """A folder on a local or mounted disk."""
 
+import errno
 import os
 import random
+import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -189,6 +192,12 @@ class LocalFolder(Folder):
         staged = self._root / f"{STAGING_PREFIX}{owned_name()}{suffix}"
         try:
             yield staged
+        except OSError as error:
+            # A write to an open file does not say where, and may have been to a temporary one.
+            if error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+                folder = min(self.url, tempfile.gettempdir(), key=_free_bytes)
+                raise OSError(error.errno, os.strerror(error.errno), folder) from error
+            raise
         finally:
             staged.unlink(missing_ok=True)
 
@@ -214,6 +223,10 @@ class LocalFolder(Folder):
 
     def attach(self, connection: Any) -> str:
         return self.url
+
+
+def _free_bytes(folder: str) -> int:
+    return shutil.disk_usage(folder).free
 
 
 class PassingFolder(LocalFolder):

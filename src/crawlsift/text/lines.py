@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.native.buffers import Texts, locate
@@ -47,13 +48,20 @@ def _located(texts: pa.Array) -> Texts:
     return next(locate(texts), Texts(none, none, texts))
 
 
-def lines_of(texts: pa.Array) -> Lines:
+def addresses(texts: pa.Array) -> NDArray[np.int64]:
+    """Where each text starts, for as long as it lives. It is of strings or large strings."""
+    return _located(texts).starts
+
+
+def lines_of(texts: pa.Array, hashed: bool = True) -> Lines:
     starts, ends, _owner = _located(texts)
     most = _count_breaks(starts, ends) + len(texts)
     kinds = np.uint64, np.uint8, np.int32, np.int32
     columns: list[Array] = [np.empty(most, kind) for kind in kinds]
     lines = Lines(np.zeros(len(texts) + 1, np.int64), *columns)
-    _split(starts, ends, tables().traits, lines)
+    _split(
+        starts, ends, tables().traits, lines if hashed else lines._replace(hashes=columns[0][:0])
+    )
     return Lines(lines.offsets, *(column[: lines.offsets[-1]] for column in columns))
 
 
@@ -82,6 +90,15 @@ def compared(texts: pa.Array, spans: pa.Array, whole: pa.Array) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(data))
 
 
+def ignored(texts: pa.Array, spans: pa.Array) -> pa.Array:
+    """What `compared` leaves out."""
+    bounds, sizes = np.array(spans.offsets) - spans.offsets[0].as_py(), pc.binary_length(texts)
+    edges = np.column_stack([np.zeros(len(texts), np.int32), sizes.fill_null(0)]).ravel()
+    others = np.insert(np.array(spans.flatten(), np.int32), np.repeat(bounds, 2)[1:-1], edges)
+    listed = pa.ListArray.from_arrays(bounds + 2 * np.arange(len(bounds), dtype=np.int32), others)
+    return compared(texts, listed, pa.array(np.zeros(len(texts), np.bool_)))
+
+
 @inlined
 def _breaks(at: int, end: int, spare: int) -> Array:
     """A bit for each line feed in the next block, which is not read past `end`."""
@@ -106,17 +123,38 @@ def _is_blank(byte: int) -> bool:
 
 
 @inlined
-def _note_line(text: int, start: int, end: int, traits: Array, lines: Lines, count: int) -> int:
-    first, last = start, end
+def _without_blanks(first: int, last: int) -> tuple[int, int]:
     while first < last and _is_blank(load8(first)):
         first += 1
     while first < last and _is_blank(load8(last - 1)):
         last -= 1
+    return first, last
+
+
+@inlined
+def content_of(text: int, lines: Lines, line: int) -> tuple[int, int]:
+    """The addresses between which a line's content lies, in the text at this address."""
+    return _without_blanks(text + lines.starts[line], text + lines.ends[line])
+
+
+@inlined
+def size_of(text: int, lines: Lines, line: int) -> int:
+    """Of a line's content, however large."""
+    start, end = i64(0), i64(lines.sizes[line])
+    if end == _LARGEST_SIZE:
+        start, end = content_of(text, lines, line)
+    return end - start  # type: ignore[no-any-return]
+
+
+@inlined
+def _note_line(text: int, start: int, end: int, traits: Array, lines: Lines, count: int) -> int:
+    first, last = _without_blanks(start, end)
     at = first
     while at < last:
         point, at = decode(at, last)
         if traits[point] & (WORD | UNSPACED):
-            lines.hashes[count] = xxh3(first, last - first)
+            if len(lines.hashes):
+                lines.hashes[count] = xxh3(first, last - first)
             lines.sizes[count] = min(last - first, _LARGEST_SIZE)
             lines.starts[count], lines.ends[count] = start - text, end - text
             return count + 1

@@ -99,6 +99,11 @@ def jaccard(a: str | None, b: str | None, features: Features = DEFAULT) -> float
     return len(x & y) / max(len(x | y), 1)
 
 
+def kind_of(character: str) -> str:
+    """`w` in a word, `u` in a script without spaces, and another letter for any other."""
+    return _kinds()[ord(character)]
+
+
 def _cut(text: str, pattern: str) -> list[str]:
     """The parts of a text whose kinds of character match a pattern."""
     return [text[m.start() : m.end()] for m in re.finditer(pattern, text.translate(_kinds()))]

@@ -59,7 +59,7 @@ def windows(texts: pa.Array, features: Features) -> Windows:
 def window_batches(texts: pa.Array, features: Features) -> Iterator[Batch]:
     """The windows, a batch at a time. Each batch overwrites the one before."""
     for rows, batch in buffers.batches(texts):
-        bounds, memory = _normalized(batch, features)
+        bounds, memory = normalized_batch(batch, features)
         yield Batch(rows, _windows(bounds, features), Texts(bounds[:-1], bounds[1:], memory))
 
 
@@ -73,7 +73,8 @@ def hash_spans(starts: Array, ends: Array, hashes: Array) -> None:
         hashes[i] = xxh3(starts[i], ends[i] - starts[i])
 
 
-def _normalized(batch: Texts, features: Features) -> tuple[Array, Array]:
+def normalized_batch(batch: Texts, features: Features) -> tuple[Array, Array]:
+    """The addresses that bound the normalized texts, and the scratch space that they lie in."""
     if features.analyzer == "code":
         from crawlsift.text.code import normalized
 

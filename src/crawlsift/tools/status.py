@@ -14,7 +14,15 @@ from crawlsift.lake.takedown import pending_crawls, takedown_warnings
 from crawlsift.stages.decide.stages import hindrance_of
 from crawlsift.stages.ingest.plan import outdated_warning
 from crawlsift.stages.ingest.shares import unread_warnings
-from crawlsift.stages.standing import Standing, is_outdated, is_to_be_read, publishable, standing
+from crawlsift.stages.standing import (
+    Standing,
+    held_up_warning,
+    holding_up,
+    is_outdated,
+    is_to_be_read,
+    publishable,
+    standing,
+)
 from crawlsift.storage.folder import Location
 
 
@@ -38,6 +46,8 @@ def status(lake: Location) -> dict[str, Any]:
         settings = opened.settings()
         now = standing(opened, state, settings)
         pending = _pending(opened, now)
+        if failing := holding_up(state, settings):
+            warnings.append(held_up_warning(failing))
         for name, decision in [*now.undecided.items(), *now.untrimmed.items()]:
             if why := hindrance_of(opened, decision):
                 waiting[name] = why
@@ -124,6 +134,7 @@ def counts_of(entry: Decided) -> dict[str, Any]:
         **(entry.trim.counts if entry.trim else {}),
         "source": crawl.source,
         "files": crawl.files,
+        "compared": crawl.compared.model_dump(),
         "skipped_files": list(crawl.skipped),
     }
 

@@ -13,6 +13,7 @@ from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import KEYS
 from crawlsift.sketches.expression import parse
+from crawlsift.stages.libraries import import_libraries
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.overlap.overlap import size_of
 from crawlsift.web import lookups, playground
@@ -111,6 +112,7 @@ def _snapshot(request: Request, lake: str) -> Snapshot:
     location = request.state.lakes[lake]
     if not Lake(folder := open_folder(location)).exists():
         raise _NoLakeYetError(folder.url)
+    import_libraries()  # each request has a thread of its own
     return Snapshot(location)
 
 

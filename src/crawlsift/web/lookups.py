@@ -11,6 +11,7 @@ from crawlsift.lake.refusals import refused
 from crawlsift.storage.opening import open_folder
 from crawlsift.text.boilerplate import Template, parts
 from crawlsift.tools.explain.explain import explain_where, place_of, texts_at
+from crawlsift.urls import page_of
 from crawlsift.web.snapshot import Row, Snapshot
 
 _HITS = 20
@@ -78,10 +79,27 @@ def named(shown: Snapshot, wanted: str) -> Row:
         f"""SELECT {_LISTED}, count(*) OVER () AS total FROM chosen
             WHERE id LIKE $1 ESCAPE '\\' OR url LIKE $1 ESCAPE '\\'
                 OR regexp_replace(url, '^https?://', '', 'i') LIKE $1 ESCAPE '\\'
+                OR list_contains($2::VARCHAR[], url)
             ORDER BY crawl, doc LIMIT {_PAGE}""",
-        values=[pattern],
+        values=[pattern, _spellings(shown, wanted)],
     )
     return {"rows": rows, "total": rows[0]["total"] if rows else 0}
+
+
+def _spellings(shown: Snapshot, url: str) -> list[str]:
+    """Those that the lake has of a URL, which are the ones that `forget` would cover."""
+    page = page_of(url)
+    if "." not in page.host:
+        return []
+    hosts = (row["host"] for row in shown.rows("SELECT DISTINCT host FROM chosen"))
+    own = [host for host in hosts if host and page_of(host).host == page.host]
+    rows = shown.rows(
+        """SELECT DISTINCT url FROM chosen
+           WHERE url IS NOT NULL AND (host IS NULL OR list_contains($1::VARCHAR[], host))""",
+        values=[own],
+    )
+    pages = {row["url"]: page_of(row["url"]) for row in rows}
+    return [each for each, own in pages.items() if page in (own, own._replace(fragment=""))]
 
 
 def similar(shown: Snapshot, text: str) -> list[Row]:

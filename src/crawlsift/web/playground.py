@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from crawlsift.errors import CrawlsiftError, UsageError
-from crawlsift.lake.boilerplate import templates_in
+from crawlsift.lake.boilerplate import in_pair, templates_in
 from crawlsift.text import reference
 from crawlsift.text.boilerplate import NOTHING, Template, compared, parts
 from crawlsift.web.snapshot import Row, Snapshot
@@ -18,7 +18,7 @@ _TIDES = (
     "two hours before high water until two hours after it. Outside those hours, wait at the "
     "yellow buoy and call the harbour office, which will find you a mooring for the night."
 )
-EXAMPLE = f"Tides for the north harbour, on Monday. {_TIDES}", f"Friday's tide table. {_TIDES}"
+EXAMPLE = _TIDES, f"Tides for the north harbour. {_TIDES} Safe sailing!"
 
 
 def walk_through(
@@ -40,7 +40,7 @@ def walk_through(
         crawls = [entry.crawl for entry in shown.published.crawls if settings.ignores_boilerplate]
         templates = templates_in(shown.lake, crawls, texts) if crawls else [NOTHING] * 2
     result = compare_under(settings, texts[0], texts[1], templates)
-    given = list(zip(texts, templates, strict=True))
+    given = list(zip(texts, in_pair(settings, texts, templates), strict=True))
     for side, each in zip(result["texts"], given, strict=True):
         side["parts"] = parts(*each)
     features = settings.features

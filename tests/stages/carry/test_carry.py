@@ -2,6 +2,8 @@
 
 from unittest import mock
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from guarded import delete
 from lakes import decisions, fates, words
@@ -19,6 +21,22 @@ def test_a_history_equals_a_clean_run(tmp_path):
     assert 0 < work["carried"] < work["decided"]
 
 
+def test_a_history_under_the_defaults_equals_a_clean_run(tmp_path):
+    settings = {"boilerplate": "ignore", "keep_distinct": True, "reposts": True}
+    history = History(tmp_path, 2, settings)
+    assert history.go(steps=4, clean_every=4)["decided"]
+    # Which documents the second check has kept is no part of any view.
+    stored = [
+        pa.concat_tables(
+            pq.read_table(lake / f.path)
+            for e in Lake.open(lake).state().published.crawls
+            for f in e.decision.files
+        )
+        for lake in (history.lake, tmp_path / "clean-4")
+    ]
+    assert stored[0].equals(stored[1]) and len(stored[0]["close_row"].drop_null()) > 5
+
+
 def page(name, start, count=100, score=0):
     return name, words(count, start), score
 
@@ -30,7 +48,7 @@ class Three:
         self.folder, self.lake = folder, folder / "lake"
         crawls = {"a": first, "b": [page("b", 50_000)], "c": last}
         sources = [write_files(folder / name, {"m": rows}) for name, rows in crawls.items()]
-        crawlsift.ingest(self.lake, sources, settings=settings)
+        crawlsift.ingest(self.lake, sources, settings={"keep_distinct": False} | settings)
 
     def change(self, rows):
         return crawlsift.ingest(self.lake, write_files(self.folder / "a", {"m": rows}))
@@ -63,11 +81,20 @@ def test_an_unrelated_first_crawl_leaves_later_files_and_exports_alone(tmp_path)
 
 X, IGNORE = page("x", 0, score=2), {"boilerplate": "ignore"}
 UNDER_MENU = [(f"m{n}", f"{MENU}\n{words(40, 1000 * n)}", 0) for n in range(1, 11)]
+BARE, FRAMED = page("bare", 20_000, 200), ("framed", f"{MENU}\n{words(200, 20_000)}", 0)
 # The first crawl before and after, the last crawl's page, the settings, and its witness then.
 CHANGES = {
     "a name": ([X], [page("renamed", 0)], page("c", 2), {}, "renamed"),
     # No kept document changes, and the copy of y had taken over its witness.
     "a dropped original": ([X, page("y", 2)], [X], page("c", 2), IGNORE, "x"),
+    # Nor does it here, where the copy is like that witness only without the first crawl's menu.
+    "an original's boilerplate": (
+        [*UNDER_MENU, BARE, FRAMED],
+        [*UNDER_MENU, BARE],
+        FRAMED,
+        IGNORE,
+        None,
+    ),
     "the order": (
         [X, page("y", 16, score=1)],
         [X, page("y", 16, score=3)],
@@ -100,6 +127,18 @@ def test_a_line_that_changes_reaches_the_cuts_that_rest_on_it(tmp_path):
         done = three.change(rows)
         assert (done["carried"], done["carried_cuts"]) == (["b", "c"], stand)
         assert sorted(three.witnesses("cuts")) == witnesses
+
+
+def test_cuts_that_may_lead_through_a_changed_cut_are_made_again(tmp_path):
+    """No passage comes, goes or moves: the page `d` only repeats more of `e`."""
+
+    def first(repeated):
+        return [page("e", 0, 200), ("d", f"{words(200, 3000)} {words(repeated)}", 0)]
+
+    last = [("c", f"{words(300, 7000)} {words(40, 3160)} {words(15)}", 0)]
+    three = Three(tmp_path, first(30), last, trim="passages", trim_min_tokens=20)
+    assert three.change(first(60))["carried_cuts"] == []
+    assert sorted(three.witnesses("cuts")) == ["d", "e"]
 
 
 def test_too_large_a_change_or_a_lost_old_file_has_all_decided_again(tmp_path):

@@ -74,6 +74,7 @@ def crowded_texts(seed, count):
 )
 def test_crowded_buckets_follow_the_rule_however_the_work_is_cut(tmp_path, monkeypatch, settings):
     monkeypatch.setattr(windows, "_BLOCK", 140)
+    settings |= oracle.PLAIN
     crawls = {name: crowded_texts(n, 500) + similar_texts(n, 100) for n, name in enumerate("ab")}
     folders = write_all(tmp_path, crawls)
     crawlsift.ingest(tmp_path / "whole", folders, settings=settings)
@@ -120,7 +121,7 @@ def test_a_near_copy_is_found_among_thousands_just_under_the_threshold(tmp_path)
     drops = {name: witness for name, (_, witness) in fates(tmp_path / "lake").items() if witness}
     assert drops == planted
     decision = Lake.open(tmp_path / "lake").state().published.crawls[0].decision
-    assert decision.comparisons <= 32 * len(texts)
+    assert decision.comparisons <= 2 * 32 * len(texts)  # under jaccard and main_text
 
 
 def test_keep_reorders_within_a_crawl_only(tmp_path):
@@ -224,3 +225,14 @@ def test_tasks_that_share_only_a_bucket_decide_the_same(s3, tmp_path, monkeypatc
     monkeypatch.setattr(Workspace, "held", lambda *job: nullcontext(Workspace.start(*job)))
     crawlsift.ingest(s3, crawl)
     assert decisions(s3) == decisions(tmp_path / "whole")
+
+
+def test_a_place_among_the_candidates_that_another_task_frees_is_filled(tmp_path):
+    """With one minimum all are equally likely, so the last first meets 32 that do not match."""
+    texts = [f"{words(100)} end{n}" for n in range(600)] + [words(100, 20), words(101, 20)]
+    settings = {"num_hashes": 1, "bands": 1, "rows": 1, "seed": 1} | oracle.PLAIN
+    run = Run(Lake.create(lake := tmp_path / "lake", settings), partition_documents=150)
+    bring_up_to_date(run, [Request("a", str(write_crawl(tmp_path / "a", texts)))])
+    minima = crawlsift.sql(lake, "SELECT signature FROM signatures ORDER BY row")
+    assert minima[0] == minima[-1]
+    assert fates(lake)["a-601"] == ("near", "a-600")

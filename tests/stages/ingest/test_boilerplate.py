@@ -14,6 +14,8 @@ from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.templates import tally
 from crawlsift.text.boilerplate import elect
 
+EACH_ITS_OWN = {"boilerplate": "ignore", "edition": 1}
+
 
 def menu(number, count=900):
     return "\n".join(words(10, 100_000 * number + n) for n in range(0, count, 10))
@@ -44,25 +46,25 @@ def sift(tmp_path):
 
 @pytest.mark.parametrize("urls", [{}, {"url": pa.nulls(12, pa.string())}], ids=["urls", "none"])
 def test_sixty_words_under_a_long_menu_make_a_different_page(sift, urls):
-    assert len(sift(preset=None, a=(site(1), urls))) == 11
+    assert len(sift(preset="plain", a=(site(1), urls))) == 11
     assert sift(a=(site(1), urls)) == {}
 
 
 def test_ten_thousand_reposts_leave_one(sift):
     story = "\n".join(article(n, 30) for n in range(5))
-    dropped = sift(a=[f"Shared by reader number {n}\n{story}" for n in range(10_000)])
+    dropped = sift(a=[f"{story}\nShared by reader number {n}" for n in range(10_000)])
     assert list(dropped.values()) == [("near", "a-0")] * 9_999
 
 
 def test_a_story_that_many_sites_have_once_is_no_template(sift):
     story = "\n".join(article(n) for n in range(20))
-    texts = [f"{article(50 + n, 20)}\n{story}" for n in range(12)]
+    texts = [f"{article(50 + n, 15)}\n{story}" for n in range(12)]
     urls = [f"https://paper{n}.example/story" for n in range(12)]
     assert len(sift(a=(texts, {"url": urls}))) == 11
 
 
 def test_copies_of_two_versions_do_not_make_a_template_of_the_body(sift):
-    versions = [f"{menu(1)}\n{article(n, 20)}" for n in range(2)]
+    versions = [f"{menu(1)}\n{article(n, 15)}" for n in range(2)]
     assert len(sift(a=versions * 6)) == 11
 
 
@@ -89,7 +91,7 @@ def test_copies_are_found_though_their_crawls_have_different_boilerplate(sift):
 def test_it_equals_brute_force_however_the_work_is_cut(tmp_path, monkeypatch):
     crawls = {name: templated_texts(seed, 70) for seed, name in enumerate("abc")}
     folders = [write_crawl(tmp_path / name, texts, 3) for name, texts in crawls.items()]
-    crawlsift.ingest(tmp_path / "whole", folders, preset="web", settings=SURE)
+    crawlsift.ingest(tmp_path / "whole", folders, settings=SURE | EACH_ITS_OWN)
 
     compared, lines = {}, set()
     for name, texts in crawls.items():
@@ -105,7 +107,7 @@ def test_it_equals_brute_force_however_the_work_is_cut(tmp_path, monkeypatch):
     monkeypatch.setattr("crawlsift.formats.rebatching.BATCH_BYTES", 10_000)
     monkeypatch.setattr(pipeline, "Batching", lambda: Batching(shards=1, range_size=1))
     for folder in reversed(folders):
-        crawlsift.ingest(tmp_path / "cut", folder, preset="web", settings=SURE, threads=1)
+        crawlsift.ingest(tmp_path / "cut", folder, settings=SURE | EACH_ITS_OWN, threads=1)
     assert contents(tmp_path / "cut") == contents(tmp_path / "whole")
     for lake in ("whole", "cut"):
         rows = crawlsift.sql(tmp_path / lake, "FROM boilerplate")
@@ -120,7 +122,7 @@ def test_a_line_is_common_however_thinly_its_ten_pages_are_spread(tmp_path, shar
 
 def test_a_shard_more_or_less_changes_the_boilerplate_of_the_others(tmp_path):
     lake, crawl = tmp_path / "lake", write_crawl(tmp_path / "a", site(1), 2)
-    crawlsift.ingest(lake, crawl, preset="web")
+    crawlsift.ingest(lake, crawl, settings={"keep_distinct": False})
     (crawl / "part-0000.parquet").touch()
     assert crawlsift.ingest(lake, crawl)["signed"] == {}
     assert crawlsift.ingest(lake, settings={"shingle_size": 4})["crawls"][0]["kept"] == 12

@@ -21,7 +21,7 @@ from crawlsift.stages.ingest.plan import Request
 from crawlsift.stages.pipeline import bring_up_to_date
 from crawlsift.storage.local import LocalFolder
 
-ALIKE = [words(100), words(100, 5)]
+ALIKE = [words(100, 100), words(100, 105)]
 
 
 def read_differently(monkeypatch):
@@ -71,7 +71,7 @@ def test_a_new_reader_reads_again_only_where_the_source_is_still_there(tmp_path,
     read_differently(monkeypatch)
     raise_version(monkeypatch, "parquet")
     result = crawlsift.ingest(lake)
-    assert (result["signed"], result["decided"]) == ({"b": 1}, ["b"])
+    assert (result["signed"], result["decided"]) == ({"b": 2}, ["b"])
     statuses = [status for status, _ in fates(lake).values()]
     assert statuses == ["kept", "near", "exact", "near", "exact", "near", "kept", "kept"]
     before = snapshot(lake)
@@ -133,4 +133,4 @@ def test_a_new_reader_tries_the_files_that_the_old_one_skipped(tmp_path, monkeyp
         crawlsift.ingest(lake, crawl, on_bad_file="skip")
     assert crawlsift.ingest(lake, crawl)["signed"] == {}
     raise_version(monkeypatch, "jsonl")
-    assert crawlsift.ingest(lake)["signed"] == {"a": 1} and len(fates(lake)) == 2
+    assert crawlsift.ingest(lake)["signed"] == {"a": 2} and len(fates(lake)) == 2

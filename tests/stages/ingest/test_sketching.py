@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from lakes import decisions, similar_texts, write_crawl
+from lakes import decisions, similar_texts, through_signing, write_crawl
 from xxhash import xxh3_64_intdigest
 
 import crawlsift
@@ -21,7 +21,6 @@ from crawlsift.stages.ingest.admit import assemble
 from crawlsift.stages.ingest.batching import Batching
 from crawlsift.stages.ingest.job import UnfinishedError
 from crawlsift.stages.ingest.plan import Request, plan
-from crawlsift.stages.ingest.sign import sign
 from crawlsift.stages.publish.cluster_job import sketches_and_jobs
 from crawlsift.stages.publish.clusters import cluster_sketch
 
@@ -39,7 +38,7 @@ def signed_job(folder, rows_each):
     request = Request("a", str(write_crawl(folder / "a", TEXTS, shards=3, url=URLS)))
     (job,) = plan(lake, [request], lake.settings(), Batching()).jobs
     work = Workspace.start(lake, job)
-    sign(run, work, 0)
+    through_signing(run, work)
     return run, work
 
 

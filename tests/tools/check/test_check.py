@@ -151,7 +151,7 @@ def test_a_lake_without_a_manifest_is_not_taken_for_an_empty_one(lake, loss):
     ],
 )
 def test_every_command_refuses_a_newer_format(lake, original, tmp_path, command):
-    (lake / "manifests/0000000099.json").write_text('{"format": 3, "crawls": "another shape"}')
+    (lake / "manifests/0000000099.json").write_text('{"format": 99, "crawls": "another shape"}')
     (lake / "crawlsift.toml").write_text("a_new_setting = 1")
     before = snapshot(tmp_path)
     places = {"lake": lake, "a": original / "a", "out": tmp_path / "out"}

@@ -228,7 +228,7 @@ def test_hits_stay_the_same_while_threads_build_the_index(lake, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(lambda _: crawlsift.search(lake, QUERIES), range(16)))
     state = searchable.searchable(lake)
-    assert [block._sorted_places for block in state.blocks(state.readings([])[0].docs)] == [128]
+    assert [block._sorted_places for block in state.blocks(state.readings([])[0].docs)] == [128] * 2
     assert all(run == runs[0] for run in runs)
 
 

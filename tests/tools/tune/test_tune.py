@@ -85,7 +85,7 @@ def dropped_by_oracle(crawls, threshold):
 def test_a_small_lake_is_forecast_as_brute_force_decides(tmp_path, settings, ranking):
     crawls = {"a": similar_texts(1, 60), "b": [], "c": similar_texts(2, 60)}
     folders = [write_crawl(tmp_path / name, texts, shards=2) for name, texts in crawls.items()]
-    crawlsift.ingest(tmp_path / "lake", folders, settings=settings)
+    crawlsift.ingest(tmp_path / "lake", folders, preset="plain", settings=settings)
     forecast = crawlsift.tune(tmp_path / "lake", threshold=0.85)["forecast"]
 
     assert (forecast["documents"], forecast["sampled"]) == (120, 120)
@@ -120,6 +120,15 @@ def test_a_small_lake_is_forecast_as_brute_force_decides(tmp_path, settings, ran
                 assert pair["differing_words"] == len(set(texts[0].split()) ^ set(texts[1].split()))
 
 
+def test_the_forecast_makes_the_second_check(tmp_path):
+    lake, crawl = tmp_path / "lake", write_crawl(tmp_path / "a", similar_texts(1, 80))
+    crawlsift.ingest(lake, crawl)
+    for row in crawlsift.tune(lake)["forecast"]["thresholds"][::3]:
+        settings = {"threshold": row["threshold"], "bands": 64, "rows": 2}
+        (counts,) = crawlsift.ingest(lake, settings=settings)["crawls"]
+        assert row["dropped"] == counts["exact"] + counts["near"]
+
+
 def test_the_bytes_of_a_few_long_documents_are_not_missed(tmp_path, monkeypatch):
     monkeypatch.setattr(forecasting, "_BYTES_HELD", 1)
     short, long = [words(6, 10 * n) for n in range(2000)], words(20_000, 10**6)
@@ -135,7 +144,9 @@ def test_a_sample_finds_matches_outside_itself_and_does_not_chain_them(tmp_path)
     texts = [words(104, 1000 * family + 8 * i) for family in range(250) for i in range(6)]
     random.Random(1).shuffle(texts)
     crawlsift.ingest(
-        tmp_path / "lake", [write_crawl(tmp_path / "a", texts)], settings={"threshold": 0.9}
+        tmp_path / "lake",
+        [write_crawl(tmp_path / "a", texts)],
+        settings=oracle.PLAIN | {"threshold": 0.9},
     )
     families = [[] for _ in range(250)]
     for text in texts:
@@ -166,7 +177,7 @@ def test_drops_by_another_measure_count_at_every_threshold_with_a_warning(tmp_pa
 
 def test_examples_are_printed_as_text(tmp_path):
     texts = [words(100), words(100) + " [red]\x1b[2J", words(100, 30), None]
-    crawlsift.ingest(tmp_path / "lake", [write_crawl(tmp_path / "a", texts)])
+    crawlsift.ingest(tmp_path / "lake", [write_crawl(tmp_path / "a", texts)], preset="plain")
     out = cli("tune", "--lake", tmp_path / "lake").out
     assert "dropped at 0.979  a a-1 https://site1.example/1\n" in out
     assert "kept at 0.523  a a-2" in out

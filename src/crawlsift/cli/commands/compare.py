@@ -89,6 +89,6 @@ def _print_steps(result: dict[str, Any], first: str, second: str) -> None:
         f"(95% interval {result['low']:.3f} to {result['high']:.3f})"
     )
     for each in result["further_measures"]:
-        name = each["measure"].capitalize()
+        name = each["measure"].capitalize().replace("_", " ")
         say(f"{name:<12}{each['score']:.3f} exactly (threshold {each['threshold']:g})")
     say(f"B would be  {result['status']}: {result['reason']}.")

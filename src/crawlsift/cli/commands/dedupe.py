@@ -13,7 +13,13 @@ from crawlsift.cli.output import (
     progress_bars,
     say,
 )
-from crawlsift.cli.summary import COUNTS, print_learned, print_trimmed, way_to_rejected
+from crawlsift.cli.summary import (
+    COUNTS,
+    print_compared,
+    print_learned,
+    print_trimmed,
+    way_to_rejected,
+)
 from crawlsift.errors import UsageError
 
 PANEL = options.CLEAN
@@ -57,6 +63,7 @@ def dedupe(
     on_bad_file: options.OnBadFile = None,
     input_format: Annotated[str | None, options.input_format("--input-format")] = None,
     no_header: options.NoHeader = None,
+    encoding: options.Encoding = None,
     roles: options.Roles = None,
     threads: options.Threads = None,
     memory: options.Memory = None,
@@ -64,7 +71,7 @@ def dedupe(
 ) -> None:
     """Write a folder again without its duplicates: the same paths, formats and columns.
 
-    Example: `crawlsift dedupe crawl -o clean --preset web`
+    Example: `crawlsift dedupe crawl -o clean --dropped removed`
     """
     if format.strip().lower() in ("text", "txt"):  # which only text files can be written as
         input_format, format = input_format or format, "same"
@@ -77,6 +84,7 @@ def dedupe(
         "on_bad_file": on_bad_file,
         "format": input_format,
         "no_header": no_header,
+        "encoding": encoding,
         "roles": ",".join(roles) if roles else None,
     }
     reading = {name: value for name, value in reading.items() if value is not None}
@@ -113,6 +121,7 @@ def _print_summary(result: dict[str, Any]) -> None:
     if result["learned"]:
         print_learned(result["learned"])
     print_counts(crawls, COUNTS, "source")
+    print_compared(crawls)
     print_trimmed(crawls)
     files = sum(crawl["files"] for crawl in crawls)
     say(f"In:      {_amount(crawls, 'documents', 'bytes', files, result['source_size'])}")
@@ -122,12 +131,12 @@ def _print_summary(result: dict[str, Any]) -> None:
             amount = _amount(each["crawls"], "exported", "exported_bytes", files, each["size"])
             say(f"{label:<9}{amount}: {each['out']}")
     say(f"Done in {result['elapsed']:.1f} s.")
-    for advice in result["advice"]:
-        say(advice)
     if rejected := sum(crawl["rejected"] for crawl in crawls):
         more = "" if result["dropped"] else " --dropped DIR keeps them."
         if result["lake"]:
             more = f" {way_to_rejected(result['lake'])}"
+        if "UTF-8" in result["rejected_for"]:
+            more += " CSV, TSV and text files that are not UTF-8 need --encoding."
         say(f"{plural(rejected, 'row')} rejected, such as {result['rejected_for']}.{more}")
 
 

@@ -48,8 +48,16 @@ def explain(
         if document["diff"] is not None:
             _print_place("Witness", document, prefix="kept_")
             print_ignored("Ignored", document["kept_ignored"])
-            (_print_weights if document["weights"] else _print_diff)(document)
-        elif document["first_copies"]:
+            if document["weights"]:
+                _print_weights(document)
+            else:
+                _print_diff(document)
+        if close := document["close"]:
+            _print_place("Close to", close)
+            score = f"{close['measure']} {close['score']:.3f}"
+            say(f"{'Kept':<10}at {score}, since {close['reason']}")
+            _print_diff(document | {"diff": close["diff"]}, "that one")
+        if document["first_copies"]:
             _print_copies(document)
         if document["cuts"]:
             _print_cuts(document["cuts"])
@@ -108,7 +116,7 @@ def _print_weights(drop: dict[str, Any]) -> None:
     say(f"\nThe weights add up to {total:.1f}, which is log2 of the odds of a match.")
 
 
-def _print_diff(document: dict[str, Any]) -> None:
+def _print_diff(document: dict[str, Any], other: str = "the witness") -> None:
     from rich.text import Text
 
     segments = document["diff"]
@@ -116,7 +124,7 @@ def _print_diff(document: dict[str, Any]) -> None:
         if document["status"] == "near":
             say("\nThe two differ only in whitespace.")
         return
-    say("\n[-only in the witness-] {+only in this document+}\n")
+    say(f"\n[-only in {other}-] {{+only in this document+}}\n")
     text = Text()
     for segment in segments[:_SEGMENTS_SHOWN]:
         if segment["op"] == "skipped":

@@ -92,7 +92,12 @@ def search(
         print_json(hits)
     elif hits:
         rows = [_shown(hit) for hit in hits]
-        header = [name for name in rows[0] if name != "witness" or any(r[name] for r in rows)]
+        usual: dict[str, set[Any]] = {
+            "witness": {None},
+            "dropped_by": {None, "jaccard"},
+            "ignored_lines": {0},
+        }
+        header = [n for n in rows[0] if n not in usual or any(r[n] not in usual[n] for r in rows)]
         print_table(header, ([row[name] for name in header] for row in rows))
     elif threshold:
         say(f"No document has a similarity of {threshold:g} or more.")

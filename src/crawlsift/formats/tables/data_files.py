@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.formats import hive, parquet
+from crawlsift.formats import parquet
 from crawlsift.formats.columns import resolve
 from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.reshaping import counterpart, reshaped, unmarked
@@ -29,8 +29,6 @@ class Snapshot(NamedTuple):
     schema: pa.Schema
     """Marked for `reshaping.counterpart`."""
     files: list[DataFile]
-    partitioned_by: Collection[str] = ()
-    """Columns that its files do not hold."""
 
 
 def packed(positions: NDArray[np.int64]) -> str:
@@ -47,9 +45,7 @@ def _unpacked(deleted: str) -> NDArray[np.int64]:
 def makeup_of(table: Snapshot, file: DataFile | None, path: str) -> Makeup:
     """`path` is from the crawl's root."""
     constants = file.constants if file else {}
-    # As in any Hive layout: readers of an export refuse a column that a folder repeats.
-    in_folders = hive.partitions(path).keys() & {*table.partitioned_by}
-    fields = [field.with_nullable(True) for field in table.schema if field.name not in in_folders]
+    fields = [field.with_nullable(True) for field in table.schema]
     row = [
         pa.array([constants[field.name]], field.type)
         if constants.get(field.name) is not None

@@ -59,7 +59,7 @@ def snapshot(root: Folder) -> Snapshot:
             raise Unreadable(f"the deletion vector of {path} cannot be applied")
         rows = deleted.get(unquote(each["path"]), "")
         files.append(DataFile(path, each.get("partition") or {}, rows))
-    return Snapshot(schema, files, described.partition_columns)
+    return Snapshot(schema, files)
 
 
 def _needed_log(root: Folder) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from crawlsift.errors import AccessError, CrawlError, StorageError
 from crawlsift.formats import hive
@@ -62,6 +62,15 @@ class Table(NamedTuple):
     def owns(self, path: str) -> bool:
         """Of a file of the crawl that lies in the table's folder."""
         return bool(self.kind.own.fullmatch(self.part + path.removeprefix(self.prefix)))
+
+    def saved_records(self) -> dict[str, Any]:
+        """Of a saved data set, once its `shards` have been found."""
+        if self.kind not in (_SPLITS, _DATASET):
+            return {}
+        from crawlsift.formats.tables import saved_datasets
+
+        records = saved_datasets.records(self.root, splits=self.kind is _SPLITS)
+        return {self.prefix + path: record for path, record in records.items()}
 
     def shards(self, known: Mapping[str, FileInfo], picks: Callable[[str], bool]) -> _Shards:
         """`known` has the files of the crawl, as they were listed a moment ago."""

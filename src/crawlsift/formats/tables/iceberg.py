@@ -1,6 +1,7 @@
 """The current files of an Iceberg table, by the package pyiceberg, with no catalog."""
 
 import gzip
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -102,23 +103,36 @@ def snapshot(root: Folder) -> Snapshot:
 def _current_metadata(root: Folder) -> TableMetadata:
     """A catalog knows which is current. Without one it is the newest, unless that is in doubt."""
     files = {f: m for f in root.walk("metadata") if (m := ICEBERG_METADATA.fullmatch(f.path))}
-    with suppress(FileNotFoundError):
-        hint = root.read(_HINT).decode("utf-8-sig").strip()
-        if not hint.isdigit():  # a number is written after the commit, and may lag
-            return _parsed(root, f"metadata/{hint.removesuffix('.metadata.json')}.metadata.json")
-    last = max(int(match["version"]) for match in files.values())
-    newest, *rivals = sorted(f.path for f, match in files.items() if int(match["version"]) == last)
+    versions = {file.path: int(match["version"]) for file, match in files.items()}
+    if hinted := _hinted(root):  # it settles the doubts of its time, and later commits count too
+        metadata = _parsed(root, hinted)
+        later = (path for path in versions if versions[path] > versions.get(hinted, math.inf))
+        own = (path for path in later if _parsed(root, path).table_uuid == metadata.table_uuid)
+        versions = {path: versions[path] for path in own} or {hinted: 0}
+    last = max(versions.values())
+    newest, *rivals = sorted(path for path, version in versions.items() if version == last)
     metadata = _parsed(root, newest)
     # A table that was dropped and made again counts its versions anew.
-    latest = max(files, key=lambda file: file.modified).path
-    if latest != newest and _parsed(root, latest).table_uuid != metadata.table_uuid:
-        rivals.append(latest)
+    latest = max(files, key=lambda file: file.modified)
+    is_settled = hinted and (hint := root.info(_HINT)) and latest.modified <= hint.modified
+    is_other = latest.path != newest and not is_settled
+    if is_other and _parsed(root, latest.path).table_uuid != metadata.table_uuid:
+        rivals.append(latest.path)
     if rivals:
         raise Unreadable(
             f"its current state could be {newest} or {rivals[0]}. Write the name of the file "
             f"that your catalog gives into {_HINT}"
         )
     return metadata
+
+
+def _hinted(root: Folder) -> str | None:
+    """The file that the hint names. A number is written after the commit, and may lag."""
+    with suppress(FileNotFoundError):
+        hint = root.read(_HINT).decode("utf-8-sig").strip().removeprefix("metadata/")
+        if not hint.isdigit():
+            return f"metadata/{hint.removesuffix('.metadata.json')}.metadata.json"
+    return None
 
 
 def _parsed(root: Folder, path: str) -> TableMetadata:

@@ -5,8 +5,12 @@ Beside them lie the caches of each later `map`, and shards and splits from earli
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 from crawlsift.storage.folder import Folder
+
+STATE, INFO = "state.json", "dataset_info.json"
 
 
 def data_files(root: Folder, splits: bool) -> Iterator[str]:
@@ -16,3 +20,13 @@ def data_files(root: Folder, splits: bool) -> Iterator[str]:
         if state.get("_indices_data_files"):
             raise ValueError("an index picks its rows. Save it again after flatten_indices()")
         yield from (prefix + file["filename"] for file in state["_data_files"])
+
+
+def records(root: Folder, splits: bool) -> dict[str, Any]:
+    """What `load_from_disk` reads besides those files, by path."""
+    found = {"dataset_dict.json": json.loads(root.read("dataset_dict.json"))} if splits else {}
+    prefixes = [f"{name}/" for name in found["dataset_dict.json"]["splits"]] if splits else [""]
+    for path in (prefix + name for prefix in prefixes for name in (STATE, INFO)):
+        with suppress(FileNotFoundError, ValueError):  # then the source does not load either
+            found[path] = json.loads(root.read(path))
+    return found

@@ -57,9 +57,9 @@ KEPT = View(
 
 def _boilerplate(shown: Shown) -> str:
     return "\nUNION ALL\n".join(
-        f"SELECT {literal(crawl)} AS crawl, line, pages FROM {scan(files)}"
+        f"SELECT {literal(crawl)} AS crawl, line, pages FROM {scan_of(files, scan)}"
         for crawl, shards in shown.shards.items()
-        if (files := [shard.templates.lines.path for shard in shards if shard.templates])
+        if (files := [shard.templates.lines for shard in shards if shard.templates])
     )
 
 

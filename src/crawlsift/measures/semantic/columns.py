@@ -1,6 +1,7 @@
 """The user's own vectors, as files hold them."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,39 +9,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from crawlsift.errors import DataError
-from crawlsift.measures.semantic.vectors import MOST_DIMENSIONS, by_size, joined, quantized
+from crawlsift.measures.semantic.schemes import MOST_DIMENSIONS
+from crawlsift.measures.semantic.vectors import by_size, joined, quantized
 from crawlsift.native.arrays import Numbers
 
 _ROWS_AT_ONCE = 4096
 
 
-def vectors_in(column: pa.Array, what: str) -> pa.Array:
-    """From lists of numbers, or text that spells them. `what` names the column in a fault."""
-    starts = range(0, len(column), _ROWS_AT_ONCE)
-    parts = (
-        (at + rows, quantized(matrix))
-        for at in starts
-        for rows, matrix in _matrices(column[at : at + _ROWS_AT_ONCE], what)
-    )
-    return joined(len(column), parts)
+class _TooLong(Exception):
+    pass
 
 
-def _matrices(column: pa.Array, what: str) -> Iterator[tuple[Numbers, NDArray[Any]]]:
-    try:
-        lists = _as_lists(column)
-        numbers = lists.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
-    except pa.ArrowException:
-        raise DataError(
-            f"{what} must hold vectors, each one list of numbers such as [0.1, -0.4], "
-            f"but has {_first_misfit(column)!r:.60}."
-        ) from None
+def vectors_in(column: pa.Array, name: str) -> tuple[pa.Array, dict[int, str]]:
+    """From lists of numbers, or text that spells them; and by row, why a value is no vector."""
+    reasons: dict[int, str] = {}
+
+    def parts(start: int, stop: int) -> Iterator[tuple[Numbers, NDArray[Any]]]:
+        try:
+            yield from ((start + rows, quantized(m)) for rows, m in _matrices(column[start:stop]))
+        except (pa.ArrowException, _TooLong) as error:
+            if stop - start > 1:  # halving finds a few bad rows quickly
+                yield from parts(start, middle := (start + stop) // 2)
+                yield from parts(middle, stop)
+            elif isinstance(error, _TooLong):
+                reasons[start] = f"{name} has more than {MOST_DIMENSIONS:,} numbers"
+            else:
+                reasons[start] = f"{name} is not a list of numbers, such as [0.1, -0.4]"
+
+    spans = pairwise([*range(0, len(column), _ROWS_AT_ONCE), len(column)])
+    return joined(len(column), (part for span in spans for part in parts(*span))), reasons
+
+
+def _matrices(column: pa.Array) -> Iterator[tuple[Numbers, NDArray[Any]]]:
+    lists = _as_lists(column)
+    numbers = lists.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
     sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
     if sizes.max() > MOST_DIMENSIONS:
-        raise DataError(
-            f"{what} has a vector of {sizes.max():,} numbers, and the most is "
-            f"{MOST_DIMENSIONS:,}. Reduce its dimensions first."
-        )
+        raise _TooLong
     return by_size(numbers, np.append(0, np.cumsum(sizes)))
 
 
@@ -62,12 +67,3 @@ def _as_lists(column: pa.Array) -> pa.Array:
     if pc.any(pc.and_(is_single, pc.not_equal(texts, "nan"))).as_py():
         raise pa.ArrowInvalid("A single number is no vector.")
     return lists
-
-
-def _first_misfit(column: pa.Array) -> Any:
-    for at in range(len(column)):
-        try:
-            _as_lists(column[at : at + 1])
-        except pa.ArrowException:
-            break
-    return column[at].as_py()

@@ -4,7 +4,6 @@ Each text runs by itself on one thread, so that no batch, padding or thread coun
 """
 
 import json
-import os
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +16,8 @@ from xxhash import xxh3_128_digest
 
 from crawlsift.errors import CrawlsiftError
 from crawlsift.measures.semantic.models import POOLING, TOKENIZER, WINDOW, Files, files_of
-from crawlsift.measures.semantic.vectors import MOST_DIMENSIONS, quantized
+from crawlsift.measures.semantic.schemes import MOST_DIMENSIONS
+from crawlsift.measures.semantic.vectors import quantized
 
 MOST_CHARACTERS = 32_768
 _REMEMBERED = 100_000
@@ -29,11 +29,8 @@ _loading = threading.Lock()
 
 class Encoder:
     def __init__(self, files: Files) -> None:
-        # Its own builds report to their maker, unless they are told this before they load.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
+        from crawlsift.measures.semantic.runtime import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # its faults are raised too
@@ -82,7 +79,7 @@ class SentenceModel(Encoder):
     """The mean over windows of tokens, or texts that only begin alike would be the same."""
 
     def __init__(self, files: Files) -> None:
-        from tokenizers import Tokenizer
+        from crawlsift.measures.semantic.runtime import Tokenizer
 
         super().__init__(files)
         assert files.folder

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+MOST_DIMENSIONS = 4096
+
 
 class Scheme(NamedTuple):
     leaders: int

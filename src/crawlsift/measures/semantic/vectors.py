@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from crawlsift.measures.measure import packed
 from crawlsift.native.arrays import Numbers
 
-MOST_DIMENSIONS = 4096
-
 
 def quantized(rows: NDArray[Any]) -> pa.Array:
     """Each row is scaled to reach 127. One of zeros, or with a NaN or an infinity, is null."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
 from crawlsift.lake.records import Published
+from crawlsift.lake.rules import Cluster
 
 _CLUSTER = "of_crawl, of_file, of_row"
 _HEX = "printf('%016x%016x', hash_high, hash_low)"
@@ -28,31 +29,44 @@ def _beside_decisions(run: Run, published: Published, rows: pa.Table) -> Iterato
         yield sql
 
 
-def hashes_by_rule(
+def texts_and_clusters(
     run: Run, published: Published, hits: pa.Table
-) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
-    """For each rule's number the content hashes of its rows, and of the rest of their clusters."""
+) -> tuple[dict[int, list[str]], dict[int, list[Cluster]]]:
+    """For each term's number the content hashes of its rows, and their clusters with other rows."""
     if not (len(hits) and published.crawls):
         return {}, {}
     with _beside_decisions(run, published, hits) as sql:
         sql.table(
             "own",
-            """SELECT DISTINCT rule, hash_high, hash_low FROM given
+            """SELECT DISTINCT term, hash_high, hash_low FROM given
                ANTI JOIN (FROM decided WHERE status = 'empty') USING (hash_high, hash_low)
                WHERE hash_high IS NOT NULL""",
         )
-        sql.view(
-            "rest",
-            f"""FROM clustered JOIN (
-                    SELECT DISTINCT rule, {_CLUSTER}
-                    FROM clustered JOIN own USING (hash_high, hash_low)
-                ) USING ({_CLUSTER}) ANTI JOIN given USING (rule, crawl, file, row)""",
+        # Rows are counted and never paired with terms, of which one cluster may have thousands.
+        sql.table(
+            "reached",
+            f"""SELECT DISTINCT term, {_CLUSTER} FROM own
+                JOIN (SELECT DISTINCT hash_high, hash_low, {_CLUSTER} FROM clustered)
+                USING (hash_high, hash_low)""",
         )
-        own, rest = (
-            dict(sql.run(f"SELECT rule, list(DISTINCT {_HEX}) FROM {of} GROUP BY rule").fetchall())
-            for of in ("own", "rest")
+        sql.table(
+            "clusters",
+            f"""SELECT {_CLUSTER}, row_number() OVER () AS number, count(*) AS size,
+                    list(DISTINCT {_HEX}) AS texts
+                FROM clustered SEMI JOIN reached USING ({_CLUSTER}) GROUP BY {_CLUSTER}""",
         )
-    return own, rest
+        sql.table(
+            "with_others",
+            f"""SELECT term, number FROM reached JOIN clusters USING ({_CLUSTER}) LEFT JOIN (
+                    SELECT term, {_CLUSTER}, count(*) AS hit
+                    FROM clustered JOIN given USING (crawl, file, row) GROUP BY ALL
+                ) USING (term, {_CLUSTER}) WHERE coalesce(hit, 0) < size""",
+        )
+        own = sql.run(f"SELECT term, list({_HEX}) FROM own GROUP BY term").fetchall()
+        needed = sql.run("SELECT number, texts FROM clusters SEMI JOIN with_others USING (number)")
+        clusters = {number: Cluster.of(texts) for number, texts in needed.fetchall()}
+        by_term = sql.run("SELECT term, list(number) FROM with_others GROUP BY term").fetchall()
+    return dict(own), {term: [clusters[n] for n in numbers] for term, numbers in by_term}
 
 
 def spared_by(run: Run, published: Published, hits: pa.Table) -> pa.Table:

@@ -9,13 +9,18 @@ from crawlsift.errors import CrawlError, CrawlsiftError, UsageError
 from crawlsift.formats.listing import file_type
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.spreadsheet import unguarded
-from crawlsift.lake.rules import Key, Kind, Rule, host_and_rest
+from crawlsift.lake.rules import Key, Kind, Rule
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
+from crawlsift.urls import page_of
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+# A line of a blocklist: a bare domain, or one as a hosts file or an ad blocker has it.
+_BLOCKED = re.compile(
+    r"(?:(?:0\.0\.0\.0|127\.0\.0\.1)\s+|\|\|)?(?P<domain>[^\s/@:^#]+)\^?(?:\s+#.*)?"
+)
 _HEADER_FURTHER_DOWN = re.compile(r"line \d+ looks like the header[^.]*\.")
 
 
@@ -38,14 +43,20 @@ def _rule(kind: Kind, given: object, where: str = "") -> Rule:
     if re.search("[\ud800-\udfff]", value):
         raise UsageError(f"{where}{value!r} is not UTF-8 text, as every {kind} in a lake is.")
     if kind == "host":
-        host, rest = host_and_rest(value.removeprefix("*.").removeprefix("."))
-        if rest or not _HOST.fullmatch(host):
+        if not (host := _host_in(value)):
             raise UsageError(
                 f"{where}{value!r} is not a host, such as example.com, which stands for its "
                 "subdomains and all ports too. For one page, give its URL as a url."
             )
         value = host
     return Rule(kind=kind, value=value)
+
+
+def _host_in(value: str) -> str | None:
+    """None unless that is all there is to it."""
+    page = page_of(value.removeprefix("*.").removeprefix("."))
+    is_bare = page.address == page.host and not page.fragment
+    return page.host if is_bare and _HOST.fullmatch(page.host) else None
 
 
 def _listed(file: Folder) -> Iterator[Rule]:
@@ -55,7 +66,7 @@ def _listed(file: Folder) -> Iterator[Rule]:
 
 
 def _in_lines(file: Folder) -> Iterator[Rule]:
-    """URLs, unless the first line says otherwise."""
+    """URLs or a blocklist of domains, unless the first line says otherwise."""
     try:
         text = file.parent.read(file.name).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -65,6 +76,9 @@ def _in_lines(file: Folder) -> Iterator[Rule]:
     lines = [(n, line.strip()) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1)]
     lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
     kind = next((k for k in _KINDS if lines and lines[0][1].lower() in (k, f"{k}s")), None)
+    if not kind and lines and _blocked_domain(lines[0][1]):
+        yield from _in_blocklist(file, lines)
+        return
     for number, line in lines[bool(kind) :]:
         where = f"In {file.url}, line {number}: "
         if not (kind or _URL.match(line)):
@@ -73,6 +87,23 @@ def _in_lines(file: Folder) -> Iterator[Rule]:
                 "and one of ids with `id`."
             )
         yield _rule(kind or "url", line, where)
+
+
+def _blocked_domain(line: str) -> str | None:
+    listed = _BLOCKED.fullmatch(line)
+    host = listed and _host_in(listed["domain"])
+    return host if host and re.search(r"\.[a-z][a-z0-9-]+$", host) else None
+
+
+def _in_blocklist(file: Folder, lines: list[tuple[int, str]]) -> Iterator[Rule]:
+    """Among URLs, a bare domain could as well stand for its home page, so the two do not mix."""
+    for number, line in lines:
+        if not (host := _blocked_domain(line)):
+            raise UsageError(
+                f"In {file.url}, line {number}: {line[:80]!r} is not a domain, as the first line "
+                "is. List URLs and domains apart; begin a list of ids with the line `id`."
+            )
+        yield Rule("host", host)
 
 
 def _in_table(file: Folder) -> Iterator[Rule]:

@@ -5,6 +5,7 @@ There is such a row in each crawl, and it may be another tomorrow, so the rule g
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -47,4 +48,4 @@ class Places:
                 f"{rule.value} is a place in {names[0]} and in {names[1]}, with different texts. "
                 f"Put the crawl before it, as in {names[0]}/{rule.value}."
             )
-        return rule.model_copy(update={"texts": tuple(texts)})
+        return replace(rule, texts=frozenset(texts))

@@ -1,7 +1,7 @@
 """What some rules come to in a lake: the rows that they cover."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -12,13 +12,16 @@ from crawlsift.engine.run import Run
 from crawlsift.errors import DamageError
 from crawlsift.lake.coverage import Coverage, is_forgotten
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.packs import with_rows_of_others
 from crawlsift.lake.records import Blob, Crawl
+from crawlsift.lake.results import derived_files
 from crawlsift.lake.rows import batches_of
-from crawlsift.lake.rules import Key, Rule
+from crawlsift.lake.rules import Rule, Term
+from crawlsift.lake.takedown import is_of_earlier_release
 
 _HASH = ["hash_high", "hash_low"]
 _HITS = pa.schema(
-    {"crawl": pa.string(), "file": pa.string(), "row": pa.int64(), "rule": pa.int64()}
+    {"crawl": pa.string(), "file": pa.string(), "row": pa.int64(), "term": pa.int64()}
     | dict.fromkeys(_HASH, pa.uint64())
 )
 
@@ -26,7 +29,8 @@ _HITS = pa.schema(
 @dataclass
 class Survey:
     hits: pa.Table
-    """Each row with each of the given rules that covers it, by its number."""
+    """Each row with each term of the given rules that covers it, by its number."""
+    numbers: dict[Term, int]
     untouched: dict[str, Crawl] = field(default_factory=dict)
     """The crawls whose copies honour all the rules as they are."""
     to_restore: Counter[str] = field(default_factory=Counter)
@@ -37,14 +41,15 @@ class Survey:
         return dict(sorted((each["crawl"], each["count_all"]) for each in counted))
 
 
-def survey(run: Run, crawls: list[Crawl], rules: Iterable[Rule], given: Iterable[Key]) -> Survey:
+def survey(run: Run, crawls: list[Crawl], rules: Collection[Rule], given: Iterable[Rule]) -> Survey:
     """It reads each index once, and no text."""
-    coverage, numbers = Coverage(rules), {key: number for number, key in enumerate(given)}
-    found, hits, is_sound = Survey(_HITS.empty_table()), [], run.lake.inventory()
+    terms = dict.fromkeys(term for rule in given for term in rule.terms())
+    coverage, numbers = Coverage(rules), {term: number for number, term in enumerate(terms)}
+    found, hits, is_sound = Survey(_HITS.empty_table(), numbers), [], run.lake.inventory()
     for done, crawl in enumerate(crawls):
         run.progress("Looking for rows", done, len(crawls))
         with suppress(DamageError):  # it is rebuilt under the rules, or reported
-            shards, is_touched = run.lake.shards(crawl), False
+            shards, is_touched = run.lake.shards(crawl), _has_leftovers(run.lake, crawl)
             files: dict[Blob, dict[int, tuple[str, int]]] = {}
             for shard in shards:
                 index, rows = shard.documents.index, shard.documents.rows
@@ -63,10 +68,16 @@ def survey(run: Run, crawls: list[Crawl], rules: Iterable[Rule], given: Iterable
     return found
 
 
+def _has_leftovers(lake: Lake, crawl: Crawl) -> bool:
+    """Whether it needs a job even if no row of it is covered."""
+    derived = (file for shard in lake.shards(crawl) for file in derived_files(shard).values())
+    return is_of_earlier_release(crawl.rules) or bool(with_rows_of_others(lake, derived))
+
+
 def _in_file(
     lake: Lake,
     coverage: Coverage,
-    numbers: Mapping[Key, int],
+    numbers: Mapping[Term, int],
     file: Blob,
     members: dict[int, tuple[str, int]],
 ) -> tuple[list[pa.Table], bool, int]:
@@ -85,8 +96,8 @@ def _in_file(
         to_restore += restorable
         is_amiss |= bool(restorable or (covered & ~forgotten).any())
         if own := [(row, numbers[key]) for row, key in found if key in numbers and is_own[row]]:
-            rows, rules = np.array(own).T
-            columns = pa.array(paths).take(which[rows]), in_shard[rows], rules
+            rows, terms = np.array(own).T
+            columns = pa.array(paths).take(which[rows]), in_shard[rows], terms
             hashes = batch.select(_HASH).take(rows).columns
             hits.append(pa.table([*columns, *hashes], names=_HITS.names[1:]))
     return hits, is_amiss, to_restore

@@ -27,9 +27,9 @@ _SEEN = (
 
 # Two documents that both keep their positions among the unchanged have kept their order.
 _REORDERED = """
-    SELECT file, row, 'kept' AS status, old.hash_high
+    SELECT file, row, old.status, old.hash_high
     FROM old JOIN new USING (file, row) ANTI JOIN differing_old USING (file, row)
-    WHERE old.status = 'kept'
+    WHERE old.{is_met}
     QUALIFY row_number() OVER (ORDER BY old.rank) <> row_number() OVER (ORDER BY new.rank)"""
 
 
@@ -64,16 +64,23 @@ class DecisionChanges(Changes):
                 rows = f"SELECT * EXCLUDE (rank) FROM {name}"
                 rows += f" EXCEPT SELECT * EXCLUDE (rank) FROM {other}" * (other in sides)
                 sql.table(f"differing_{name}", f"SELECT file, row, status, hash_high FROM ({rows})")
-        if old and new and self.settings.keep != "first":
-            sql.run(f"INSERT INTO differing_new {_REORDERED}")
+        if old and new and self.settings.sorts_rows:
+            sql.run(f"INSERT INTO differing_new {_REORDERED.format(is_met=self._is_met)}")
         sql.table("change", "SELECT NULL::UBIGINT AS hash, NULL::BIGINT AS key WHERE false")
         return all(self._add(sql, f"differing_{name}", side) for name, side in sides.items())
 
+    @property
+    def _is_met(self) -> str:
+        """Whether later documents find a row by its keys."""
+        statuses = "'kept', 'exact', 'near'" if self.settings.supersedes else "'kept'"
+        return f"status IN ({statuses})"
+
     def _seen(self, sql: Steps, entry: Decided) -> str:
         """What later crawls see of this one."""
-        seen = f"{sql.decisions([entry])} WHERE status IN ('kept', 'near')"
+        seen = f"{sql.decisions([entry])} WHERE status = 'near' OR {self._is_met}"
         names, shards = list(_SEEN), self.run.lake.shards(entry.crawl)
         beside: dict[str, list[Blob]] = {}
+        names += ["context"] * (self.settings.edition > 1)
         if self.settings.ignores_boilerplate:
             names += place_columns("original_")
             beside["spans, whole"] = [shard.templates.file for shard in shards if shard.templates]
@@ -89,7 +96,7 @@ class DecisionChanges(Changes):
         )
 
     def _add(self, sql: Steps, rows: str, entry: Decided) -> bool:
-        kept = f"(FROM {rows} WHERE status = 'kept')"
+        kept = f"(FROM {rows} WHERE {self._is_met})"
         counts = dict(sql.run(f"SELECT file, count(*) FROM {kept} GROUP BY file").fetchall())
         if not self.can_hold(sum(counts.values()) * usual_keys(self.settings)):
             return False

@@ -41,6 +41,7 @@ class Scratch(NamedTuple):
     neighbours: Numbers
     likeliest: Numbers
     candidates: Numbers
+    scores: NDArray[np.float64]
 
 
 def compiled(function: F, screens: Iterable[Any]) -> F:
@@ -61,8 +62,9 @@ def _compiled(function: Any, modules: tuple[str, ...]) -> Any:
 
 
 def scratch_for(documents: int) -> Scratch:
-    lists = (np.empty(size, np.int64) for size in (documents + 1, MOST_VERIFIED, MOST_VERIFIED))
-    return Scratch(np.full(documents, -1), *lists)
+    neighbours = np.empty(documents + 1, np.int64)
+    likeliest, chosen = np.empty((2, MOST_VERIFIED), np.int64)
+    return Scratch(np.full(documents, -1), neighbours, likeliest, chosen, np.empty(MOST_VERIFIED))
 
 
 @allocating_kernel
@@ -114,6 +116,19 @@ def list_neighbours(
                     count += (seen[other] != doc) & (not dropped[other])
                     seen[other] = doc
     return count, uncrowded
+
+
+@helper
+def has_in_a_window(buckets: Buckets, doc: int, wanted: Flags) -> bool:
+    for at in range(buckets.entries_start[doc], buckets.entries_start[doc + 1]):
+        entry = buckets.entries[at]
+        position, start = buckets.position[entry], buckets.bucket_start[entry]
+        for window in range(2):
+            first = entry - min(WINDOW, position - WINDOW) if window else start
+            for place in range(first, entry if window else start + min(WINDOW, position)):
+                if wanted[np.uint32(buckets.member[np.uint64(place)])]:
+                    return True
+    return False
 
 
 @helper

@@ -35,7 +35,7 @@ class Deciding:
         self.first = self.corpus.starts[-2]
         """Both numbers of the crawl's first document."""
         self.share = max(-(-job.crawl.documents // job.partitions), 1)
-        self.is_ranked = job.settings.keep != "first"
+        self.is_ranked = job.settings.sorts_rows
 
     @cached_property
     def measures(self) -> Measures:

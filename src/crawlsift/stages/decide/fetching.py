@@ -15,11 +15,12 @@ import pyarrow as pa
 from crawlsift.engine.exchange import Records, in_order_of, records_of
 from crawlsift.engine.sorting import begins_group, groups, without_repeats
 from crawlsift.lake.rows import Piece, array_of
+from crawlsift.measures.measure import packed
 from crawlsift.native.arrays import Numbers, bytes_of, end_to_end
 from crawlsift.stages.decide.deciding import Deciding
 from crawlsift.storage.short_writes import open_to_write
 
-SCREENS, TEXTS = "screens", "texts"
+SCREENS, TEXTS, TEMPLATES = "screens", "texts", "templates"
 
 _REQUEST = np.dtype([("location", "i8"), ("home", "i4")])
 SLOT = np.dtype([("location", "i8"), ("offset", "i8"), ("size", "u4")])
@@ -31,6 +32,8 @@ _PIECES_PER_THREAD = 4
 
 def ask(deciding: Deciding, what: str, home: int, locations: Numbers) -> None:
     if what == TEXTS:
+        if deciding.job.settings.ignores_boilerplate:
+            ask(deciding, TEMPLATES, home, locations)
         locations = locations[~deciding.corpus.is_at_hand(locations)]
     requests = records_of(_REQUEST, len(locations), location=locations, home=home)
     blocks = min(_TEXT_BLOCKS, -(-deciding.share // _LEAST_TEXT_BLOCK)) if what == TEXTS else 1
@@ -41,7 +44,7 @@ def ask(deciding: Deciding, what: str, home: int, locations: Numbers) -> None:
 def fetch_signatures(deciding: Deciding, task: int) -> None:
     measure = deciding.measures.jaccard
 
-    def packed(table: pa.Table) -> pa.Array:
+    def as_bytes(table: pa.Table) -> pa.Array:
         rows = measure.screen_rows(table)
         offsets = np.arange(len(rows) + 1, dtype=np.int32) * np.int32(measure.screen_bytes)
         return as_values(offsets, rows)
@@ -49,7 +52,7 @@ def fetch_signatures(deciding: Deciding, task: int) -> None:
     def pieces(locations: Numbers) -> list[Piece]:
         return deciding.corpus.stored(measure.screened, locations, measure.screened_columns)
 
-    _serve(deciding, SCREENS, task, pieces, packed)
+    _serve(deciding, SCREENS, task, pieces, as_bytes)
     for name in deciding.measures.further:
         traits = partial(deciding.corpus.stored, "traits", columns=[name])
         _serve(deciding, name, task, traits, partial(_traits_as_values, name))
@@ -60,10 +63,28 @@ def _traits_as_values(name: str, table: pa.Table) -> pa.Array:
 
 
 def fetch_texts(deciding: Deciding, task: int) -> None:
-    def packed(table: pa.Table) -> pa.Array:
-        return array_of(table, "text")
+    def as_bytes(table: pa.Table) -> pa.Array:
+        return array_of(table, "text").fill_null("")
 
-    _serve(deciding, TEXTS, task, deciding.corpus.compared, packed)
+    _serve(deciding, TEXTS, task, deciding.corpus.texts, as_bytes)
+    if deciding.job.settings.ignores_boilerplate:
+        templates = partial(deciding.corpus.stored, "templates", columns=["spans", "whole"])
+        _serve(deciding, TEMPLATES, task, templates, _packed_templates)
+
+
+def _packed_templates(table: pa.Table) -> pa.Array:
+    """As 32-bit numbers: whether it is whole, and then its spans."""
+    spans = array_of(table, "spans")
+    starts = np.array(spans.offsets) - spans.offsets[0].as_py()
+    numbers = np.insert(np.array(spans.flatten(), np.int32), starts[:-1], table["whole"].to_numpy())
+    return as_values(4 * (starts + np.arange(len(starts), dtype=np.int32)), numbers)
+
+
+def unpacked_templates(values: pa.Array) -> pa.Table:
+    numbers, starts = packed(values, np.int32)
+    offsets = (starts - np.arange(len(starts))).astype(np.int32)
+    spans = pa.ListArray.from_arrays(offsets, np.delete(numbers, starts[:-1]))
+    return pa.table({"spans": spans, "whole": numbers[starts[:-1]] > 0})
 
 
 def as_values(offsets: Records, data: object) -> pa.Array:
@@ -76,7 +97,7 @@ def _serve(
     what: str,
     task: int,
     pieces_of: Callable[[Numbers], list[Piece]],
-    packed: Callable[[pa.Table], pa.Array],
+    as_bytes: Callable[[pa.Table], pa.Array],
 ) -> None:
     requests = deciding.post(f"{what}_wanted").records(task, deciding.homes, _REQUEST)
     requests = without_repeats(requests, "location", "home")
@@ -85,7 +106,7 @@ def _serve(
     slots = records_of(SLOT, len(requests), location=requests["location"], offset=0, size=0)
     done = 0
     with deciding.work.writing(f"{what}_heap-{task}", "bin") as path, open_to_write(path) as heap:
-        for values in _in_chunks(deciding, pieces, packed):
+        for values in _in_chunks(deciding, pieces, as_bytes):
             counts, askers_of = askers_of[: len(values)], askers_of[len(values) :]
             some, done = slice(done, done + counts.sum()), done + counts.sum()
             places = _write(heap, values, counts, requests["home"][some], homes)
@@ -117,13 +138,13 @@ def _write(
 
 
 def _in_chunks(
-    deciding: Deciding, pieces: list[Piece], packed: Callable[[pa.Table], pa.Array]
+    deciding: Deciding, pieces: list[Piece], as_bytes: Callable[[pa.Table], pa.Array]
 ) -> Iterator[pa.Array]:
     """A home reads its part of each chunk in one go, so remote chunks are as large as can be."""
     run, work, held = deciding.run, deciding.work, []
 
     def read(piece: Piece) -> pa.Array:
-        return packed(piece.read())
+        return as_bytes(piece.read())
 
     # The pieces of a source that is read in place are whole row groups.
     each = 1 if deciding.lake.stand_ins else _PIECES_PER_THREAD

@@ -4,6 +4,7 @@ A guest is a member of their windows who is decided in another home. It counts a
 comes, and then only the documents that the news can affect are decided again.
 """
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import count
@@ -13,10 +14,11 @@ import numpy as np
 
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import find, stable_order
-from crawlsift.lake.rows import Piece, array_of
-from crawlsift.measures.measure import Take
-from crawlsift.measures.registry import COPY, JACCARD
+from crawlsift.measures.judging import Judge, as_compared
+from crawlsift.measures.pairs import jaccards
+from crawlsift.measures.registry import COPY, JACCARD, KEY, WHOLE
 from crawlsift.native.arrays import Flags, Numbers
+from crawlsift.stages.decide.attempts import JUDGED, Attempts, no_attempts, settle
 from crawlsift.stages.decide.candidates import (
     MOST_VERIFIED,
     WINDOW,
@@ -27,14 +29,18 @@ from crawlsift.stages.decide.candidates import (
     scratch_for,
 )
 from crawlsift.stages.decide.deciding import NOBODY, Deciding
-from crawlsift.stages.decide.fetched import Fetched
-from crawlsift.stages.decide.fetching import TEXTS
+from crawlsift.stages.decide.home_texts import HomeTexts
 from crawlsift.stages.decide.rule import Fates, Trial, decide
 from crawlsift.stages.decide.screen import DOCUMENT, SEAT, WATCH, screen_of
+from crawlsift.text.pairing import Pages
+from crawlsift.text.reasons import Reason
 
 NOTICE = np.dtype([("spot", "i8"), ("watcher", "i4"), ("dropped", "?")])
 _SCORES = [("score", "f8"), ("jaccard", "f8"), ("measure", "u1")]
 DROP = np.dtype([("location", "i8"), ("witness", "i8"), *_SCORES])
+CLOSE = np.dtype(
+    [("location", "i8"), ("other", "i8"), ("measure", "u1"), ("score", "f8"), ("reason", "u1")]
+)
 _FATE = np.dtype([*_SCORES, ("witness", "i4"), ("dropped", "?"), ("is_crowded", "?")])
 _CANDIDATE = np.dtype(np.int32)
 # Longer stretches build hardly any set less often, and cost fresh memory.
@@ -55,14 +61,28 @@ class Home:
         self._fates = self._fates_so_far()
         self._arenas: dict[int, list[Any]] = {}
         self._held = ExitStack()
+        self._texts = HomeTexts(deciding, number, self._documents["location"], self._held)
+        self._judge = Judge(deciding.job.settings, self._measures)
+        self._close = np.empty(0, JUDGED)
+        """The kept documents that the judge has saved."""
+        if last:
+            self._close = deciding.post("saved_close").kept(f"{number}-{last}", JUDGED)
+        self._copies: Numbers = np.empty(0, np.int64)
 
-    def visit(self, round_: int, notices: list[Records]) -> Records:
-        """Takes the news in, and returns what other homes have to hear in turn."""
+    def visit(
+        self, round_: int, notices: list[Records], copies: Records, also_due: Numbers
+    ) -> Records:
+        """Takes the news in, and returns what other homes have to hear in turn.
+
+        `copies` are known as such from elsewhere, and `also_due` has spots.
+        """
+        self._copies = np.searchsorted(self._documents["spot"], copies["spot"])
         dropped = self._fates.dropped
         before = dropped.copy()
         for some in notices:
             dropped[np.searchsorted(self._documents["spot"], some["spot"])] = some["dropped"]
-        due = self._affected(before) if self._last else self._is_own
+        due = self._affected(before) if self._last else self._is_own.copy()
+        due[np.searchsorted(self._documents["spot"], also_due)] = True
         with self._held:
             for passes in count(1):
                 if not due.any():
@@ -75,7 +95,7 @@ class Home:
                 others = self._is_own & ~due
                 due = others & self._affected(assumed) if others.any() else others
             self._add_jaccards()
-        self._save(round_)
+        self._save(round_, copies["witness"])
         return self._notices(np.flatnonzero((dropped != before) & self._is_own))
 
     def _affected(self, assumed: Flags) -> Flags:
@@ -92,21 +112,60 @@ class Home:
 
     def _decide(self, due: Numbers) -> None:
         """What the measures load is held for a stretch of the documents at a time."""
-        fates, size = self._fates, len(self._is_own)
+        fates = self._fates
         fates.dropped[due], fates.witness[due], fates.is_crowded[due] = False, NOBODY, False
+        self._close = self._close[~np.isin(self._close["doc"], np.append(due, self._copies))]
         fates.jaccard[due] = np.nan
-        walk = compiled(decide, [screen for screen, _ in self._screens])
+        if len(copies := self._copies):
+            fates.dropped[copies], fates.measure[copies] = True, self._measures.names.index(COPY)
+            fates.score[copies] = fates.jaccard[copies] = 1
+            due = due[~fates.dropped[due]]
         while len(due):
             self._deciding.run.checkpoint()
             stop, needs = self._stretch_of(due)
             now, due = due[:stop][np.logical_or.reduce(needs)[due[:stop]]], due[stop:]
             if len(now):
-                trials = []
-                for n, (screen, _) in enumerate(self._screens):
-                    room = partial(self._room, n)
-                    loaded = self._measures.all[n].load(screen, needs[n], self._read_texts, room)
-                    trials.append(Trial(self._buckets[n], screen, loaded, scratch_for(size)))
-                self.comparisons += walk(tuple(trials), now, fates)
+                self._decide_stretch(now, needs)
+
+    def _decide_stretch(self, docs: Numbers, needs: list[Flags]) -> None:
+        fates, size, names = self._fates, len(self._is_own), self._measures.names
+        trials = []
+        for n, (screen, _) in enumerate(self._screens):
+            room = partial(self._room, n)
+            loaded = self._measures.all[n].load(screen, needs[n], self._texts.read, room)
+            supersedes = names[n] == KEY and self._deciding.job.settings.supersedes
+            absent = np.arange(size) == size - 1 if supersedes else fates.dropped
+            fields = (
+                scratch_for(size),
+                absent,
+                self._judge.has_a_say(names[n]),
+                self._judge.likely(names[n]),
+            )
+            trials.append(Trial(self._buckets[n], screen, loaded, *fields))
+        kernel = compiled(decide, [trial.screen for trial in trials])
+
+        def walk(attempts: Attempts) -> None:
+            for trial in trials:
+                trial.scratch.seen[:] = NOBODY
+            self.comparisons += kernel(tuple(trials), docs, fates, attempts)
+
+        attempts = no_attempts(len(docs), size, sum(trial.is_judged for trial in trials))
+        judged = settle(docs, attempts, walk, self._pass_judgement)
+        matches = judged[judged["reason"] == Reason.NONE]
+        fates.score[matches["doc"]] = matches["score"]
+        self._close = np.append(self._close, judged[~fates.dropped[judged["doc"]]])
+
+    def _pass_judgement(self, pairs: Records) -> None:
+        for number in np.unique(pairs["measure"]).tolist():
+            own, name = np.flatnonzero(pairs["measure"] == number), self._measures.names[number]
+            for some, ours, theirs in self._pairs(pairs["doc"][own], pairs["other"][own]):
+                verdicts = self._judge.verdicts(name, ours, theirs, pairs["score"][own[some]])
+                pairs["score"][own[some]], pairs["reason"][own[some]] = verdicts
+
+    def _pairs(self, these: Numbers, those: Records) -> Iterator[tuple[slice, Pages, Pages]]:
+        return self._texts.pairs(
+            these, those, self._screens[self._measures.names.index(JACCARD)][1]
+        )
 
     def _stretch_of(self, due: Numbers) -> tuple[int, list[Flags]]:
         """How many of `due` all measures can load for, and whom each needs for that."""
@@ -132,20 +191,28 @@ class Home:
     def _add_jaccards(self) -> None:
         fates, names = self._fates, self._measures.names
         new = np.flatnonzero(fates.dropped & self._is_own & np.isnan(fates.jaccard))
-        is_known = fates.measure[new] == names.index(JACCARD)
+        is_known = np.isin(np.array(names)[fates.measure[new]], [JACCARD, WHOLE])
         if COPY in names and len(new):
             # In a crowd, a later measure may meet a copy that the first has missed.
-            hashes = self._screens[names.index(COPY)][0].halves
-            is_copy = (hashes[new] == hashes[fates.witness[new]]).all(axis=1)
+            hashes, sides = self._screens[names.index(COPY)][0].halves, (new, fates.witness[new])
+            ours, theirs = (
+                self._deciding.corpus.contexts(self._documents["location"][side]) for side in sides
+            )
+            is_copy = (
+                (hashes[new] == hashes[sides[1]]).all(axis=1)
+                & hashes[new].any(axis=1)
+                & (ours == theirs)
+            )
+            if self._deciding.job.settings.supersedes:  # whose witness may be a dropped copy
+                is_copy &= fates.measure[new] != names.index(KEY)
             fates.measure[new[is_copy]], fates.score[new[is_copy]] = names.index(COPY), 1
             is_known |= is_copy
         fates.jaccard[new[is_known]] = fates.score[new[is_known]]
-        if len(new := new[~is_known]):
-            from crawlsift.measures.pairs import jaccards
-
-            features = self._deciding.job.settings.features
-            witnesses = fates.witness[new].astype(np.int64)
-            fates.jaccard[new] = jaccards(new, witnesses, self._read_texts, features)
+        new = new[~is_known]
+        new = new[stable_order(fates.witness[new])]
+        for some, *pages in self._pairs(new, fates.witness[new]) if len(new) else ():
+            settings = self._deciding.job.settings
+            fates.jaccard[new[some]] = jaccards(*as_compared(settings, *pages), settings.features)
 
     @cached_property
     def _stretch(self) -> int:
@@ -162,29 +229,6 @@ class Home:
     def _screens(self) -> list[tuple[Any, Numbers | None]]:
         numbers = range(len(self._measures.all))
         return [screen_of(self._deciding, n, self._number, self._documents) for n in numbers]
-
-    @cached_property
-    def _is_at_hand(self) -> Flags:
-        return self._deciding.corpus.is_at_hand(self._documents["location"])
-
-    @cached_property
-    def _fetched(self) -> Fetched:
-        locations = self._documents["location"][~self._is_at_hand]
-        return self._held.enter_context(Fetched(self._deciding, TEXTS, self._number, locations))
-
-    def _read_texts(self, wanted: Numbers, take: Take) -> None:
-        locations, is_at_hand = self._documents["location"], self._is_at_hand[wanted]
-        if not is_at_hand.all():
-            away = np.flatnonzero(~self._is_at_hand)
-            among = away.searchsorted(wanted[~is_at_hand])
-            self._fetched.read(among, lambda texts, some: take(texts, away[some]))
-        docs = wanted[is_at_hand]
-        docs = docs[stable_order(locations[docs])]
-
-        def give(piece: Piece) -> None:
-            take(array_of(piece.read(), "text"), docs[piece.start : piece.stop])
-
-        self._deciding.run.side_by_side(give, self._deciding.corpus.at_hand(locations[docs]))
 
     def _room(self, measure: int, words: int) -> Any:
         """Borrowed from the run for the visit, since fresh pages are dear."""
@@ -213,19 +257,26 @@ class Home:
         columns = {field: saved[field].copy() for field in _FATE.names or ()}
         return Fates(**columns, candidates=candidates)
 
-    def _save(self, round_: int) -> None:
+    def _save(self, round_: int, witnesses_of_copies: Numbers) -> None:
         """Under the round's name, so that a task that runs again disturbs no later round."""
         deciding, fates, name = self._deciding, self._fates, f"{self._number}-{round_}"
-        if len(deciding.homes) > 1:
+        if len(deciding.homes) > 1 or COPY in self._measures.names:  # or there is no next visit
             saved = records_of(_FATE, len(fates.dropped), **fates._asdict())
             deciding.post("fates").keep(name, saved)
             deciding.post("candidates").keep(name, fates.candidates[fates.is_crowded].ravel())
+            deciding.post("saved_close").keep(name, self._close)
         own, locations = np.flatnonzero(fates.dropped & self._is_own), self._documents["location"]
         fields = {"location": locations[own], "witness": locations[fates.witness[own]]}
+        fields["witness"][np.searchsorted(own, self._copies)] = witnesses_of_copies
         fields |= {name: getattr(fates, name)[own] for name, _ in _SCORES}
         drops = records_of(DROP, len(own), **fields)
         holders = deciding.holder(drops["location"])
         deciding.post("drops").deal(name, drops, holders, len(deciding.tasks))
+        if deciding.job.settings.keep_distinct:
+            fields = {name: self._close[name] for name in ("measure", "score", "reason")}
+            docs, others = (locations[self._close[name]] for name in ("doc", "other"))
+            close = records_of(CLOSE, len(docs), location=docs, other=others, **fields)
+            deciding.post("close").deal(name, close, deciding.holder(docs), len(deciding.tasks))
 
     def _notices(self, flipped: Numbers) -> Records:
         deciding = self._deciding

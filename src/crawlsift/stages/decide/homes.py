@@ -16,6 +16,7 @@ from crawlsift.engine.sorting import spans
 from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import MEMBER, ORIGINAL, STANDING
 from crawlsift.stages.decide.candidates import WINDOW
+from crawlsift.stages.decide.crowded_copies import note_crowded_copies
 from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.windows import ENTRY, send_entries, unasking
 
@@ -125,4 +126,5 @@ def place(deciding: Deciding, task: int) -> None:
         spot=owned["spot"][docs],
         location=owned["location"][docs],
     )
+    note_crowded_copies(deciding, task, entries, placed["total"])
     send_entries(deciding, "entries", task, entries, placed["total"])

@@ -5,6 +5,7 @@ import numpy as np
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import stable_order
 from crawlsift.lake.runs import store_run
+from crawlsift.measures.registry import KEY
 from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import MEMBER, RANKED, sorts_keys_once
 from crawlsift.stages.decide.deciding import KEY_SPACE, Deciding
@@ -25,15 +26,21 @@ def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     ranked = ranked.compress(ranked["location"] == ranked["original"])
     is_kept = ~np.isin(ranked["location"], dropped)
     docs, ranks = (ranked[name] - deciding.first for name in ("location", "spot"))
+    supersedes = deciding.job.settings.supersedes
     if sorts_keys_once(deciding):
         members = deciding.post("members").kept(task, MEMBER)
-        stays = is_kept[members]
-        keys, members = deciding.post("member_keys").kept(task, _KEY)[stays], members[stays]
+        keys = deciding.post("member_keys").kept(task, _KEY)
     else:
-        docs, ranks = docs[is_kept], ranks[is_kept]
+        if not supersedes:
+            docs, ranks, is_kept = docs[is_kept], ranks[is_kept], is_kept[is_kept]
         bands = saved_rows(deciding, task)["keys"][docs - task * deciding.share]
         keys, members, _ = members_by_key(bands, saved_further_keys(deciding, task), docs)
         del bands
+    stays = is_kept[members]
+    if supersedes:  # which the first row of a key does even if it is dropped
+        stays[deciding.measures.own_rows(keys)[deciding.measures.names.index(KEY)]] = True
+    if not stays.all():
+        keys, members = keys[stays], members[stays]
     docs, ranks = docs.astype(np.uint32), ranks.astype(np.uint32)
     kept = _ends(records_of(_KEPT, len(keys), key=keys, rank=ranks[members], doc=docs[members]))
     deciding.post("kept").send_sorted(task, kept, deciding.key_bounds(kept["key"], KEY_SPACE))

@@ -13,6 +13,7 @@ from crawlsift.engine.exchange import Records
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
 from crawlsift.errors import DamageError, UsageError
+from crawlsift.formats.columns import USUAL_DATE
 from crawlsift.lake.alike import Alike, alike
 from crawlsift.lake.columns import is_moment, stored_name, types_by_name, types_that_clash
 from crawlsift.lake.records import Shard
@@ -83,7 +84,9 @@ def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) ->
     groups = alike(shards)
     as_text = types_that_clash(group.schema for group in groups)
     types = types_by_name(group.schema for group in groups)
-    if as_text:  # a time among other values is spelled out, the same on every machine
+    if (
+        as_text or job.settings.latest_first
+    ):  # a time among other values is spelled out, the same on every machine
         sql.run("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
 
     def value(group: Alike, term: str) -> str:
@@ -94,12 +97,20 @@ def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) ->
             return _nanoseconds(group.column(name), schema.field(name).type)
         return group.column(name) + "::VARCHAR" * (name.lower() in as_text)
 
-    scans = []
+    def unasked(group: Alike) -> str:
+        if not job.settings.latest_first:
+            return "length(text)"
+        names = filter(None, (stored_name(group.schema, name) for name in USUAL_DATE))
+        dates = (f"try_cast({group.column(name)}::VARCHAR AS TIMESTAMPTZ), " for name in names)
+        return f"coalesce({''.join(dates)}NULL::TIMESTAMPTZ)"
+
+    scans, dataset = [], run.lake.dataset(job.crawl)
     for group in groups:
-        values = [value(group, term) for term, _ in terms] or ["length(text)"]
+        values = [value(group, term) for term, _ in terms] or [unasked(group)]
         scans += [
             f"SELECT {for_each_file([first_docs[shard.path] for shard in some])}::BIGINT "
             "+ file_row_number AS doc, "
+            + f"{for_each_file([dataset.rank_of(shard.path) for shard in some])} AS split, "
             + ", ".join(f"{value} AS by_{n}" for n, value in enumerate(values))
             + f" FROM {sql.stored([shard.documents.file for shard in some])} WHERE {rows}"
             for rows, some in _within(group, first_docs, start, stop).items()
@@ -110,7 +121,8 @@ def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) ->
         for n, descends in enumerate([descends for _, descends in terms] or [True])
         for value in _sort_keys(sql, f"by_{n}")
     ]
-    key = f"create_sort_key({', '.join(order)}, doc, 'ASC NULLS LAST')"
+    order.append(f"doc, '{'DESC' if job.settings.latest_first else 'ASC'} NULLS LAST'")
+    key = f"create_sort_key(split, 'ASC NULLS LAST', {', '.join(order)})"
     return f"SELECT {key} AS key FROM sort_values ORDER BY doc"
 
 
@@ -150,6 +162,9 @@ def _sort_keys(sql: Steps, column: str) -> list[str]:
 
 def require_columns(run: Run, job: DedupJob, names: list[str], setting: str) -> None:
     """A column that some crawls lack is null there; one that all lack is a slip of the pen."""
+    published = run.lake.state().published
+    if published.crawls and getattr(published.settings, setting) == getattr(job.settings, setting):
+        return  # it has worked, and the crawls that had the column are gone
     missing, seen = set(names), {"id", "url", "text"}
     for crawl in [job.crawl, *run.lake.state().by_name()]:
         with suppress(DamageError):  # of a crawl that is left out for it

@@ -4,16 +4,20 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from crawlsift.engine.exchange import Records
 from crawlsift.engine.sorting import find, stable_order
 from crawlsift.engine.steps import steps
+from crawlsift.errors import DataError
 from crawlsift.lake.records import STATUSES, Decision, KeyFile, Part
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.sql import HOST
-from crawlsift.measures.registry import COPY, JACCARD
+from crawlsift.measures.registry import COPY, JACCARD, SHOWN_AS
+from crawlsift.measures.semantic.schemes import MOST_DIMENSIONS
 from crawlsift.native.arrays import Numbers
 from crawlsift.stages.decide.buckets import RANKED
+from crawlsift.stages.decide.close_pairs import close_pairs
 from crawlsift.stages.decide.deciding import NOBODY, Deciding
 from crawlsift.stages.decide.home import DROP
 from crawlsift.stages.decide.outcomes import Resolved, Stored, Visits
@@ -52,9 +56,11 @@ def resolve(deciding: Deciding, task: int) -> None:
 
     index, sizes = deciding.corpus.index(locations, CONTENTS), deciding.corpus.sizes(locations)
     own = read_whole(index) if index else INDEX.empty_table().select(CONTENTS)
+    reasons = pc.coalesce(own["reason"], deciding.corpus.late_reasons(locations))
     columns = {
         **deciding.corpus.places(locations),
         **dict(zip(own.column_names, own.columns, strict=True)),
+        "reason": reasons,
         **deciding.corpus.places(witnesses, "kept_"),
         **_names(deciding, task, witnesses),
         "is_near": is_near,
@@ -65,6 +71,11 @@ def resolve(deciding: Deciding, task: int) -> None:
     }
     # A copy is compared as its original is, whose crawl may have other boilerplate.
     more = deciding.corpus.places(originals, "original_") if settings.ignores_boilerplate else {}
+    if settings.keep_distinct:
+        more |= close_pairs(deciding, task)
+    if settings.edition > 1:
+        contexts = deciding.corpus.contexts(locations)
+        more["context"] = pa.array(contexts, mask=contexts == 0)
     with steps(deciding.run, threads=1) as sql, deciding.lake.folder.staging() as staged:
         sql.connection.register("resolved", pa.table(columns | more))
         select = _DECISIONS.format(more="".join(f", {name}" for name in more))
@@ -72,8 +83,9 @@ def resolve(deciding: Deciding, task: int) -> None:
         part = Part(file=deciding.lake.store(staged, "decisions"), rows=len(locations))
     is_drop, is_signed = witnesses != NOBODY, ranks != NOBODY
     by_status = {"kept": is_signed & ~is_drop, "exact": is_drop & ~is_near, "near": is_near}
+    is_rejected = np.asarray(reasons.is_valid(), np.bool_)
+    by_status |= {"empty": ~is_signed & ~is_rejected, "rejected": is_rejected}
     counts = {status: int(np.count_nonzero(which)) for status, which in by_status.items()}
-    by_status["empty"] = ~is_signed  # a rejected row has no text
     totals = {status: int(sizes[which].sum()) for status, which in by_status.items()}
     deciding.work.save(f"resolved-{task}", Resolved(part=part, counts=counts, bytes=totals))
 
@@ -87,7 +99,7 @@ def _scores(
     numbers = np.full(len(witnesses), names.index(JACCARD))
     scores[rows], jaccards[rows] = drops["score"], drops["jaccard"]
     numbers[rows] = drops["measure"]
-    shown = pa.array([JACCARD if name == COPY else name for name in names])
+    shown = pa.array([SHOWN_AS.get(name, name) for name in names])
     return {
         "jaccard": pa.array(jaccards, mask=is_null),
         "measure": shown.take(pa.array(numbers, mask=is_null)),
@@ -114,9 +126,14 @@ def record(deciding: Deciding) -> Decision:
         return [each.run for each in stored if each.run]
 
     resolved = work.each(lambda task: work.require(f"resolved-{task}", Resolved), deciding.tasks)
-    counts = Counter({"empty": job.crawl.empty, "rejected": job.crawl.rejected})
+    counts = Counter[str]()
     for each in resolved:
         counts.update(each.counts)
+    if 2 * (counts["rejected"] - job.crawl.rejected) > job.crawl.documents:
+        raise DataError(
+            f"The column {job.settings.embedding_column} must hold vectors, each a list of up to "
+            f"{MOST_DIMENSIONS:,} numbers such as [0.1, -0.4], and in most rows it does not."
+        )
     decision = Decision(
         fingerprint=job.fingerprint,
         parts=[each.part for each in resolved if each.part],

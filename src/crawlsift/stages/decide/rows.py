@@ -6,6 +6,7 @@ import numpy as np
 
 from crawlsift.engine.exchange import Records, records_of
 from crawlsift.engine.sorting import begins_group, find, groups, spans, stable_order
+from crawlsift.lake.contexts import Contexts
 from crawlsift.lake.rows import Piece
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.native.arrays import Flags, Numbers
@@ -24,7 +25,7 @@ def read_rows(deciding: Deciding, task: int) -> Records:
     """The task's share, as it lies. It is kept for `saved_rows`."""
     locations, corpus = deciding.locations(task), deciding.corpus
     rows = np.empty(len(locations), row_kind(deciding))
-    rows["location"] = locations
+    rows["location"], contexts = locations, corpus.contexts(locations)
 
     def take_hashes(piece: Piece) -> None:
         table = piece.read()
@@ -33,23 +34,31 @@ def read_rows(deciding: Deciding, task: int) -> Records:
 
     def take_keys(piece: Piece) -> None:
         table, some = piece.read(), rows[piece.start : piece.stop]
-        some["shingles"] = table["shingles"].to_numpy()
-        some["keys"] = deciding.measures.band_keys(as_matrix(table["signature"])).T
+        own = contexts[piece.start : piece.stop]
+        # A row that has nothing but a context is not empty.
+        some["shingles"] = np.maximum(table["shingles"].to_numpy(), own > 0)
+        some["keys"] = deciding.measures.band_keys(as_matrix(table["signature"]), own).T
 
     deciding.run.side_by_side(take_hashes, corpus.index(locations, ["hash_high", "hash_low"]))
+    rows["hash_low"] ^= contexts
     signatures = corpus.stored("signatures", locations, ["signature", "shingles"])
     deciding.run.side_by_side(take_keys, signatures)
+    rows["shingles"][np.asarray(corpus.late_reasons(locations).is_valid())] = 0
     deciding.post("rows").keep(task, rows)
     if deciding.measures.further:
-        _keep_further_keys(deciding, task, locations[rows["shingles"] > 0])
+        signed = rows["shingles"] > 0
+        _keep_further_keys(deciding, task, locations[signed], contexts[signed])
     return rows
 
 
-def _keep_further_keys(deciding: Deciding, task: int, locations: Numbers) -> None:
+def _keep_further_keys(
+    deciding: Deciding, task: int, locations: Numbers, contexts: Contexts
+) -> None:
     """They are not part of the rows, since a document has any number of them."""
 
     def cut(piece: Piece) -> Records:
-        keys, rows, asks = deciding.measures.further_keys(piece.read())
+        own = contexts[piece.start : piece.stop]
+        keys, rows, asks = deciding.measures.further_keys(piece.read(), own)
         docs = (locations[piece.start : piece.stop] - deciding.first)[rows]
         return records_of(FURTHER_KEY, len(keys), key=keys, doc=docs, asks=asks)
 

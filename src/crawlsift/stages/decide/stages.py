@@ -14,6 +14,7 @@ from crawlsift.lake.workspace import JobGoneError, Workspace
 from crawlsift.measures.registry import MEASURES
 from crawlsift.settings import Settings
 from crawlsift.stages.decide.job import MOST_ROUNDS, DedupJob
+from crawlsift.stages.libraries import import_libraries
 from crawlsift.stages.standing import leave_out
 
 
@@ -35,7 +36,7 @@ class Stage(NamedTuple):
 
     def partitions(self, job: DedupJob) -> int:
         """How many tasks it has. With none, the job does without it."""
-        is_needed = self.round <= job.rounds if self.round else job.settings.keep != "first"
+        is_needed = self.round <= job.rounds if self.round else job.settings.sorts_rows
         if self.may_idle and not is_needed:
             return 0
         return job.partitions if self.share else 1
@@ -104,7 +105,9 @@ LAST_READ_BY = {
     "bucket": ("claims",),
     "place": ("standings", "asking", "placed"),
     "gather": ("entries", "old_entries", "windows"),
-    "finish": ("screens_heap", "texts_heap", *(f"{entry.name}_heap" for entry in MEASURES)),
+    "finish": tuple(
+        f"{n}_heap" for n in ("screens", "texts", "templates", *(e.name for e in MEASURES))
+    ),
     "index": ("rows", "further_keys", "members", "member_keys", "kept"),
 }
 """The large exchanges. Where no task can be cleared, they need not fill the disk to the end."""
@@ -133,6 +136,7 @@ def performer(run: Run, work: Workspace) -> Callable[[Stage, int], Any]:
     from crawlsift.stages.decide.deciding import Deciding
 
     job = work.job(DedupJob)
+    import_libraries(job.settings)
     deciding = Deciding(run, work, job)
 
     def perform(stage: Stage, partition: int) -> Any:

@@ -11,8 +11,9 @@ import numpy as np
 
 from crawlsift.engine.exchange import Records
 from crawlsift.engine.sorting import groups, stable_order
+from crawlsift.stages.decide.crowded_copies import UNSEEN_COPY, crowded_copies, unseen_copies
 from crawlsift.stages.decide.deciding import Deciding
-from crawlsift.stages.decide.home import NOTICE, Home
+from crawlsift.stages.decide.home import DROP, NOTICE, Home
 from crawlsift.stages.decide.outcomes import Visits
 
 
@@ -31,7 +32,8 @@ def finish(deciding: Deciding) -> dict[str, int]:
     """A chain needs as many rounds as it has links, so one task takes the few that are left."""
     round_ = deciding.job.rounds
     walk = _Walk(deciding, deciding.tasks, round_)
-    while walk.news:
+    crowded = crowded_copies(deciding)
+    while walk.news or walk.finds_other_copies(crowded):
         round_ += 1
         walk.visit(deciding.homes, round_)
     deciding.work.save("visits", walk.visits())
@@ -46,6 +48,8 @@ class _Walk:
         self.comparisons = 0
         self.last: dict[int, int] = {}
         self.news: dict[int, list[Records]] = defaultdict(list)
+        self._copies = np.empty(0, UNSEEN_COPY)
+        self._changed_copies = self._copies
         for task in tasks if round_ else ():
             visits = deciding.work.require(f"visits_{round_}-{task}", Visits)
             self.last |= visits.last
@@ -62,9 +66,24 @@ class _Walk:
         for number in homes:
             if number in self.news or number not in self.last:
                 home = Home(self._deciding, number, self.last.get(number, 0))
-                self._hear(home.visit(round_, self.news.pop(number, [])))
+                copies, changed = (
+                    each[each["home"] == number] for each in (self._copies, self._changed_copies)
+                )
+                self._hear(home.visit(round_, self.news.pop(number, []), copies, changed["spot"]))
                 self.last[number] = round_
                 self.comparisons += home.comparisons
+
+    def finds_other_copies(self, crowded: Records) -> bool:
+        """Than it has told the homes of. Those that this concerns get a visit."""
+        if not len(crowded):
+            return False
+        deciding, visits = self._deciding, [f"{home}-{last}" for home, last in self.last.items()]
+        drops = (deciding.post("drops").records(task, visits, DROP) for task in deciding.tasks)
+        dropped = [np.intersect1d(some["location"], crowded["location"]) for some in drops]
+        copies = unseen_copies(crowded, np.concatenate(dropped))
+        self._changed_copies, self._copies = np.setxor1d(copies, self._copies), copies
+        self.news |= {home: [] for home in np.unique(self._changed_copies["home"]).tolist()}
+        return bool(self.news)
 
     def visits(self) -> Visits:
         return Visits(last=self.last, comparisons=self.comparisons)

@@ -8,12 +8,13 @@ from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.listing import is_shard
 from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Blob, Crawl, Failure, State, blobs
-from crawlsift.lake.results import Recipes, of_columns, of_version
+from crawlsift.lake.records import Blob, Compared, Crawl, Failure, State, blobs
+from crawlsift.lake.results import Recipes, of_columns, of_evaluation, of_version
 from crawlsift.lake.takedown import require_rules
 from crawlsift.lake.workspace import Workspace
 from crawlsift.settings import Settings
 from crawlsift.stages.ingest.job import IngestJob
+from crawlsift.stages.ingest.page_copies import page_copies
 from crawlsift.stages.ingest.plan import Plan, has_moved
 from crawlsift.stages.ingest.refusing import refuse
 from crawlsift.stages.ingest.signed import signed_crawl
@@ -39,8 +40,10 @@ def assemble(run: Run, work: Workspace) -> Crawl:
         overrides=job.overrides,
         content=signed.content,
         columns=of_columns([shard.documents for shard in signed.shards]),
+        evaluation=of_evaluation(job.dataset),
+        compared=Compared.joined([shard.documents.compared for shard in signed.shards]),
         made=job.made,
-        shard_list=run.lake.store_shards(signed.shards),
+        shard_list=run.lake.store_shards(signed.shards, job.dataset),
         files=len(signed.shards),
         documents=sum(shard.documents.rows for shard in signed.shards),
         empty=sum(shard.signatures.empty for shard in signed.shards),
@@ -53,6 +56,7 @@ def assemble(run: Run, work: Workspace) -> Crawl:
         rules=job.takedown.stamp if job.takedown else "",
         forgotten=sum(shard.documents.forgotten for shard in signed.shards),
         unrestored=job.unrestored,
+        page_copies=page_copies(run.lake, job.takedown, signed.shards) if job.takedown else {},
     )
 
 
@@ -112,7 +116,8 @@ def abandon(run: Run, work: Workspace, message: str) -> None:
         refuse(run.lake, job.name, job.source, message)
     if known:
         if job.refreshes == of_version(known) or not _is_whole(run.lake, known):
-            leave_out(run.lake, Recipes(job.settings).made, job.name, message)
+            is_lost = not _is_whole(run.lake, known)
+            leave_out(run.lake, Recipes(job.settings).made, job.name, message, is_lost=is_lost)
         else:
             _keep_outdated(run.lake, job.settings, job.name, message)
     work.discard()
@@ -128,7 +133,7 @@ def _is_whole(lake: Lake, crawl: Crawl) -> bool:
 def note_faults(lake: Lake, settings: Settings, planned: Plan) -> None:
     """Commit what a plan found that no job can mend, so that it holds up no other crawl."""
     for name, message in planned.lost.items():
-        leave_out(lake, Recipes(settings).made, name, message)
+        leave_out(lake, Recipes(settings).made, name, message, is_lost=True)
     for name, message in planned.outdated.items():
         _keep_outdated(lake, settings, name, message)
 

@@ -11,14 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crawlsift.engine.run import Run
-from crawlsift.lake.coverage import Coverage, coverage_of, is_forgotten
+from crawlsift.lake.columns import StoredColumns, encode_schema
+from crawlsift.lake.coverage import coverage_of, is_forgotten
 from crawlsift.lake.packs import store_pack
-from crawlsift.lake.records import Blob, Documents, fingerprint
+from crawlsift.lake.records import Blob, Documents, Member, fingerprint
+from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import FORGOTTEN
 from crawlsift.native.arrays import Flags
 from crawlsift.stages.ingest.copy_files import copy_writer, index_writer
 from crawlsift.stages.ingest.index import CONTENTS, INDEX, Contents, digests_of_each
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
+from crawlsift.stages.ingest.unused_keys import is_json, without_unused_keys
 
 _STAYING = {"id", "url", "_id_as_given", "_url_as_given"}
 
@@ -44,8 +47,11 @@ def honours_rules(run: Run, job: IngestJob, documents: Documents) -> bool:
 def _rejected(index: pa.RecordBatch, gone: Flags) -> pa.RecordBatch:
     columns = {name: index[name] for name in CONTENTS}
     columns["reason"] = pc.if_else(gone, FORGOTTEN, index["reason"])
-    sizes = index["bytes"] if "bytes" in index.column_names else pa.nulls(len(index), pa.int32())
-    return pa.RecordBatch.from_arrays([*columns.values(), _blank(sizes, gone)], schema=INDEX)
+    for field in list(INDEX)[len(CONTENTS) :]:  # which earlier releases lack
+        is_there = field.name in index.column_names
+        values = index[field.name] if is_there else pa.nulls(len(index), field.type)
+        columns[field.name] = _blank(values, gone)
+    return pa.RecordBatch.from_pydict(columns, schema=INDEX)
 
 
 def blanked(stored: pa.RecordBatch, gone: Flags) -> pa.RecordBatch:
@@ -76,22 +82,29 @@ def _holds_vector(kind: pa.DataType) -> bool:
 
 
 def erase_copy(run: Run, job: IngestJob, planned: PlannedShard) -> PlannedShard:
-    """For a shard with files of its own. It needs no source."""
+    """Into files of the shard's own. It needs no source."""
     lake, before, contents = run.lake, planned.documents, Contents()
     assert before
-    gone, rejected = np.zeros(before.rows, np.bool_), 0
-    examined = coverage_of(lake, job.takedown).examine(lake, before.index)
+    coverage = coverage_of(lake, job.takedown)
+    gone, rejected, first = np.zeros(before.rows, np.bool_), 0, 0
+    with lake.parquet(before.file) as old:
+        schema = pa.schema(f for f in old.schema_arrow if f.name != "file")
+        schema = schema.with_metadata(old.schema_arrow.metadata)
     with lake.folder.staging() as copy_path, lake.folder.staging() as index_path:
         with index_writer(index_path) as index:
-            for first, rows, covered, forgotten in run.until_stopped(examined):
-                gone[first : first + len(rows)] = covered | forgotten
+            for rows in run.until_stopped(batches_of(lake, before.index, None)):
+                covered = coverage.covers(rows)
+                gone[first : (first := first + len(rows))] = covered | is_forgotten(rows)
                 index.write(rows := contents.including(_rejected(rows, covered)))
                 rejected += len(rows) - rows["reason"].null_count
-        with lake.parquet(before.file) as old, copy_writer(copy_path, old.schema_arrow) as copy:
+        with copy_writer(copy_path, schema) as copy:
             first = 0
-            for group in run.until_stopped(range(old.num_row_groups)):
-                for rows in old.read_row_group(group, use_threads=False).to_batches():
-                    copy.write_batch(blanked(rows, gone[first : (first := first + len(rows))]))
+            # One row group at a time, so that they stay as they were.
+            for rows in run.until_stopped(batches_of(lake, before.file, schema.names, size=0)):
+                copy.write_batch(blanked(rows, gone[first : (first := first + len(rows))]))
+        columns = StoredColumns.of_stored(schema)
+        if is_json(planned.path, job.options):
+            columns = without_unused_keys(lake, copy_path, columns, job.options)
         return _with(
             planned,
             content=fingerprint("rows", planned.path, contents.digests()),
@@ -99,11 +112,15 @@ def erase_copy(run: Run, job: IngestJob, planned: PlannedShard) -> PlannedShard:
             index=lake.store(index_path, "index"),
             rejected=rejected,
             forgotten=int(gone.sum()),
+            columns=encode_schema(columns.others),
         )
 
 
 def erase_packs(run: Run, job: IngestJob, numbers: Iterable[int]) -> dict[int, PlannedShard]:
-    """For those of the shards that are in packs. The members that lose no row only move."""
+    """For those of the shards that are in packs. The members that lose no row only move.
+
+    One of JSON that does lose a row may lose keys with it, and so is left to `erase_copy`.
+    """
     packs: dict[tuple[str, str], dict[int, PlannedShard]] = {}
     for number in numbers:
         shard = job.shards[number]
@@ -111,26 +128,33 @@ def erase_packs(run: Run, job: IngestJob, numbers: Iterable[int]) -> dict[int, P
             packs.setdefault((copy.file.path, copy.index.path), {})[number] = shard
     erased: dict[int, PlannedShard] = {}
     for members in run.until_stopped(packs.values()):
-        erased |= _erase_pack(run, coverage_of(run.lake, job.takedown), members)
+        erased |= _erase_pack(run, job, members)
     return erased
 
 
 def _erase_pack(
-    run: Run, coverage: Coverage, members: dict[int, PlannedShard]
+    run: Run, job: IngestJob, members: dict[int, PlannedShard]
 ) -> dict[int, PlannedShard]:
     """The whole pack, so that it comes out the same whichever members a task has."""
     any_copy = next(iter(members.values())).documents
     assert any_copy
     stored, index = _whole(run, any_copy.file), _whole(run, any_copy.index)
     sizes = np.bincount(index["file"].to_numpy()).tolist()
-    covered, forgotten = coverage.covers(index), is_forgotten(index)
+    covered, forgotten = coverage_of(run.lake, job.takedown).covers(index), is_forgotten(index)
+    losing = set(index["file"].to_numpy()[covered | forgotten].tolist())
+    members = {
+        number: planned
+        for number, planned in members.items()
+        if not (is_json(planned.path, job.options) and _member(planned).number in losing)
+    }
+    if not members:
+        return {}
     stored, index = blanked(stored.drop_columns("file"), covered), _rejected(index, covered)
     files = store_pack(run.lake, "documents", pa.table(stored), sizes)
     indexes = store_pack(run.lake, "index", pa.table(index), sizes)
     digests, erased = digests_of_each(index, sizes), {}
     for number, planned in members.items():
-        member = planned.documents and planned.documents.file.member
-        assert member
+        member = _member(planned)
         rows, changes = slice(member.start, member.start + member.rows), {}
         if (covered[rows] & ~forgotten[rows]).any():
             content = fingerprint("rows", planned.path, digests[member.number])
@@ -143,6 +167,11 @@ def _erase_pack(
         file = files[member.number].model_copy(update={"member": member})
         erased[number] = _with(planned, file=file, index=indexes[member.number], **changes)
     return erased
+
+
+def _member(planned: PlannedShard) -> Member:
+    assert planned.documents and planned.documents.file.member
+    return planned.documents.file.member
 
 
 def _whole(run: Run, pack: Blob) -> pa.RecordBatch:

@@ -1,4 +1,4 @@
-"""A shard's index: each row's id, URL, reason for a rejection, and its text's hash and size."""
+"""A shard's index: each row's id, URL, reason for a rejection, content hash, size and context."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -23,9 +23,10 @@ INDEX = pa.schema(
         ("hash_high", pa.uint64()),
         ("hash_low", pa.uint64()),
         ("bytes", pa.int32()),
+        ("context", pa.uint64()),
     ]
 )
-CONTENTS = INDEX.names[:-1]
+CONTENTS = INDEX.names[:-2]
 """The columns that say what a shard holds. The first release stored no others."""
 
 
@@ -48,7 +49,7 @@ def have_same_contents(lake: Lake, *indexes: Blob) -> bool:
     found = set()
     for index in indexes:
         contents = Contents()
-        for batch in batches_of(lake, index, CONTENTS):
+        for batch in batches_of(lake, index, [*CONTENTS, "context"]):
             contents.including(batch)
         found.add(tuple(contents.digests()))
     return len(found) == 1
@@ -67,7 +68,10 @@ def digests_of_each(batch: pa.RecordBatch, sizes: Sequence[int]) -> list[tuple[s
 def _hashed(batch: pa.RecordBatch) -> Iterator[tuple[memoryview, Any]]:
     """For each column its sizes and then its values: the bytes, and how many each row has."""
     nothing = memoryview(b"")
-    for column in batch.select(CONTENTS).columns:
+    columns = batch.select(CONTENTS).columns
+    if "context" in batch.column_names:
+        columns[-1] = pc.bit_wise_xor(columns[-1], batch["context"].fill_null(0))
+    for column in columns:
         if column.type != pa.string():
             yield nothing, 0
             yield column.fill_null(0).to_numpy().view(np.uint8).data, 8
@@ -85,5 +89,12 @@ def index_of(batch: Batch) -> pa.RecordBatch:
     halves = np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
     no_text = text.is_null().to_numpy(zero_copy_only=False) if text.null_count else None
     hashes = [pa.array(np.ascontiguousarray(half), mask=no_text) for half in halves.T]
-    columns = [batch.id, batch.url, batch.reason, *hashes, pc.binary_length(text)]
+    sizes, context = pc.binary_length(text), batch.context or pa.nulls(len(text), pa.uint64())
+    if context.null_count < len(context):
+        # A picture with no caption is known by its context, and is no copy of every other such.
+        is_blank = pc.or_kleene(pc.utf8_is_space(text), pc.equal(sizes.fill_null(0), 0))
+        is_textless = pc.and_(is_blank, context.is_valid())
+        hashes = [pc.if_else(is_textless, context, half) for half in hashes]
+        sizes = pc.if_else(is_textless, sizes.fill_null(0), sizes)
+    columns = [batch.id, batch.url, batch.reason, *hashes, sizes, context]
     return pa.RecordBatch.from_arrays(columns, schema=INDEX)

@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import Any
 
 from crawlsift.errors import CrawlsiftError
+from crawlsift.formats.dataset import Dataset
+from crawlsift.formats.listing import file_type
 from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
 from crawlsift.lake.records import (
@@ -46,6 +48,12 @@ class PlannedShard(Record):
     is_finished: bool = False
     """Whether it has every result that the settings call for, so that no task need see it."""
 
+    @property
+    def packed_copy(self) -> Documents | None:
+        """If it is in a pack, and stays as it is."""
+        is_packed = self.documents and self.documents.file.member
+        return self.documents if is_packed and not (self.must_read or self.must_erase) else None
+
     def with_copy(self, documents: Documents) -> "PlannedShard":
         done = {"must_read": False, "must_erase": False, "makeup": None}
         return self.model_copy(update={"documents": documents} | done)
@@ -83,6 +91,7 @@ class IngestJob(CrawlJob):
     settings: StoredSettings
     made: Made
     shards: list[PlannedShard]
+    dataset: Dataset = Dataset()
     batches: list[list[int]]
     """The shards that need work, one list for each task."""
     line_ranges: int = 0
@@ -104,6 +113,12 @@ class IngestJob(CrawlJob):
     @property
     def options(self) -> ReadOptions:
         return self.recipes.options
+
+    @cached_property
+    def formats(self) -> set[str]:
+        """Of the files that may be read."""
+        kinds = (file_type(s.path, self.options.format) for s in self.shards if s.must_read)
+        return {kind.format for kind in kinds if kind}
 
     def label(self, batch: int) -> str:
         first, *more = self.batches[batch]

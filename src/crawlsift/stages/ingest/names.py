@@ -17,6 +17,8 @@ _NUMBER = re.compile(r"([0-9]+)")
 
 def misordered(settings: Settings, known: Collection[str], new: Collection[str]) -> Iterator[str]:
     """One warning, if a new name and one that differs only in its numbers sort against them."""
+    if settings.edition > 1:  # in which numbers sort as numbers
+        return
     alike: dict[tuple[str, ...], list[tuple[list[int], str]]] = {}
     for name in sorted({*known, *new}) if new else ():
         parts = _NUMBER.split(name)

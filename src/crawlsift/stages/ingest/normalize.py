@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
-from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -16,14 +15,18 @@ from crawlsift.formats.makeup import digest_of, stamp_now
 from crawlsift.formats.rows import WrongGuess
 from crawlsift.formats.shard import Batch, Shard, open_shard
 from crawlsift.lake.columns import StoredColumns, encode_schema
-from crawlsift.lake.records import Documents, fingerprint
+from crawlsift.lake.records import Compared, Documents, fingerprint
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.workspace import Workspace
+from crawlsift.measures.measure import whole
 from crawlsift.stages.ingest.copy_files import copying, index_writer
 from crawlsift.stages.ingest.erase import erase_copy, honours_rules, without_forgotten
 from crawlsift.stages.ingest.index import Contents, have_same_contents, index_of
 from crawlsift.stages.ingest.job import BatchResult, IngestJob, PlannedShard, Skipped
+from crawlsift.stages.ingest.large_documents import within_memory
 from crawlsift.stages.ingest.packed_copies import copy_tiny_shards
+from crawlsift.stages.ingest.unused_keys import is_json, without_unused_keys
+from crawlsift.stages.libraries import import_libraries
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 
@@ -40,6 +43,7 @@ def _drain(texts: Iterator[pa.Array]) -> None:
 
 def normalize(run: Run, work: Workspace, batch: int) -> BatchResult:
     job = work.job(IngestJob)
+    import_libraries(job.settings, job.formats)
     result = BatchResult(shards={}, skipped={})
     with run.timed("normalize", work, batch), ExitStack() as stack:
         tally = None
@@ -47,13 +51,15 @@ def normalize(run: Run, work: Workspace, batch: int) -> BatchResult:
             from crawlsift.stages.ingest.templates.tally import open_tally
 
             tally = stack.enter_context(open_tally(run, work, job, batch))
-        packed = copy_tiny_shards(run, job, job.batches[batch])
-        for number in job.batches[batch]:
-            planned = packed.get(number, job.shards[number])
+        shards = {number: job.shards[number] for number in job.batches[batch]}
+        shards |= copy_tiny_shards(run, job, job.batches[batch])
+        if tally:
+            tally.add_packed(run, shards)
+        for number, planned in shards.items():
             try:
                 result.shards[number] = (
                     _tallied(run, job, number, planned, tally)
-                    if tally
+                    if tally and not planned.packed_copy
                     else normalize_shard(run, job, planned)
                 )
             except BadFileError as error:
@@ -66,10 +72,14 @@ def _tallied(
     run: Run, job: IngestJob, number: int, planned: PlannedShard, tally: "Tally"
 ) -> PlannedShard:
     """Lines are tallied as the shard is copied, or else from the copy that the lake has."""
-    shard = normalize_shard(run, job, planned, partial(tally.add, number), may_start_over=False)
+
+    def add(texts: Iterator[pa.Array]) -> None:
+        tally.add(number, (within_memory(run, job, planned.path, p).text for p in whole(texts)))
+
+    shard = normalize_shard(run, job, planned, add, may_start_over=False)
     if number not in tally.rows:
         assert shard.documents is not None
-        tally.add(number, stored_texts(run, shard.documents))
+        add(stored_texts(run, shard.documents))
     return shard
 
 
@@ -91,7 +101,7 @@ def skip(run: Run, job: IngestJob, planned: PlannedShard, error: BadFileError) -
 def _opened(
     run: Run, job: IngestJob, root: Folder, planned: PlannedShard, may_guess: bool = False
 ) -> AbstractContextManager[Shard]:
-    allowance = Allowance(run.memory, run.checkpoint, may_guess)
+    allowance = Allowance(run.memory, run.checkpoint, may_guess, run.memory_limit)
     return open_shard(root, planned.path, job.options, allowance, planned.makeup)
 
 
@@ -183,13 +193,13 @@ def _copy(
 ) -> Documents:
     columns = StoredColumns.choose(shard.schema, shard.read_from)
     schema, path = columns.schema, planned.path
-    rows = rejected = forgotten = 0
+    rows = rejected = forgotten = contexts = 0
     contents = Contents()
 
     def copied(
         batches: Iterator[Batch], copy: Callable[[pa.RecordBatch], None], index: GroupedWriter
     ) -> Iterator[pa.Array]:
-        nonlocal rows, rejected, forgotten
+        nonlocal rows, rejected, forgotten, contexts
         for batch in batches:
             run.checkpoint()
             if not len(batch.text):
@@ -202,6 +212,7 @@ def _copy(
             rows += len(stored)
             rejected += len(stored) - indexed["reason"].null_count
             forgotten += int(gone.sum())
+            contexts += len(stored) - indexed["context"].null_count
             yield stored["text"]
 
     folder = run.lake.folder
@@ -213,6 +224,8 @@ def _copy(
             closing(run.ahead(copied(batches, copy, index), lambda texts: texts.nbytes)) as texts,
         ):
             consume(texts)
+        if forgotten and is_json(path, job.options):
+            columns = without_unused_keys(run.lake, copy_path, columns, job.options)
         return Documents(
             fingerprint=recipe,
             content=fingerprint("rows", path, contents.digests()),
@@ -223,4 +236,6 @@ def _copy(
             rejected=rejected,
             forgotten=forgotten,
             columns=encode_schema(columns.others),
+            compared=Compared.of(shard.columns),
+            contexts=contexts > 0,
         )

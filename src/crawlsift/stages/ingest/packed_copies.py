@@ -20,11 +20,13 @@ from crawlsift.formats.makeup import digest_of, stamp_now
 from crawlsift.formats.rows import Chunk
 from crawlsift.formats.shard import Batch, Shard, open_shard
 from crawlsift.lake.columns import StoredColumns, encode_schema
+from crawlsift.lake.coverage import coverage_of
 from crawlsift.lake.packs import store_pack
-from crawlsift.lake.records import Documents, fingerprint
+from crawlsift.lake.records import Compared, Documents, fingerprint
 from crawlsift.stages.ingest.erase import erase_packs, without_forgotten
 from crawlsift.stages.ingest.index import digests_of_each, index_of
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard
+from crawlsift.stages.ingest.unused_keys import is_json
 from crawlsift.storage.opening import open_folder
 
 MANY_SHARDS = 64
@@ -97,6 +99,10 @@ class _Packer:
         allowance = Allowance(self._run.memory, self._run.checkpoint)
         with open_shard(root, path, job.options, allowance, makeup) as shard:
             chunk = shard.only_chunk(_TINY_ROWS, _TINY_BYTES)
+        if chunk and job.takedown and is_json(path, job.options):
+            index = index_of(shard.batch_of([chunk]))
+            if coverage_of(self._run.lake, job.takedown).covers(index).any():
+                return  # its schema may lose keys
         key = shard.schema.serialize().to_pybytes(), shard.columns
         pack = self._packs.get(key) or self._packs.setdefault(key, _Pack(shard))
         if chunk and pack.is_possible and stamp_now(root, path, makeup) in (None, planned.stamp):
@@ -132,9 +138,9 @@ class _Packer:
         files = store_pack(lake, "documents", pa.table(stored), sizes, checksums)
         indexes = store_pack(lake, "index", pa.table(index), sizes)
         is_rejected = index["reason"].is_valid().to_numpy(zero_copy_only=False)
-        rejected, forgotten = (
+        rejected, forgotten, contexts = (
             np.add.reduceat(flags, np.cumsum(sizes) - sizes, dtype=int).tolist()
-            for flags in (is_rejected, gone)
+            for flags in (is_rejected, gone, np.asarray(index["context"].is_valid()))
         )
         for at, member in enumerate(members):
             documents = Documents(
@@ -147,5 +153,7 @@ class _Packer:
                 rejected=rejected[at],
                 forgotten=forgotten[at],
                 columns=others,
+                compared=Compared.of(pack.first.columns),
+                contexts=contexts[at] > 0,
             )
             self.copied[member.number] = member.planned.with_copy(documents)

@@ -9,6 +9,7 @@ from typing import Any
 from crawlsift.errors import CrawlError, DamageError, StorageError, UsageError, first_few
 from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl
+from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import is_shard, reader_of
 from crawlsift.formats.options import ReadOptions
 from crawlsift.lake import layout
@@ -19,9 +20,9 @@ from crawlsift.settings import Settings
 from crawlsift.stages.ingest.batching import Batching as Batching
 from crawlsift.stages.ingest.batching import in_batches
 from crawlsift.stages.ingest.job import IngestJob, PlannedShard, Skipped, skipped_in
-from crawlsift.stages.ingest.missing import gone_shards, require_text_files
+from crawlsift.stages.ingest.missing import gone_shards, is_rewritten, require_text_files
 from crawlsift.stages.ingest.names import Sources, misordered
-from crawlsift.stages.ingest.takedown import Due, due_in
+from crawlsift.stages.ingest.takedown import Due, due_in, without_stale_packs
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 
@@ -77,7 +78,8 @@ def plan(
         if crawl.name not in taken:
             planner.read_again_if_stale(crawl)
         planner.refresh(crawl)
-    planner.result.jobs = in_batches(list(map(_judged, planner.result.jobs)), batching)
+    jobs = [_judged(without_stale_packs(lake, job)) for job in planner.result.jobs]
+    planner.result.jobs = in_batches(jobs, batching)
     return planner.result
 
 
@@ -190,6 +192,11 @@ class _Planner:
         same_reading = known is not None and recipes.is_read(known.made) and not moved
         trusted = same_reading and not request.redo
         shards, skipped, passed_over = [], {}, skipped_in(known) if known else {}
+        gone = gone_shards(root, listing, before.keys() - {file.path for file in listing.shards})
+        if not request.keep_missing or (
+            gone and is_rewritten(root, listing, before, passed_over, recipes if trusted else None)
+        ):
+            gone = []
         for file in listing.shards:
             old = before.pop(file.path, None)
             why = passed_over.get(file.path)
@@ -207,12 +214,21 @@ class _Planner:
             if planned.must_read and (makeup := listing.makeups.get(file.path)):
                 planned = planned.model_copy(update={"makeup": makeup})
             shards.append(planned)
-        if gone := gone_shards(root, listing, before) if request.keep_missing else []:
+        if gone := sorted(gone):
             self.result.warnings.append(
                 f"{request.name}: gone from the source, but kept in the lake: {first_few(gone)}"
             )
             shards += [self._reuse(before.pop(path), recipes, due) for path in gone]
 
+        if taken_out := [path for path in before if not path.startswith(listing.tables)]:
+            picked = f" with include={options.include!r}" if options.include else ""
+            self.result.warnings.append(
+                f"{request.name}: taken out of the lake, since the source{picked} lacks them: "
+                f"{first_few(taken_out)}"
+            )
+        had = self.lake.dataset(known) if known and self._shards(known) else Dataset()
+        # What is left of a source that is being deleted no longer describes the crawl.
+        dataset = had if gone else listing.dataset
         job = IngestJob(
             name=request.name,
             source=source.url,
@@ -220,7 +236,8 @@ class _Planner:
             overrides=overrides,
             settings=self.settings,
             made=recipes.made,
-            shards=sorted(shards, key=lambda shard: shard.path),
+            shards=sorted(shards, key=lambda shard: (dataset.rank_of(shard.path), shard.path)),
+            dataset=dataset,
             batches=[],
             skipped=skipped,
             replace=request.replace,
@@ -231,7 +248,7 @@ class _Planner:
             unrestored=[path for path in gone if path in due.restore],
         )
         reads = any(shard.must_read for shard in shards)
-        same_files = known and not before and skipped == passed_over
+        same_files = known and not before and skipped == passed_over and dataset == had
         if reads or not (known and trusted and same_files and overrides == known.overrides):
             self.result.jobs.append(job)
             # Reading may fail, and then the version in the lake still has to be up to date.
@@ -266,6 +283,7 @@ class _Planner:
                 settings=self.settings,
                 made=made,
                 shards=shards,
+                dataset=self.lake.dataset(crawl),
                 batches=[],
                 skipped=skipped_in(crawl),
                 refreshes=of_version(crawl),

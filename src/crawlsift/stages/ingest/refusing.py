@@ -15,7 +15,7 @@ _WITHOUT_FLAGS = {
     r"--on-bad-file skip": "the setting on_bad_file=skip",
     r"pass --no-header": "turn on the setting no_header",
     r"--text-column\b": "the setting text_columns",
-    r"(?<= )--(include|format)\b(?: GLOB)?": r"the setting \1",
+    r"(?<= )--(include|format|encoding)\b(?: GLOB)?": r"the setting \1",
     r"--memory \(in Airflow, (\w+)\)": r"\1 (on the command line, --memory)",
     r"Give another with --name": "Rename its folder",
     r"use --replace;": "run `crawlsift ingest LAKE SOURCE --replace`;",

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from crawlsift.formats.bundles import is_bundle
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl
 from crawlsift.lake.rules import FORGOTTEN
@@ -38,8 +39,8 @@ def _rejections(lake: Lake, crawl: Crawl) -> Iterator[str]:
     from crawlsift.lake.rows import batches_of
 
     for shard in (s for s in lake.shards(crawl) if s.documents.rejected > s.documents.forgotten):
-        batches = batches_of(lake, shard.documents.index, ["reason"])
-        reasons = (reason for batch in batches for reason in batch["reason"].to_pylist())
-        for row, why in enumerate(reasons):
-            if why not in (None, FORGOTTEN):
-                yield f"{shard.path}, row {row:,}: {why}"
+        batches = batches_of(lake, shard.documents.index, ["id", "reason"])
+        for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
+            if row["reason"] not in (None, FORGOTTEN):
+                place = row["id"] if is_bundle(shard.path) else f"{shard.path}, row {number:,}"
+                yield f"{place}: {row['reason']}"

@@ -43,4 +43,5 @@ def shards_after(
 
 def signed_crawl(work: Workspace, job: IngestJob) -> SignedCrawl:
     shards, skipped = shards_after("signed", work, job)
+    assert not any(shard.must_erase for shard in shards)
     return SignedCrawl([Shard.model_validate(vars(shard)) for shard in shards], skipped)

@@ -1,4 +1,4 @@
-"""DuckDB streams a shard's texts through the compiled kernel, as an Arrow UDF.
+"""DuckDB passes a shard's texts through the compiled kernel, as an Arrow UDF.
 
 That copies them, so a scratch lake, which stores no signatures for SQL, calls the function itself.
 """
@@ -19,11 +19,10 @@ from crawlsift.engine.steps import Steps, steps
 from crawlsift.engine.writing import GroupedWriter, row_group_bytes
 from crawlsift.lake.scratch import ScratchLake
 from crawlsift.lake.stand_ins import Spool
+from crawlsift.measures.measure import Page
 from crawlsift.text.features import Features
 
-_ROWS_AT_ONCE = 1000
 _BYTES_WORTH_A_THREAD = 500_000
-_TEXTS = pa.schema([("text", pa.large_string())])
 _loading, _loaded = threading.Lock(), threading.Event()
 
 
@@ -37,7 +36,7 @@ class Signer:
         self.schema = pa.schema(
             [("signature", minima), ("text_hash", pa.uint64()), ("shingles", pa.int64())]
         )
-        # DuckDB passes on only the text of what our callbacks raise.
+        # DuckDB passes on only the text of what our callback raises.
         self._faults: list[BaseException] = []
 
     @contextmanager
@@ -58,61 +57,54 @@ class Signer:
         ):
             yield write
 
-    def sign(self, texts: Iterator[pa.Array], write: Callable[[pa.RecordBatch], object]) -> int:
-        """Write a row for each text, and return how many have no shingles."""
-        self.seconds -= time.perf_counter()
-        blank = 0
+    def sign(self, pages: Iterator[Page]) -> Iterator[tuple[Page, pa.RecordBatch]]:
+        """Each with its signatures."""
+        for page in self._once_loaded(pages):
+            if len(page.text):
+                started = time.perf_counter()
+                signatures = self._signatures(page).cast(self.schema)
+                self.seconds += time.perf_counter() - started
+                yield page, signatures
+
+    def _signatures(self, page: Page) -> pa.RecordBatch:
+        if not self._sql:
+            return pa.RecordBatch.from_struct_array(self.signed(page.compared))
+        texts = pa.table({"text": page.compared.cast(pa.large_string())})
         try:
-            for batch in self._signatures(self._batches(self._once_loaded(texts))):
-                write(batch.cast(self.schema))
-                blank += int(np.count_nonzero(batch["shingles"].to_numpy() == 0))
+            scan = self._sql.connection.from_arrow(texts.__arrow_c_stream__())
+            batch = pa.concat_batches(scan.select("unnest(signed(text))").to_arrow_reader())
         finally:
-            self.seconds += time.perf_counter()
             faults, self._faults = self._faults, []
             if faults:
                 raise faults[0]
-        return blank
+        if len(rows := page.stripped()):
+            # Crawls have different boilerplate, and sketches must count a text once in all.
+            from crawlsift.minhash.signing import text_hashes
 
-    def _signatures(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if not self._sql:
-            for batch in batches:
-                yield pa.RecordBatch.from_struct_array(self.signed(batch["text"]))
-            return
-        stream = pa.RecordBatchReader.from_batches(_TEXTS, batches)
-        scan = self._sql.connection.from_arrow(stream.__arrow_c_stream__())
-        yield from scan.select("unnest(signed(text))").to_arrow_reader(_ROWS_AT_ONCE)
+            hashes = batch["text_hash"].to_numpy().copy()
+            hashes[rows] = text_hashes(page.text.take(rows), self._features)
+            batch = batch.set_column(1, "text_hash", pa.array(hashes))
+        return batch
 
-    def _once_loaded(self, texts: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    def _once_loaded(self, pages: Iterator[Page]) -> Iterator[Page]:
         """Loading the kernels takes one thread most of a second, in which the others read on."""
-        held, size = deque[pa.Array](), 0
-        for some in texts:
-            held.append(some)
-            size += some.nbytes
+        held, size = deque[Page](), 0
+        for page in pages:
+            held.append(page)
+            size += page.text.nbytes
             if not _loaded.is_set() and _loading.acquire(blocking=False):
+                started = time.perf_counter()
                 try:
                     self.signed(pa.chunked_array([["a"]]))
                     _loaded.set()
                 finally:
                     _loading.release()
+                    self.seconds += time.perf_counter() - started
             if _loaded.is_set() or size > self._run.array_bytes // self._run.threads:
                 break
         while held:
             yield held.popleft()
-        yield from texts
-
-    def _batches(self, texts: Iterator[pa.Array]) -> Iterator[pa.RecordBatch]:
-        while True:
-            asked = time.perf_counter()
-            try:
-                batch = pa.record_batch([next(texts).cast(pa.large_string())], schema=_TEXTS)
-            except StopIteration:
-                return
-            except BaseException as fault:
-                self._faults.append(fault)
-                return
-            finally:
-                self.seconds -= time.perf_counter() - asked
-            yield batch
+        yield from pages
 
     def signed(self, texts: pa.Array | pa.ChunkedArray) -> pa.Array:
         try:

@@ -9,14 +9,16 @@ import pyarrow as pa
 from crawlsift.engine.run import Run
 from crawlsift.engine.writing import GroupedWriter
 from crawlsift.lake.records import Documents, Traits
+from crawlsift.lake.rows import RowReader, array_of, read_whole
 from crawlsift.lake.values import ColumnReader
-from crawlsift.measures.measure import FurtherMeasure
+from crawlsift.measures.measure import FurtherMeasure, Page
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import COPY, columns_compared, further_measures
 from crawlsift.settings import Settings
 
 _ROWS_AT_ONCE = 16_384
 _GROUP_ROWS = 1024
+Shards = Sequence[tuple[str, Documents]]
 
 
 class TraitFile:
@@ -26,26 +28,20 @@ class TraitFile:
         self._run, self._settings, self._staged = run, settings, staged
         self._is_written = False
 
-    def on_the_way(self, compared: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        """Pass the texts on. If they are all that the measures need, that saves reading them."""
-        if columns_compared(self._settings):
-            yield from compared
-            return
-        measures, schema = Measures(self._settings).further.values(), _schema(self._settings)
-        with self._writer() as writer:
-            for texts in compared:
-                traits = [_of_texts(self._run, measure, texts) for measure in measures]
-                writer.write(pa.record_batch(traits, schema=schema))
-                yield texts
-        self._is_written = True
-
-    def store(
-        self, shard: tuple[str, Documents], compared: Iterable[pa.Array], fingerprint: str
-    ) -> Traits:
-        if not self._is_written:
+    def note(self, shards: Shards, pages: Iterator[Page]) -> None:
+        """From pages that are at hand, which saves reading them. `shards` is empty while the shard
+        is being copied, and traits that need more of it than its texts then have to wait."""
+        measures = Measures(self._settings).further.values()
+        needs_copy = columns_compared(self._settings) or any(m.needs_urls for m in measures)
+        if shards or not needs_copy:
             with self._writer() as writer:
-                for batch in traits_of(self._run, self._settings, [shard], compared):
+                for batch in traits_of(self._run, self._settings, shards, pages):
                     writer.write(batch)
+            self._is_written = True
+
+    def store(self, shards: Shards, pages: Iterator[Page], fingerprint: str) -> Traits:
+        if not self._is_written:
+            self.note(shards, pages)
         return Traits(fingerprint=fingerprint, file=self._run.lake.store(self._staged, "traits"))
 
     def _writer(self) -> GroupedWriter:
@@ -53,38 +49,53 @@ class TraitFile:
         return GroupedWriter(self._staged, schema, _GROUP_ROWS, compression="none")
 
 
-def _of_texts(run: Run, measure: FurtherMeasure, texts: pa.Array) -> pa.Array:
-    if not (step := measure.rows_at_once) or len(texts) <= step:
-        return measure.traits(texts)
-    lots = [texts[at : at + step] for at in range(0, len(texts), step)]
-    return pa.concat_arrays(run.side_by_side(measure.traits, lots))
+def _of_texts(run: Run, measure: FurtherMeasure, page: Page) -> pa.Array:
+    if not (step := measure.rows_at_once) or len(page.text) <= step:
+        return measure.traits_of(page)
+    lots = [page.rows(slice(at, at + step)) for at in range(0, len(page.text), step)]
+    return pa.concat_arrays(run.side_by_side(measure.traits_of, lots))
 
 
 def _schema(settings: Settings) -> pa.Schema:
-    return pa.schema([(entry.name, pa.large_binary()) for entry in further_measures(settings)])
+    traits = [(entry.name, pa.large_binary()) for entry in further_measures(settings)]
+    return pa.schema(traits + [("reason", pa.string())] * settings.measures_may_reject)
 
 
 def traits_of(
-    run: Run,
-    settings: Settings,
-    shards: Sequence[tuple[str, Documents]],
-    compared: Iterable[pa.Array],
+    run: Run, settings: Settings, shards: Shards, pages: Iterable[Page]
 ) -> Iterator[pa.RecordBatch]:
-    """For the rows of these shards. Their `compared` texts are read only if a measure asks."""
+    """For the rows of these shards. Their `pages` are read only if a measure asks."""
     entries, measures = further_measures(settings), Measures(settings).further
     # Copies are found by the text as given, which is what no columns stand for.
-    columns = {e.name: names for e in entries if (names := e.columns(settings)) or e.name == COPY}
+    columns = {e.name: names for e in entries if (names := e.reads(settings)) or e.name == COPY}
     reader, count = ColumnReader(run.lake, shards), sum(copy.rows for _, copy in shards)
+    index = RowReader(run.lake, [(copy.index, copy.rows) for _, copy in shards])
     if len(columns) == len(entries):
-        starts = range(0, count, _ROWS_AT_ONCE)
-        compared = (pa.nulls(min(_ROWS_AT_ONCE, count - start)) for start in starts)
+        nulls = (pa.nulls(min(_ROWS_AT_ONCE, count - at)) for at in range(0, count, _ROWS_AT_ONCE))
+        pages = (Page(each, each) for each in nulls)
     done = 0
-    for texts in run.until_stopped(filter(len, compared)):
-        rows, traits = np.arange(done, done := done + len(texts)), []
+    for page in run.until_stopped(page for page in pages if len(page.text)):
+        rows, traits = np.arange(done, done := done + len(page.text)), []
+        reasons: dict[int, str] = {}
+        if any(measure.needs_urls for measure in measures.values()):
+            page = page._replace(urls=array_of(read_whole(index.pieces(rows, ["url"])), "url"))
         for name, measure in measures.items():
             if name in columns:
-                values = map(measure.values, reader.tables(rows, columns[name]))
-                traits.append(pa.concat_arrays(list(map(measure.traits, values))))
+                traits.append(_of_columns(measure, reader.tables(rows, columns[name]), reasons))
             else:
-                traits.append(_of_texts(run, measure, texts))
+                traits.append(_of_texts(run, measure, page))
+        if settings.measures_may_reject:
+            traits.append(pa.array(map(reasons.get, range(len(rows))), pa.string()))
         yield pa.record_batch(traits, schema=_schema(settings))
+
+
+def _of_columns(
+    measure: FurtherMeasure, tables: Iterable[pa.Table], reasons: dict[int, str]
+) -> pa.Array:
+    """Adds to `reasons`."""
+    traits, first = [], 0
+    for table in tables:
+        traits.append(measure.traits(values := measure.values(table)))
+        reasons |= {first + row: why for row, why in measure.rejections(table, values).items()}
+        first += len(table)
+    return pa.concat_arrays(traits)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from crawlsift.engine.run import Run
 from crawlsift.lake.cleanup import clean_up
+from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, State, Summaries, fingerprint
 from crawlsift.lake.views.script import repair_views_file
 from crawlsift.lake.workspace import Workspace
@@ -42,6 +43,29 @@ def publish(run: Run) -> Outcome:
             lake.manifests.settle(state)
             clean_up(lake, state, now.settings.grace_hours, is_pending=now.is_pending)
     return Outcome(state.published, state.published in made, now.is_pending)
+
+
+def withdraw_unerased(lake: Lake) -> None:
+    """Unpublish the crawls that may hold forgotten rows, and those that were decided after them."""
+
+    def change(state: State) -> State:
+        published, staying = state.published, []
+        for entry in published.crawls:
+            newest = state.crawls.get(entry.crawl.name)
+            is_same = newest and newest.shard_list == entry.crawl.shard_list
+            if not (newest and is_same and newest.rules == state.rules):
+                break
+            staying.append(entry.model_copy(update={"crawl": newest}))
+        if staying == published.crawls:
+            return state
+        left: dict[str, object] = {"crawls": staying, "summaries": Summaries()}
+        left["fingerprint"] = fingerprint(published.fingerprint, len(staying))
+        return state.model_copy(update={"published": published.model_copy(update=left)})
+
+    state = lake.commit(change)
+    repair_views_file(lake)
+    lake.manifests.settle(state)
+    clean_up(lake, state, state.published.settings.grace_hours, is_pending=True)
 
 
 def _is_due(run: Run, now: Standing) -> bool:

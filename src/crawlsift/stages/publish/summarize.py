@@ -3,6 +3,7 @@
 from crawlsift.engine.run import Run
 from crawlsift.lake.records import Blob, Decided, Published, Summaries
 from crawlsift.settings import Settings
+from crawlsift.stages.libraries import import_libraries
 from crawlsift.stages.publish.cluster_job import sketches_and_jobs
 from crawlsift.stages.publish.clusters import cluster_sketch
 from crawlsift.stages.publish.overlaps import with_tables
@@ -19,5 +20,7 @@ def _cluster_sketches(
     run: Run, settings: Settings, crawls: list[Decided], before: Published
 ) -> dict[str, Blob]:
     files, jobs = sketches_and_jobs(run, settings, crawls, before)
+    if jobs:
+        import_libraries()
     files |= dict(run.side_by_side(lambda job: (job.crawl, cluster_sketch(run, job)), jobs))
     return {entry.crawl.name: files[entry.crawl.name] for entry in crawls if files}

@@ -39,7 +39,7 @@ def kept_texts(run: Run, job: TrimJob, partition: int) -> Iterator[Kept]:
         docs = wanted.start + piece.start + np.flatnonzero(is_kept)
         ranks = job.first_rank + decisions["rank"].filter(is_kept).to_numpy()
         for start, stop, read in run.until_stopped(corpus.texts(docs)):
-            texts = array_of(read(), "text")
+            texts = array_of(read(), "text").fill_null("")
             in_shard = firsts.searchsorted(docs[start:stop], "right") - 1  # a pack has several
             shards, begins = np.unique(in_shard, return_index=True)
             for shard, (a, b) in zip(shards, pairwise([*begins, len(texts)]), strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 from crawlsift.engine.run import Run
 from crawlsift.lake.workspace import Workspace
 from crawlsift.stages.decide.stages import Stage, sorting_faults
+from crawlsift.stages.libraries import import_libraries
 from crawlsift.stages.trim.job import ROUNDS, TrimJob
 
 FOLLOWING = tuple(
@@ -30,6 +31,7 @@ def perform(run: Run, work: Workspace, stage: Stage, partition: int = 0) -> Any:
     name, _, turn = stage.name.partition("_")
     if (name in _FOR_REPEATS and not job.finds_repeats) or (turn and not job.has_rounds):
         return None
+    import_libraries()
     function = getattr(import_module(f"{__package__}.{name}"), name)
     arguments = [partition, int(turn)] if turn else [partition] if stage.share else []
     with sorting_faults(run, work, job, stage):

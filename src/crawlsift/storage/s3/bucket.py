@@ -61,6 +61,17 @@ class Bucket:
                 return
             options["ContinuationToken"] = page["NextContinuationToken"]
 
+    def old_versions(self, prefix: str) -> Iterator[dict[str, Any]]:
+        """Not the markers of deletion, which hold nothing."""
+        options: dict[str, str] = {}
+        while True:
+            with self._naming_faults(prefix):
+                page = self._client.list_object_versions(Bucket=self.name, Prefix=prefix, **options)
+            yield from (each for each in page.get("Versions", ()) if not each["IsLatest"])
+            if not page.get("IsTruncated"):
+                return
+            options = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker")}
+
     def _is_listed(self, key: str) -> bool:
         first = next(self.pages(key, MaxKeys=1)).get("Contents", ())
         return any(entry["Key"] == key for entry in first)
@@ -126,8 +137,8 @@ class Bucket:
         with self._naming_faults(key), local.open("rb") as file:
             self._client.upload_fileobj(file, self.name, key, Config=_UPLOADS)
 
-    def delete(self, key: str) -> int:
+    def delete(self, key: str, **options: str) -> int:
         """Returns how many requests that took."""
         with self._naming_faults(key):
-            answer = self._client.delete_object(Bucket=self.name, Key=key)
+            answer = self._client.delete_object(Bucket=self.name, Key=key, **options)
         return 1 + int(answer["ResponseMetadata"].get("RetryAttempts", 0))

@@ -163,6 +163,30 @@ class S3Folder(Folder):
     def delete_once(self, path: str) -> bool:
         return self._bucket.delete(self._prefix + path) == 1
 
+    def _old_versions(self) -> list[dict[str, Any]]:
+        try:
+            return list(self._bucket.old_versions(self._prefix))
+        except AccessError:
+            # Few have the right to list versions, but a versioned object says that it is one.
+            newest = max(self.walk(), key=lambda file: file.modified, default=None)
+            if newest and "VersionId" in (self._bucket.head(self._prefix + newest.path) or {}):
+                raise
+            return []
+
+    def old_versions(self) -> Iterator[FileInfo]:
+        return map(self._describe, self._old_versions())
+
+    def delete_old_versions(self, is_ours: Callable[[str], bool]) -> None:
+        try:
+            for version in self._old_versions():
+                if is_ours(self._describe(version).path):
+                    self._bucket.delete(version["Key"], VersionId=version["VersionId"])
+        except AccessError as error:
+            raise AccessError(
+                f"The bucket keeps old versions of the files in {self.url}, and does not let them "
+                "be deleted. Allow s3:ListBucketVersions and s3:DeleteObjectVersion there."
+            ) from error
+
     def prune(self, path: str) -> None:
         """S3 has no empty folders."""
 

@@ -23,7 +23,8 @@ _THRESHOLD = "$thresholds[list_position($measures, own.measure)]"
 # What no row may be, with `own` a decision and `kept` that of the document that it names.
 _BREACHES = {
     "no witness in the lake": f"{_IS_DROP} AND kept.doc IS NULL",
-    "a witness that is not kept": "kept.status <> 'kept'",
+    "a witness that is not kept": """kept.status <> 'kept'
+        AND NOT ($supersedes AND own.measure = 'key')""",
     "a witness that is not earlier": WITNESS_NOT_EARLIER,
     "a witness that is named wrongly": """kept.doc IS NOT NULL AND
         (own.kept_id, own.kept_url) IS DISTINCT FROM (kept.id, kept.url)""",
@@ -110,6 +111,7 @@ class Audit:
             measures=list(thresholds(self._settings)),
             thresholds=list(map(float, thresholds(self._settings).values())),
             exact=self._settings.verify == "exact",
+            supersedes=self._settings.supersedes,
         ).fetchall()
         for crawl, *found in by_crawl:
             for breach, count, example in zip(_BREACHES, found[::2], found[1::2], strict=True):

@@ -12,7 +12,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.manifests import ManifestError
 from crawlsift.lake.records import Blob, Crawl, Decided, Record, Shard, State, blobs
 from crawlsift.lake.results import Result, held_by, made_from
-from crawlsift.lake.takedown import rules_of, takedown_warnings
+from crawlsift.lake.takedown import is_of_earlier_release, rules_of, takedown_warnings
 from crawlsift.lake.views.script import shows
 from crawlsift.record_models import held_in
 from crawlsift.storage.folder import Location
@@ -90,7 +90,8 @@ class _Checker:
         self._audit(state, sample)
         self._audit_takedown(state)
         for name, failure in state.failures.items():
-            self._warnings.append(f"{name} is left out: {failure.message}")
+            outcome = "holds up the new settings" if failure.holds_up else "is left out"
+            self._warnings.append(f"{name} {outcome}: {failure.message}")
         for crawl in state.by_name():
             for path in sorted(crawl.skipped.keys() - crawl.skipped_stamps.keys()):
                 self._warnings.append(f"{crawl.name} lacks a file for now. {crawl.skipped[path]}")
@@ -247,7 +248,7 @@ class _Checker:
         if unfinished := takedown_warnings(self._lake, state):
             self.fault(state.takedown.copies[0].path, None, *unfinished)
             return
-        from crawlsift.tools.check.forgotten import unforgotten
+        from crawlsift.tools.check.forgotten import COVERED_ROW, leftovers
 
         try:
             rules = rules_of(self._lake, state.takedown)
@@ -259,12 +260,14 @@ class _Checker:
             for crawl in state.by_name()
             for shard in self._shards(crawl)
         }
-        for path, problem in unforgotten(self._run, rules):
+        is_redone_anyway = is_of_earlier_release(state.rules)
+        found = {each.path: each for each in reversed(list(leftovers(self._run, state, rules)))}
+        for path, crawl, problem in sorted(found.values()):
             self._must_sweep = True
-            if path in named:
+            if path in named and problem == COVERED_ROW and not is_redone_anyway:
                 self._wrong(state, *named[path], problem)
             else:
-                self.fault(path, None, problem)
+                self.fault(path, crawl, problem)
 
     def _unchecked(self, what: str, name: str) -> None:
         self._warnings.append(f"The {what} of {name} go unchecked, for a file is damaged.")

@@ -1,22 +1,75 @@
-"""Whether any copy in the lake, named by a manifest or not, holds a row that a rule covers."""
+"""Whether any file of the lake, of any kind, may still hold something of a forgotten row."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawlsift.engine.run import Run
+from crawlsift.errors import AccessError, DamageError
 from crawlsift.formats.shard import Batch
+from crawlsift.lake import layout
+from crawlsift.lake.cleanup import strays
+from crawlsift.lake.columns import StoredColumns
 from crawlsift.lake.coverage import Coverage
+from crawlsift.lake.packs import with_rows_of_others
+from crawlsift.lake.records import Crawl, State
+from crawlsift.lake.results import Recipes, derived_files
+from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import Rule
 from crawlsift.lake.sweeping import COPIES
 from crawlsift.stages.ingest.erase import blanked
 from crawlsift.stages.ingest.index import index_of
+from crawlsift.stages.ingest.unused_keys import is_json, unused_keys
+
+COVERED_ROW = "It holds a row that a rule of `forget` covers."
 
 
-def unforgotten(run: Run, rules: list[Rule]) -> Iterator[tuple[str, str]]:
-    """The path of each such file, and its problem. It goes by the rows, and trusts no index."""
+class Leftover(NamedTuple):
+    path: str
+    crawl: str | None
+    problem: str
+
+
+def leftovers(run: Run, state: State, rules: list[Rule]) -> Iterator[Leftover]:
+    """Copies are searched. Any other file has to be made from a current copy, and of no more."""
+    takedown = state.takedown
+    assert takedown
+    yield from _in_copies(run, rules)
+    for crawl in state.by_name():
+        with suppress(DamageError):  # which is a fault of another audit
+            yield from _in_crawl(run, state, crawl)
+    # What was stored after the rules is theirs, or else a late task's, which cleaning sees to.
+    files = filter(None, (run.lake.folder.info(copy.path) for copy in takedown.copies))
+    given = min((file.modified for file in files), default=0)
+    for file in strays(run.lake):
+        if layout.may_quote_rows(file.path) and file.modified < given:
+            yield Leftover(file.path, None, "It outlasted a takedown, and nothing needs it.")
+    with suppress(AccessError):  # a reader may lack the right
+        old = run.lake.folder.old_versions()
+        earlier = {file.path for file in old if layout.is_ours(file.path) and file.modified < given}
+        for path in sorted(earlier):
+            yield Leftover(path, None, "The bucket keeps a version of it from before a takedown.")
+
+
+def _in_crawl(run: Run, state: State, crawl: Crawl) -> Iterator[Leftover]:
+    shards = run.lake.shards(crawl)
+    derived = (file for shard in shards for file in derived_files(shard).values())
+    for pack in with_rows_of_others(run.lake, derived):
+        yield Leftover(pack.path, crawl.name, "It has rows of no shard, which may be forgotten.")
+    options = Recipes(state.published.settings, crawl.overrides).options
+    for shard in shards:
+        if shard.documents.forgotten and is_json(shard.path, options):
+            with run.lake.parquet(copy := shard.documents.file) as stored:
+                columns = StoredColumns.of_stored(stored.schema_arrow)
+            if unused_keys(columns, batches_of(run.lake, copy, None), options):
+                yield Leftover(copy.path, crawl.name, "It may name JSON keys of a forgotten row.")
+
+
+def _in_copies(run: Run, rules: list[Rule]) -> Iterator[Leftover]:
+    """Named by a manifest or not. It goes by the rows, and trusts no index."""
     coverage, files = Coverage(rules), sorted(run.lake.folder.walk(COPIES.rstrip("/")))
     for done, file in enumerate(run.until_stopped(files)):
         run.progress("Checking takedowns", done, len(files))
@@ -26,7 +79,7 @@ def unforgotten(run: Run, rules: list[Rule]) -> Iterator[tuple[str, str]]:
             columns = [name for name in stored.schema_arrow.names if name != "file"]
             groups = (stored.read_row_group(n, columns) for n in range(stored.num_row_groups))
             if any(_holds_one(coverage, rows) for group in groups for rows in group.to_batches()):
-                yield file.path, "It holds a row that a rule of `forget` covers."
+                yield Leftover(file.path, None, COVERED_ROW)
 
 
 def _holds_one(coverage: Coverage, rows: pa.RecordBatch) -> bool:

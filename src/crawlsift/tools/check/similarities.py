@@ -2,6 +2,8 @@
 
 import mmap
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -10,60 +12,101 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
-from crawlsift.lake.corpus import Corpus, without_boilerplate
-from crawlsift.lake.rows import Piece, array_of
+from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.rows import Piece, array_of, read_whole
 from crawlsift.lake.values import ColumnReader
+from crawlsift.measures.judging import Judge, as_compared
+from crawlsift.measures.main_text import hosts_of
+from crawlsift.measures.measure import Measure
 from crawlsift.measures.measures import Measures
-from crawlsift.measures.registry import JACCARD, further_measures
-from crawlsift.native.arrays import Numbers, bytes_of, end_to_end
+from crawlsift.measures.registry import JACCARD, KEY, MAIN_TEXT, further_measures
+from crawlsift.native.arrays import Flags, Numbers, bytes_of, end_to_end
+from crawlsift.text.pairing import Pages
+from crawlsift.text.reasons import Reason
 
 
 def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordBatch:
-    """Those whose text does not stand to the witness's as recorded. They ascend by place."""
-    measures, docs = Measures(corpus.settings), corpus.numbers_in(drops)
-    witnesses, named = corpus.numbers_in(drops, "kept_"), drops["measure"].to_numpy(False)
-    scores, of_text = np.ones(len(drops)), []
-    for entry in further_measures(corpus.settings):
+    """Those whose row does not stand to the witness's as recorded. They ascend by place."""
+    settings, docs = corpus.settings, corpus.numbers_in(drops)
+    measures, witnesses = Measures(settings), corpus.numbers_in(drops, "kept_")
+    named, judge = drops["measure"].to_numpy(False), Judge(settings, measures)
+    scores, of_columns = np.ones(len(drops)), []
+    for entry in further_measures(settings):
         measure, own = measures.further[entry.name], np.flatnonzero(named == entry.name)
-        if len(own) and (columns := entry.columns(corpus.settings)):
-            reader = ColumnReader.of(corpus)
-            values = (reader.values(measure, columns, side[own]) for side in (docs, witnesses))
-            scores[own] = measure.scores(*values)
-        elif len(own):
-            of_text.append(entry.name)
+        if len(own) and entry.columns(settings):
+            read = partial(ColumnReader.of(corpus).values, measure, entry.reads(settings))
+            scores[own] = np.concatenate([*_scores(run, measure, read, docs[own], witnesses[own])])
+            of_columns.append(entry.name)
+    is_comparable = corpus.contexts(docs) == corpus.contexts(witnesses)
+    is_allowed, originals = is_comparable | np.isin(named, of_columns), corpus.originals(docs)
+    if len(own := np.flatnonzero(named == MAIN_TEXT)):
+        is_allowed[own] &= _are_on_two_hosts(corpus, originals[own], witnesses[own])
     distinct, which = np.unique(witnesses, return_inverse=True)
     with tempfile.TemporaryFile() as file:
         kept = _set_aside(run, corpus, distinct, file)
-    templates = []
-    if corpus.settings.ignores_boilerplate:
-        templates = [corpus.templates(side) for side in (corpus.originals(docs), witnesses)]
+    templates = [
+        corpus.templates(side) if settings.ignores_boilerplate else None
+        for side in (originals, witnesses)
+    ]
 
     def holds(piece: Piece) -> NDArray[np.bool_]:
-        some = drops.slice(piece.start, piece.stop - piece.start)
-        ours = array_of(piece.read(), "text")
-        theirs = kept.take(which[piece.start : piece.stop]).cast(pa.string())
-        is_copy = pc.equal(ours, theirs).fill_null(False).to_numpy(zero_copy_only=False)
-        near = np.flatnonzero(~is_copy)
-        sides = [ours.take(near), theirs.take(near)]
-        if templates and len(near):
-            ignored = (each.take(piece.start + near) for each in templates)
-            sides = list(map(without_boilerplate, sides, ignored))
-        similarity = np.ones(len(some))
-        similarity[near] = measures.jaccard.scores(*sides)
-        score, by = scores[piece.start : piece.stop], named[piece.start : piece.stop]
-        score[by == JACCARD] = similarity[by == JACCARD]
-        slack = np.full((2, len(some)), 1e-12)
-        for name in of_text:
-            measure, own = measures.further[name], np.flatnonzero(by[near] == name)
-            pairs = [side.take(own) for side in sides]
-            is_match = [not objection for objection in measure.objections(*pairs)]
-            score[near[own]] = measure.scores(*pairs) * is_match
-            slack[1, near[own]] += measure.tolerance
+        rows = slice(piece.start, piece.stop)
+        texts = array_of(piece.read(), "text"), kept.take(which[rows]).cast(pa.string())
+        is_copy = _are_equal(*texts) & is_comparable[rows]
+        some, near, by = drops[rows], np.flatnonzero(~is_copy), named[rows]
+        ours, theirs = (
+            Pages(own.fill_null(""), ignored and ignored[rows]).take(near)
+            for own, ignored in zip(texts, templates, strict=True)
+        )
+        compared = as_compared(settings, ours, theirs)
+        similarity, score, slack = np.ones(len(by)), scores[rows], np.full((2, len(by)), 1e-12)
+        similarity[near] = measures.jaccard.scores(*compared)
+        for name in {*by[near]} & {*measures.names}:
+            own = np.flatnonzero(by[near] == name)
+            if name == JACCARD:
+                score[near[own]] = similarity[near[own]]
+            elif name not in of_columns:
+                measure, pairs = measures.further[name], [side.take(own) for side in compared]
+                is_match = [not objection for objection in measure.objections(*pairs)]
+                score[near[own]] = measure.scores(*pairs) * is_match
+                slack[1, near[own]] += measure.tolerance
+            if settings.edition > 1 and judge.has_a_say(name):
+                recorded = some["score"].to_numpy(False)[near[own]]
+                reasons = judge.verdicts(name, ours.take(own), theirs.take(own), recorded).reasons
+                score[near[own]] *= reasons <= Reason.UNLIKE
         is_exact = pc.equal(some["status"], "exact").to_numpy(zero_copy_only=False)
+        is_exact |= is_copy & (by == KEY) & settings.supersedes
         agree = np.isclose([similarity, score], [some["jaccard"], some["score"]], 0, slack)
         return np.asarray((is_copy == is_exact) & agree.all(axis=0))
 
-    return drops.filter(~np.concatenate(run.side_by_side(holds, corpus.texts(docs))))
+    is_allowed &= np.concatenate(run.side_by_side(holds, corpus.texts(docs)))
+    return drops.filter(~is_allowed)
+
+
+def _are_equal(these: pa.Array, those: pa.Array) -> Flags:
+    """All blank texts are, since a row with one is known by its context."""
+    ours, theirs = (texts.fill_null("") for texts in (these, those))
+    are_blank = (pc.or_(pc.utf8_is_space(texts), pc.equal(texts, "")) for texts in (ours, theirs))
+    return np.asarray(pc.or_(pc.equal(ours, theirs), pc.and_(*are_blank)))
+
+
+def _are_on_two_hosts(corpus: Corpus, these: Numbers, those: Numbers) -> Flags:
+    docs, which = np.unique([these, those], return_inverse=True)
+    hosts = hosts_of(array_of(read_whole(corpus.index(docs, ["url"])), "url"))
+    ours, theirs = hosts[which].reshape(2, -1)
+    return np.asarray((ours != theirs) & (ours > 0) & (theirs > 0))
+
+
+def _scores(
+    run: Run, measure: Measure, read: Callable[[Numbers], pa.Array], these: Numbers, those: Numbers
+) -> Iterator[NDArray[np.float64]]:
+    """Few pairs at first, since nothing tells how large their values are."""
+    done, count = 0, 8
+    while done < len(these):
+        ours, theirs = (read(side[done : done + count]) for side in (these, those))
+        yield measure.scores(ours, theirs)
+        fitting = run.array_bytes // 4 * count // max(ours.nbytes + theirs.nbytes, 1)
+        done, count = done + count, max(min(fitting, 8 * count), 1)
 
 
 def _set_aside(run: Run, corpus: Corpus, docs: Numbers, file: IO[bytes]) -> pa.Array:

@@ -1,18 +1,22 @@
 """Two texts through every step that a lake would take them through."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from crawlsift.errors import UsageError
-from crawlsift.lake.boilerplate import templates_in
+from crawlsift.lake.boilerplate import in_pair, templates_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
+from crawlsift.measures.judging import Judge
+from crawlsift.measures.measure import Page
+from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import (
-    COPY,
     JACCARD,
+    MAIN_TEXT,
+    SHOWN_AS,
     columns_compared,
     further_measures,
     with_model_pinned,
@@ -22,14 +26,18 @@ from crawlsift.minhash.sets import shingle_sets
 from crawlsift.minhash.signing import band_keys, sign
 from crawlsift.settings import Settings, with_preset
 from crawlsift.sketches.shares import share_interval
+from crawlsift.stages.decide.pair import is_candidate
 from crawlsift.storage.folder import Location
 from crawlsift.text import reference
 from crawlsift.text.boilerplate import NOTHING, Template, compared, described
 from crawlsift.text.features import Features
+from crawlsift.text.pairing import Pages
+from crawlsift.text.reasons import Reason
 from crawlsift.text.shingling import windows
 
 _SHOWN_CHARACTERS, _SHOWN_TOKENS, _SHOWN_SHINGLES = 200, 12, 3
 _ENOUGH_TO_SHOW = 20_000
+_ON_TWO_HOSTS = "https://a.example", "https://b.example"
 
 
 def compare(
@@ -55,11 +63,8 @@ def compare(
     warnings = []
     if chosen.ignores_boilerplate and opened and published.settings.finds_boilerplate:
         templates = templates_in(opened, (entry.crawl for entry in published.crawls), [a, b])
-    elif chosen.ignores_boilerplate:
-        warnings.append(
-            "Nothing was ignored, for boilerplate is found in a whole crawl. "
-            "Name a lake that has found its own, with --lake."
-        )
+    elif chosen.ignores_boilerplate and opened:
+        warnings.append("Nothing was ignored, for this lake has not looked for its boilerplate.")
     if columns := columns_compared(chosen):
         warnings.append(f"A lake would also compare the column {', '.join(columns)}.")
     result = compare_under(chosen, a, b, templates)
@@ -71,7 +76,7 @@ def compare_under(
 ) -> dict[str, Any]:
     _require_texts(a, b, chosen)
     features, (bands, rows) = chosen.features, chosen.banding
-    given = list(zip((a, b), templates, strict=True))
+    given = list(zip((a, b), in_pair(chosen, (a, b), templates), strict=True))
     contents = [compared(*each) for each in given]
     texts = pa.array(contents, pa.large_string())
     values, offsets = shingle_sets(texts, features)
@@ -107,9 +112,11 @@ def compare_under(
             given, contents, counts, signed.signatures, strict=True
         )
     ]
-    further = _further_scores(chosen, texts) if both_have_text else []
+    further = []
     if both_have_text:
-        status, reason, measure, score = _fate(result, chosen, further, is_copy=a == b)
+        objection = _objector(chosen, (a, b), templates)
+        further = _further_scores(chosen, texts, objection)
+        status, reason, measure, score = _fate(result, chosen, further, objection, is_copy=a == b)
     else:
         status, measure, score = "kept" if signed.shingles[1] else "empty", None, None
         reason = "a blank text is similar to nothing"
@@ -125,17 +132,26 @@ def compare_under(
 
 
 def _fate(
-    result: dict[str, Any], settings: Settings, further: list[dict[str, Any]], is_copy: bool
+    result: dict[str, Any],
+    settings: Settings,
+    further: list[dict[str, Any]],
+    objection: Callable[[str], str],
+    is_copy: bool,
 ) -> tuple[str, str, str | None, float | None]:
     """Of the second text: its status and the reason, and for a drop its measure and score."""
     if is_copy:
         return "exact", "the texts are the same, byte for byte", JACCARD, 1.0
     status, reason = _by_jaccard(result, settings)
     if status == "near":
-        score = result["jaccard" if settings.verify == "exact" else "estimate"]
-        return status, reason, JACCARD, score
+        if not (why := objection(JACCARD)):
+            score = result["jaccard" if settings.verify == "exact" else "estimate"]
+            return status, reason, JACCARD, score
+        status, reason = "kept", f"the similarity reaches {settings.threshold:g}, but {why}"
     for each in further:
-        if each["score"] >= each["threshold"]:
+        if each["measure"] == MAIN_TEXT:
+            if each["score"] >= each["threshold"] and not each["objection"]:
+                reason += "; but on another host it would be dropped as a repost"
+        elif each["score"] >= each["threshold"]:
             reason = f"its {each['measure']} score reaches {each['threshold']:g}"
             if each["objection"]:
                 reason += f", but {each['objection']}"
@@ -146,21 +162,46 @@ def _fate(
     return status, reason, None, None
 
 
-def _further_scores(settings: Settings, texts: pa.Array) -> list[dict[str, Any]]:
+def _objector(
+    settings: Settings, texts: Sequence[str], templates: Sequence[Template]
+) -> Callable[[str], str]:
+    """What says why a measure's score does not make the second text a match for the first."""
+    judge = Judge(settings, Measures(settings))
+    kinds = pa.schema({"spans": pa.list_(pa.int32()), "whole": pa.bool_()})
+    first, second = (
+        Pages(pa.array([text], pa.large_string()), pa.Table.from_pylist([own._asdict()], kinds))
+        for text, own in zip(texts, templates, strict=True)
+    )
+
+    def objection(name: str) -> str:
+        if not judge.has_a_say(name):
+            return ""
+        reason = Reason(judge.verdicts(name, second, first, None).reasons[0])
+        return reason.words if reason > Reason.UNLIKE else ""
+
+    return objection
+
+
+def _further_scores(
+    settings: Settings, texts: pa.Array, objection: Callable[[str], str]
+) -> list[dict[str, Any]]:
     """Of the second text against the first, by each further measure of text."""
     found = []
     for entry in further_measures(settings):
-        if entry.name != COPY and not entry.columns(settings):
-            from crawlsift.stages.decide.pair import is_candidate
-
-            measure = entry.load(settings)
+        if entry.name in SHOWN_AS or entry.columns(settings):
+            continue
+        measure = entry.load(settings)
+        score = float(measure.scores(texts[1:], texts[:1])[0])
+        if score or entry.name != MAIN_TEXT:  # which only two articles have
+            traits = measure.traits_of(Page(texts, texts, urls=pa.array(_ON_TWO_HOSTS)))
             found.append(
                 {
                     "measure": entry.name,
-                    "score": float(measure.scores(texts[1:], texts[:1])[0]),
+                    "score": score,
                     "threshold": entry.threshold(settings),
-                    "objection": measure.objections(texts[1:], texts[:1])[0],
-                    "is_candidate": is_candidate(measure, measure.traits(texts)),
+                    "objection": measure.objections(texts[1:], texts[:1])[0]
+                    or objection(entry.name),
+                    "is_candidate": is_candidate(measure, traits),
                 }
             )
     return found

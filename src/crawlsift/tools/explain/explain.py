@@ -8,7 +8,7 @@ import numpy as np
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
 from crawlsift.errors import UsageError
-from crawlsift.lake.boilerplate import templates_at
+from crawlsift.lake.boilerplate import in_pair, templates_at
 from crawlsift.lake.corpus import Corpus, Place
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, require_crawl
@@ -18,6 +18,7 @@ from crawlsift.measures.registry import RECORD, further_measures, thresholds
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
 from crawlsift.text.diff import word_diff
+from crawlsift.text.reasons import Reason
 from crawlsift.tools.explain.cuts import cuts_of_found
 
 COPIES_LISTED = 20
@@ -32,6 +33,7 @@ def explain(lake: Location, name: str, id: str | int) -> list[dict[str, Any]]:
 
     A drop has its witness, a word diff against it, and the `measure` whose `score` reached the
     `threshold`; a kept document has its copies and cuts. A record has `weights`, in bits.
+    One that only the second check keeps is `close` to another, with the reason and a diff.
     Under boilerplate = ignore the diff is of what was compared, and `ignored` tells of the rest.
     """
     opened = Lake.open(lake)
@@ -75,6 +77,7 @@ def explain_where(
                 compared_columns=None,
                 weights=None,
                 diff=None,
+                close=None,
                 ignored=None,
                 kept_ignored=None,
                 copies=None,
@@ -85,12 +88,22 @@ def explain_where(
         cuts = cuts_of_found(sql, published, names.index(name))
         for number, document in by_number.items():
             document["cuts"] = cuts.get(number, [])
+        if published.settings.keep_distinct:
+            _add_close(sql, sql.decisions(published.crawls), by_number)
         if any(document["status"] == "kept" for document in documents):
             compared_with = entries if published.settings.scope == "lake" else entries[:1]
             _add_copies(sql, sql.decisions(compared_with), by_number, names)
     add_diffs(
         lake, published, [d for d in documents if d["kept_crawl"] is not None], _CONTEXT_WORDS
     )
+    for document in (each for each in documents if each["close"]):
+        close = document["close"]
+        pair = document | {f"kept_{name}": close[name] for name in ("crawl", "file", "row")}
+        add_diffs(lake, published, [pair], _CONTEXT_WORDS)
+        close |= {
+            "threshold": thresholds(published.settings)[close["measure"]],
+            "diff": pair["diff"],
+        }
     _add_compared_columns(lake, published, documents)
     if published.settings.ignores_boilerplate:
         _add_ignored(lake, published, [d for d in documents if d["status"] == "kept"])
@@ -114,6 +127,16 @@ def _rows(sql: Steps, select: str) -> list[dict[str, Any]]:
     result = sql.run(select)
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def _add_close(sql: Steps, decisions: str, documents: dict[int, dict[str, Any]]) -> None:
+    select = f"""
+        SELECT found.doc, other.crawl, other.file, other.row, other.id, other.url,
+            found.close_measure AS measure, found.close_score AS score, found.close_reason AS reason
+        FROM found JOIN {decisions} AS other ON other.crawl = found.close_crawl
+            AND other.file = found.close_file AND other.row = found.close_row"""
+    for row in _rows(sql, select):
+        documents[row.pop("doc")]["close"] = row | {"reason": Reason[row["reason"].upper()].words}
 
 
 def _add_copies(
@@ -158,8 +181,10 @@ def add_diffs(lake: Lake, published: Published, drops: list[dict[str, Any]], con
         places = [place_of(drop, side) for drop in batch for side in _SIDES]
         texts, templates = texts_at(lake, published, places), templates_at(lake, published, places)
         for drop in batch:
-            pair = {side: place_of(drop, side) for side in _SIDES}
-            sides = {side: (texts[at], templates[at]) for side, at in pair.items()}
+            pair = [place_of(drop, side) for side in _SIDES]
+            whole = [texts[at] or "" for at in pair]
+            ignored = in_pair(published.settings, whole, [templates[at] for at in pair])
+            sides = dict(zip(_SIDES, zip(whole, ignored, strict=True), strict=True))
             witness, own = (compared(*each) for each in sides.values())
             drop["diff"] = word_diff(witness, own, context)
             if published.settings.ignores_boilerplate:
@@ -198,7 +223,7 @@ def _add_ignored(lake: Lake, published: Published, kept: list[dict[str, Any]]) -
     for document in kept:
         at = place_of(document)
         text, template = texts_at(lake, published, [at]), templates_at(lake, published, [at])
-        document["ignored"] = described(text[at], template[at])
+        document["ignored"] = described(text[at] or "", template[at])
 
 
 def _add_cut_texts(lake: Lake, published: Published, trimmed: list[dict[str, Any]]) -> None:

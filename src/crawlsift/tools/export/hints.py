@@ -33,6 +33,8 @@ def hints_of(
         for shard in (shard for shard in lake.shards(crawl) if shard.documents.rows):
             format = style_of(shard.path, reading, options).format
             shards.setdefault(format, []).append(shard)
+            if format == "text" and reading.encoding:
+                hints[format] = {"encoding": reading.encoding}
             if format in ("csv", "tsv") and format not in hints:
                 hints[format] = _dialect(crawl, shard, reading) if options.mirrors else {}
                 if reading.no_header:

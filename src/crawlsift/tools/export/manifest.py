@@ -1,20 +1,21 @@
 """Which files of an export folder are ours, so that no other is overwritten or deleted."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
 from crawlsift.errors import CrawlsiftError
-from crawlsift.lake.records import Published, Record
+from crawlsift.lake.records import Record
 from crawlsift.storage.folder import STAGING_PREFIX, Folder
 from crawlsift.storage.local import checksum
-from crawlsift.tools.export.card import write_card
+from crawlsift.tools.export.card import CARDS, CardHints, Labels, Listed, write_card
+from crawlsift.tools.export.saved import saved_files
 
 MANIFEST = "_manifest.json"
 # Stands in for the manifest while files are being written, and names those too.
 _UNFINISHED = "_unfinished.json"
-_MADE_WITH = {"settings", "analyzer_version"}
+MADE_WITH = {"settings", "analyzer_version"}
 
 
 class Written(Record):
@@ -28,6 +29,27 @@ class ExportedFile(Record):
     size: int | None = None
     """None until the file is written, like the checksum."""
     checksum: str | None = None
+    splits: Labels = Field(default=None, exclude_if=lambda labels: labels is None)
+
+
+class Origin(Record):
+    """How one crawl's files came about."""
+
+    rules: str = ""
+    """The stamp of the takedown that they honour."""
+    options: str | None = ""
+    """A fingerprint of the options. None if a list left rows out, which cannot be done again."""
+
+
+class Notes(Record):
+    """What goes beside the data."""
+
+    made_with: dict[str, Any]
+    origin: Origin
+    card: CardHints
+    saved: dict[str, Any]
+    """The records of saved data sets, by their paths in the export."""
+    has_same_columns: bool
 
 
 class _Manifest(Record):
@@ -37,6 +59,9 @@ class _Manifest(Record):
     crawls: list[dict[str, Any]] = []
     mirrors: list[str] = Field(default=[], exclude_if=lambda mirrors: not mirrors)
     files: dict[str, ExportedFile] = {}
+    origins: dict[str, Origin] = {}
+    beside: list[str] = Field(default=[], exclude_if=lambda paths: not paths)
+    """The records of saved data sets."""
 
 
 def _crawl_of(path: str) -> str:
@@ -45,9 +70,9 @@ def _crawl_of(path: str) -> str:
 
 class ExportFolder:
     def __init__(
-        self, folder: Folder, ours: Collection[str], only: Sequence[str] | None, mirrors: list[str]
+        self, folder: Folder, ours: Collection[str], others: Collection[str], mirrors: list[str]
     ) -> None:
-        """`ours` are the crawls that the lake has or had, and `only` limits the export.
+        """`ours` are the crawls that the lake has or had. The files of `others` stay as they are.
 
         `dedupe` has no lake that lasts, and knows its own folder by the sources that it `mirrors`.
         """
@@ -58,7 +83,7 @@ class ExportFolder:
         self._finished, self._unfinished = self._read(MANIFEST), self._read(_UNFINISHED)
         self._before = self._unfinished or self._finished or _Manifest(crawlsift_export=1)
         self._files = dict(self._before.files)
-        self._only, self._mirrors = only, mirrors
+        self._others, self._mirrors = others, mirrors
         earlier = self._before.mirrors
         if self._files and (not {*earlier} <= {*mirrors} or (mirrors and not earlier)):
             made = "what dedupe made of other sources" if earlier else "the export of a lake"
@@ -74,7 +99,8 @@ class ExportFolder:
             return None
         except ValidationError:
             raise self._not_ours(name) from None
-        leads_outside = any({"", ".", ".."} & set(path.split("/")) for path in manifest.files)
+        paths = [*manifest.files, *manifest.beside]
+        leads_outside = any({"", ".", ".."} & set(path.split("/")) for path in paths)
         if leads_outside or not all(isinstance(each.get("crawl"), str) for each in manifest.crawls):
             raise self._not_ours(name)
         return manifest
@@ -91,6 +117,23 @@ class ExportFolder:
             return ours is not None
         with self._folder.open(path) as file:
             return checksum(file) == ours.checksum
+
+    def origins(self) -> dict[str, Origin]:
+        """Of each crawl that the folder has. An earlier release noted none."""
+        before = self._before
+        names = [crawl["crawl"] for crawl in before.crawls]
+        names += () if self._mirrors else map(_crawl_of, before.files)
+        listed = {crawl["crawl"] for crawl in before.crawls if crawl.get("excluded")}
+        unknown = {name: Origin(options=None if name in listed else "") for name in names}
+        return unknown | before.origins
+
+    def delete_old_versions(self, wanted: Collection[str]) -> None:
+        """Those of our files, and of any that are gone from our crawls' folders."""
+        there = {file.path for file in self._folder.walk()}
+        ours = {*wanted, *self._before.files, MANIFEST, _UNFINISHED, *CARDS}
+        self._folder.delete_old_versions(
+            lambda path: path in ours or (path not in there and _crawl_of(path) in self._ours)
+        )
 
     def has(self, path: str, file: ExportedFile) -> bool:
         ours = self._files.get(path)
@@ -120,8 +163,13 @@ class ExportFolder:
             )
         return stale
 
-    def begin(self, wanted: Collection[str], to_write: dict[str, ExportedFile]) -> None:
+    def begin(
+        self, wanted: Collection[str], to_write: dict[str, ExportedFile], beside: Collection[str]
+    ) -> None:
         """Claim the files that have to be written."""
+        for path in {*beside}.difference(self._before.beside):
+            if self._folder.info(path):
+                raise self._not_ours(path)
         stale = self._stale(wanted)
         for top in {*map(_crawl_of, wanted)}:
             if top in (MANIFEST, _UNFINISHED):
@@ -132,8 +180,11 @@ class ExportFolder:
         self._files |= to_write
         if to_write or stale:
             claims = {"files": self._files, "mirrors": self._mirrors}
+            claims["beside"] = sorted({*self._before.beside, *beside})
             self._write(_UNFINISHED, self._before.model_copy(update=claims))
-            write_card(self._folder, self._rows(), {}, contents=None)
+            write_card(self._folder, self._listed(), None)
+            for path in self._before.beside:
+                self._folder.delete(path)
             self._folder.delete(MANIFEST)
             self._finished = None
         self._drop_litter()
@@ -153,19 +204,18 @@ class ExportFolder:
                 )
 
     def _covers(self, crawl: str) -> bool:
-        return self._only is None or crawl in self._only
+        return crawl not in self._others
 
     def finish(
         self,
         wanted: dict[str, ExportedFile],
         written: dict[str, Written],
-        published: Published,
         counts: dict[str, dict[str, Any]],
-        hints: dict[str, dict[str, Any]],
-    ) -> tuple[int, list[str]]:
+        notes: Notes,
+    ) -> tuple[int, list[str], list[str]]:
         """Delete our stale files and write the manifest.
 
-        Returns how many were deleted, and those that stay since someone has changed them.
+        Returns how many were deleted, those that stay since someone changed them, and warnings.
         """
         self.require_claimed(wanted)
         self._drop_litter()
@@ -180,9 +230,14 @@ class ExportFolder:
             self._folder.prune(crawl)
         for path, contents in written.items():
             self._files[path] = self._files[path].model_copy(update=contents.model_dump())
+        for path, file in wanted.items():
+            self._files[path] = self._files[path].model_copy(update={"splits": file.splits})
+        checksums = {path: file.checksum for path, file in self._files.items()}
+        beside = dict(saved_files(notes.saved, checksums, notes.has_same_columns))
+        warnings = []
         others = [crawl for crawl in self._before.crawls if not self._covers(crawl["crawl"])]
-        made_with = published.model_dump(mode="json", include=_MADE_WITH)
-        if (earlier := self._before.model_dump(include=_MADE_WITH)) != made_with:
+        made_with = notes.made_with
+        if (earlier := self._before.model_dump(include=MADE_WITH)) != made_with:
             others = [earlier | crawl for crawl in others]
         manifest = _Manifest(
             crawlsift_export=1,
@@ -190,19 +245,25 @@ class ExportFolder:
             crawls=sorted([*others, *counts.values()], key=lambda crawl: crawl["crawl"]),
             mirrors=self._mirrors,
             files=dict(sorted(self._files.items())),
+            origins={name: was for name, was in self.origins().items() if not self._covers(name)}
+            | dict.fromkeys(counts, notes.origin),
+            beside=sorted(beside),
         )
         if any(file.size is None for file in self._files.values()):
             self._write(_UNFINISHED, manifest)  # another crawl's export is still to be finished
         else:
-            sums = [str(file.checksum) for file in manifest.files.values()]
-            write_card(self._folder, self._rows(), hints, sums)
+            warnings = write_card(self._folder, self._listed(), notes.card)
+            for path in {*self._before.beside} - beside.keys():
+                self._folder.delete(path)
+            for path, data in beside.items():
+                self._folder.write(path, data)
             if manifest != self._finished:
                 self._write(MANIFEST, manifest)
             self._folder.delete(_UNFINISHED)
-        return len(present) - len(left), left
+        return len(present) - len(left), left, warnings
 
-    def _rows(self) -> dict[str, int]:
-        return {path: file.rows for path, file in self._files.items()}
+    def _listed(self) -> dict[str, Listed]:
+        return {p: Listed(f.rows, f.splits, f.checksum) for p, f in sorted(self._files.items())}
 
     def _write(self, name: str, manifest: _Manifest) -> None:
         self._folder.write(name, manifest.model_dump_json(indent=1).encode())

@@ -56,9 +56,18 @@ def harmless(path: str) -> str:
     return re.sub(r"(?<![^/])\.{0,2}/", r"_\g<0>", path)
 
 
-def paths_of(shards: Sequence[str], reading: ReadOptions, options: ExportOptions) -> list[str]:
+def _outside_partitions(path: str, tables: Sequence[str]) -> str:
+    """A table's files hold its partition columns. Readers would put the folders' guessed types in
+    their place, or fail on the difference."""
+    prefix = next((prefix for prefix in tables if path.startswith(prefix)), path)
+    return prefix + re.sub(r"=(?=.*/)", "_", path[len(prefix) :])
+
+
+def paths_of(
+    shards: Sequence[str], tables: Sequence[str], reading: ReadOptions, options: ExportOptions
+) -> list[str]:
     """A shard keeps its path, but for the extension. a.csv and a.tsv keep theirs, to stay two."""
-    sources = list(map(harmless, shards))
+    sources = [harmless(_outside_partitions(shard, tables)) for shard in shards]
     styles = [style_of(shard, reading, options) for shard in shards]
     plain = [_path(*each, reading, options) for each in zip(sources, styles, strict=True)]
     unchanged = {path for path, shard in zip(plain, shards, strict=True) if path == shard}

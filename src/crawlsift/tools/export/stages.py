@@ -16,6 +16,8 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from crawlsift.engine.run import Run
+from crawlsift.errors import AccessError
+from crawlsift.formats.registry import writer
 from crawlsift.lake.records import blobs
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.export.annotations import Annotations
@@ -42,7 +44,7 @@ class Export:
     def __init__(self, run: Run, job: ExportJob) -> None:
         self._run, self._job, self._crawls = run, job, job.crawls
         self._folder = open_folder(job.out)
-        self._output = ExportFolder(self._folder, job.ours, job.only, job.options.mirrors)
+        self._output = ExportFolder(self._folder, job.ours, job.others, job.options.mirrors)
 
     def in_one_go(self, most_bytes: float = math.inf) -> dict[str, Any] | None:
         """All the steps; or none, and None, if they would read more than `most_bytes`."""
@@ -123,7 +125,7 @@ class Export:
     def claim(self, findings: Sequence[Finding]) -> list[Share]:
         """Gives the shares that are to be written."""
         due = [finding for finding in findings if finding.is_due]
-        self._output.begin(_files_of(findings), _files_of(due))
+        self._output.begin(_files_of(findings), _files_of(due), self._job.notes.saved)
         return in_shares([finding.shard for finding in due], self._run.partition_documents)
 
     def write(self, targets: Sequence[Target]) -> dict[str, Written]:
@@ -147,7 +149,13 @@ class Export:
 
     def finish(self, findings: Sequence[Finding], written: dict[str, Written]) -> dict[str, Any]:
         job, wanted, counts = self._job, _files_of(findings), self._counts(findings)
-        deleted, left = self._output.finish(wanted, written, job.published, counts, job.hints)
+        deleted, left, of_card = self._output.finish(wanted, written, counts, job.notes)
+        warnings = job.warnings + of_card + [_LEFT_ALONE.format(path) for path in left]
+        try:
+            if job.follows_takedown:
+                self._output.delete_old_versions(wanted)
+        except AccessError as error:
+            warnings.append(f"Forgotten text may remain. {error} Or delete them yourself.")
         return {
             "out": self._folder.url,
             "crawls": list(counts.values()),
@@ -156,7 +164,7 @@ class Export:
             "deleted": deleted,
             "left_alone": left,
             "size": self._output.size_of(wanted),
-            "warnings": job.warnings + [_LEFT_ALONE.format(path) for path in left],
+            "warnings": warnings,
         }
 
     def _counts(self, findings: Iterable[Finding]) -> dict[str, dict[str, Any]]:
@@ -181,6 +189,9 @@ def _files_of(shards: Iterable[Finding | Target]) -> dict[str, ExportedFile]:
 
 def _write_shards(run: Run, shards: list[list[Output]]) -> None:
     total = sum(output.target.counts["exported"] for outputs in shards for output in outputs)
+    targets = (output.target for outputs in shards for output in outputs)
+    for format in {target.style.format for target in targets} - {"text"}:
+        writer(format)  # which imports it, as two threads must not do at once
     sources, counting, done = Sources(run), threading.Lock(), 0
 
     def advance(rows: int) -> None:

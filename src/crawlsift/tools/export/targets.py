@@ -1,7 +1,7 @@
 """The files that each shard is to become: their paths, their rows, and what they are made from."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from crawlsift.engine.run import Run
+from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.options import ReadOptions
+from crawlsift.formats.splits import splits_by_name
 from crawlsift.formats.writing import Style
 from crawlsift.lake.columns import decode_schema
 from crawlsift.lake.corpus import Corpus
@@ -21,6 +23,7 @@ from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import FORGOTTEN
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.tools.export.annotations import Annotations
+from crawlsift.tools.export.card import Labels
 from crawlsift.tools.export.files import columns_of
 from crawlsift.tools.export.job import ExportJob, Sized, in_shares
 from crawlsift.tools.export.manifest import ExportedFile
@@ -63,7 +66,9 @@ def targets_of(
     """For some shards of one crawl. It reads the decisions and cuts of no others."""
     lake, name, shards = run.lake, entry.crawl.name, run.lake.shards(entry.crawl)
     options, reading = job.options, Recipes(job.published.settings, entry.crawl.overrides).options
-    paths = paths_of([shard.path for shard in shards], reading, options)
+    dataset = lake.dataset(entry.crawl)
+    paths = paths_of([shard.path for shard in shards], dataset.tables, reading, options)
+    labels = _labels(dataset, [shard.path for shard in shards])
     folder, excluded = "" if options.is_flat else f"{name}/", job.excluded.get(name, {})
     schemas = list(map(decode_schema, job.schemas))
     cuts = CrawlCuts(lake, job.published.settings, entry.crawl, entry.trim) if entry.trim else None
@@ -98,14 +103,31 @@ def targets_of(
             fates = annotations and annotations.fingerprint(name, number)
             made_from = fingerprint(made_from, asked, job.added, fates)
         if style.format == "text":
-            file = ExportedFile(fingerprint=made_from, rows=1)
-            files = {folder + harmless(path): file for path in _text_files(run, shard, keep)}
+            files = {
+                folder + harmless(path): ExportedFile(
+                    fingerprint=made_from, rows=1, splits=labels(path)
+                )
+                for path in _text_files(run, shard, keep)
+            }
         else:
-            file = ExportedFile(fingerprint=made_from, rows=counts["exported"])
+            file = ExportedFile(
+                fingerprint=made_from, rows=counts["exported"], splits=labels(shards[number].path)
+            )
             files = {folder + paths[number]: file}
         yield Target(
             job, name, number, shard, reading, bits, files, style, schema, cuts, annotations, counts
         )
+
+
+def _labels(dataset: Dataset, paths: list[str]) -> Callable[[str], Labels]:
+    """Gives the splits of a source's file. An earlier release noted none, so names tell them."""
+    splits = {name: config.splits for name, config in dataset.configs.items()}
+    found: dict[str, list[tuple[str, str]]] = {}
+    for config, own in (splits or {"default": splits_by_name(paths)}).items():
+        for split, inside in own.items():
+            for path in inside:
+                found.setdefault(path, []).append((config, split))
+    return lambda path: found.get(path, []) if found else None
 
 
 def _bytes_left(sizes: Numbers, keep: Flags, spans: Spans | None) -> int:

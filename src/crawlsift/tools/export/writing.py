@@ -1,5 +1,6 @@
 """Writes the files of one shard. It is read once, however many exports take rows of it."""
 
+import codecs
 import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from crawlsift.engine.run import Run
 from crawlsift.formats.copying import Copier, Edit, chosen
+from crawlsift.formats.pandas_index import named_range_index
 from crawlsift.formats.rebatching import filtered
 from crawlsift.formats.registry import FORMATS, copier
 from crawlsift.formats.rows import SourceFile, bounded
@@ -113,6 +115,8 @@ class ShardWriter:
             stack.enter_context(compressing(output.opened(stack), output.target.style.codec))
             for output in self._outputs
         ]
+        if file.encoding:
+            sinks = [_encoding(sink, file.encoding) for sink in sinks]
         for sink, edit in zip(sinks, edits, strict=True):
             sink.write(source.head(edit))
         trimmed, started = _Trimmed(self._run, self._target, source, self._wanted), set[int]()
@@ -140,6 +144,7 @@ class ShardWriter:
                 batches = documents_of(self._run, target.shard, mask, target.cuts)[1]
                 texts = (text for batch in batches for text in batch["text"].to_pylist())
             spans = target.cuts and target.cuts.of(target.shard.path)
+            encoding = target.reading.encoding or "utf-8"
             cut = set(spans.rows.tolist() if spans else ())
             for path, row in zip(target.files, np.flatnonzero(mask).tolist(), strict=True):
                 self._run.checkpoint()
@@ -150,8 +155,13 @@ class ShardWriter:
                             shutil.copyfileobj(original, sink)
                     else:
                         with compressing(sink, type_of(path, target.reading).codec) as packed:
-                            packed.write(text.encode())
+                            packed.write(text.encode(encoding))
             self._advance(len(target.files))
+
+
+def _encoding(sink: Any, encoding: str) -> Any:
+    """Takes whole characters of UTF-8. An annotation may have some that the encoding lacks."""
+    return codecs.EncodedFile(sink, "utf-8", encoding, "backslashreplace")
 
 
 def _named(file: SourceFile, pieces: Iterable[T]) -> Iterator[T]:
@@ -166,17 +176,23 @@ class _Shape:
         self._target, wanted = target, target.job.options.columns
         self._places = chosen(source.names, wanted) if wanted else range(len(source))
         fields = [source.field(at) for at in self._places]
-        fields += map(pa.field, target.job.added, ANNOTATIONS.types)
         metadata = {k: v for k, v in (source.metadata or {}).items() if k != _SPARK_SCHEMA}
+        self._index = None if wanted else named_range_index(source, target.shard.documents.rows)
+        if self._index:
+            fields.append(pa.field(self._index.name, pa.int64()))
+            metadata[b"pandas"] = self._index.metadata
+        fields += map(pa.field, target.job.added, ANNOTATIONS.types)
         # DuckDB cannot read a Parquet file of no columns.
         self._filler = [] if fields or not wanted else [pa.field(wanted[0], pa.null())]
-        self._is_changed = bool(wanted or target.job.added)
+        self._is_changed = bool(wanted or target.job.added or self._index)
         self.schema = pa.schema(fields + self._filler, metadata) if self._is_changed else source
 
     def of(self, batch: pa.RecordBatch, rows: Numbers) -> pa.RecordBatch:
         if not self._is_changed:
             return batch
         target, columns = self._target, [batch.column(at) for at in self._places]
+        if self._index:
+            columns.append(pa.array(self._index.start + self._index.step * rows))
         if target.annotations:
             columns += target.annotations.of(target.crawl, target.number, rows)
         return pa.record_batch(columns or [pa.nulls(len(batch))], schema=self.schema)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from crawlsift.errors import BadFileError, UsageError
+from crawlsift.formats.columns import folded
 from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.records import fields_in
@@ -46,7 +47,7 @@ def sample_of(batches: Iterable[pa.RecordBatch], fields: Sequence[str], seed: in
     seen: dict[str, str] = {}
     bound, size = 2**64, 0
     for batch in batches:
-        seen |= {name.lower(): name for name in batch.schema.names}
+        seen |= {folded(name): name for name in batch.schema.names}
         for row in zip(*(column.to_pylist() for column in fields_in(batch, fields)), strict=True):
             data = "\0".join(value or "" for value in row).encode()
             key = xxh3_64_intdigest(data, seed % 2**64)
@@ -55,7 +56,7 @@ def sample_of(batches: Iterable[pa.RecordBatch], fields: Sequence[str], seed: in
         if len(held) > 2 * MOST_RECORDS or size > 2 * _MOST_BYTES:
             bound, size = _thin(held, bound)
     bound, _ = _thin(held, bound)
-    if seen and (missing := [name for name in fields if name.lower() not in seen]):
+    if seen and (missing := [name for name in fields if folded(name) not in seen]):
         there = ", ".join(map(repr, list(seen.values())[:60]))
         raise UsageError(f"There is no column {missing[0]!r}. The columns are: {there}.")
     rows = [held[key] for key in sorted(held)]

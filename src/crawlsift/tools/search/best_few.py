@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from crawlsift.lake.rows import array_of
 from crawlsift.minhash.sets import count_shared, shingle_sets
+from crawlsift.minhash.signing import text_hashes
 from crawlsift.text.features import Features
 from crawlsift.tools.search.index import Candidate, Match, PoolSize, merged
 from crawlsift.tools.search.queries import probes_of, tables_of
@@ -19,7 +20,9 @@ def best_few(
     """For each query, the documents of its pool."""
     settings, texts = state.published.settings, pa.array(reading.texts, pa.large_string())
     banding = settings.banding
+    whole = text_hashes(pa.array(reading.given, pa.large_string()), settings.features)
     probes = probes_of(texts, settings.features)
+    probes = [probe._replace(text_hash=own) for probe, own in zip(probes, whole, strict=True)]
     pools: list[list[Candidate]] = [[] for _ in probes]
     for block in state.blocks(reading.docs):
         for at, probe in enumerate(probes):

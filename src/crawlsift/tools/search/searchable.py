@@ -42,6 +42,7 @@ class Reading(NamedTuple):
     ignored_lines: list[int]
     docs: list[range]
     """Those that the texts are compared with."""
+    given: list[str]
 
 
 def searchable(location: Location) -> "Searchable":
@@ -90,13 +91,13 @@ class Searchable:
     def readings(self, texts: list[str]) -> list[Reading]:
         """The queries as they are compared with each crawl: without that crawl's boilerplate."""
         if not self.published.settings.ignores_boilerplate:
-            return [Reading(texts, [0] * len(texts), [range(self._count)])]
+            return [Reading(texts, [0] * len(texts), [range(self._count)], texts)]
         corpus, alike = self._corpus(), dict[tuple[str, ...], Reading]()
         for crawl, bounds in zip(corpus.crawls, pairwise(corpus.starts), strict=True):
             marked = list(zip(texts, templates_in(corpus.lake, [crawl], texts), strict=True))
             contents = [compared(*each) for each in marked]
             ignored = [described(*each)["lines"] for each in marked]
-            reading = alike.setdefault(tuple(contents), Reading(contents, ignored, []))
+            reading = alike.setdefault(tuple(contents), Reading(contents, ignored, [], texts))
             reading.docs.append(range(*bounds))
         return list(alike.values())
 

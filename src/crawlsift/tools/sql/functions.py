@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
+from crawlsift.errors import UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
 from crawlsift.text.features import Features
@@ -35,6 +36,14 @@ def add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake, published: 
             name, partial(measure, features), [text, text], double, type=PythonUDFType.ARROW
         )
 
+    connection.create_function(
+        "compared_texts",
+        lambda crawl, file, row: _compared_texts(lake, published, crawl, file, row),
+        [text, text, duckdb.sqltype("BIGINT")],
+        duckdb.sqltype("STRUCT(own VARCHAR, witness VARCHAR)"),
+        type=PythonUDFType.ARROW,
+    )
+
     @lru_cache(maxsize=1024)
     def size(expression: str, key: str) -> dict[str, Any]:
         from crawlsift.tools.overlap.overlap import size_of
@@ -53,6 +62,32 @@ def _signatures(features: Features, texts: pa.ChunkedArray) -> pa.Array:
     minima = pa.array(signed.signatures.ravel())
     lists = pa.FixedSizeListArray.from_arrays(minima, features.num_hashes)
     return pc.if_else(signed.shingles > 0, lists.cast(pa.list_(pa.uint32())), None)
+
+
+def _compared_texts(lake: Lake, published: Published, *place: pa.ChunkedArray) -> pa.Array:
+    """Of documents and their witnesses. One that has none is its own."""
+    from crawlsift.lake.corpus import Corpus, place_columns
+    from crawlsift.lake.rows import array_of, read_whole
+    from crawlsift.measures.judging import as_compared
+
+    corpus, places = (
+        Corpus.of(lake, published.settings, published.crawls),
+        pa.table(place, place_columns()),
+    )
+    sizes = {(c.name, s.path): s.documents.rows for c in corpus.crawls for s in lake.shards(c)}
+    for crawl, file, row in zip(*(column.to_pylist() for column in place), strict=True):
+        if not 0 <= row < sizes.get((crawl, file), 0):
+            raise UsageError(f"The lake has no row {row} of {file!r} in a crawl {crawl!r}.")
+    docs, which = np.unique(corpus.numbers_in(places), return_inverse=True)
+    named = corpus.numbers_in(read_whole(corpus.decisions(docs, place_columns("kept_"))), "kept_")
+    originals = corpus.originals(docs)
+
+    def pages(numbers: Any) -> Any:
+        distinct, at = np.unique(numbers, return_inverse=True)
+        return corpus.pages(array_of(read_whole(corpus.texts(distinct)), "text").take(at), numbers)
+
+    pair = as_compared(corpus.settings, pages(originals), pages(np.where(named < 0, docs, named)))
+    return pa.StructArray.from_arrays(pair, ["own", "witness"]).take(which)
 
 
 def _exact(features: Features, first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.Array:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crawlsift.lake.corpus import Corpus
-from crawlsift.lake.rows import read_whole
+from crawlsift.lake.rows import array_of, read_whole
+from crawlsift.measures.judging import as_compared
 from crawlsift.text.diff import word_diff
 
 _CONTEXT_WORDS = 4
@@ -35,10 +36,12 @@ def described(documents: Corpus, matches: Iterable[Match]) -> dict[Match, dict[s
         return {}
     rows = read_whole(documents.decisions(np.array(docs), ["crawl", "file", "row", "id", "url"]))
     names = dict(zip(docs, rows.to_pylist(), strict=True))
-    texts = dict(zip(docs, read_whole(documents.compared(np.array(docs)))["text"], strict=True))
+    texts = array_of(read_whole(documents.texts(np.array(docs))), "text")
+    pages = documents.pages(texts, np.array(docs))
 
     def one(match: Match) -> dict[str, Any]:
-        old, new = (texts[doc].as_py() for doc in (match.earlier, match.document))
+        pair = (pages.take(np.searchsorted(docs, [doc])) for doc in (match.earlier, match.document))
+        old, new = (side[0].as_py() for side in as_compared(documents.settings, *pair))
         diff = word_diff(old, new, _CONTEXT_WORDS)
         return {
             "jaccard": match.jaccard,

@@ -18,10 +18,12 @@ from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published
 from crawlsift.lake.rows import array_of, batches_of, read_whole
+from crawlsift.measures.judging import Judge
+from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import JACCARD, further_measures
 from crawlsift.minhash.matrix import as_matrix
-from crawlsift.minhash.sets import jaccard
 from crawlsift.native.arrays import Numbers
+from crawlsift.text.reasons import Reason
 from crawlsift.tools.tune.examples import Match, described, varied
 from crawlsift.tools.tune.nearest import Nearest
 from crawlsift.tools.tune.sampling import Share, of_bytes, of_documents
@@ -32,6 +34,7 @@ _BYTES_AT_ONCE, _BYTES_HELD = 16_000_000, 128_000_000
 _WITNESS = place_columns("kept_")
 # An estimate from 128 minima is seldom this far under the true similarity.
 _MARGIN = 0.15
+_ANY = 1e-9
 
 
 class Recorded(NamedTuple):
@@ -177,10 +180,11 @@ def _signatures(lake: Lake, entry: Decided) -> Iterator[tuple[Numbers, NDArray[n
 
 
 def _verify(documents: Corpus, pairs: Numbers) -> Iterator[Match]:
-    """The pairs, which ascend, with their exact similarity."""
+    """The pairs, which ascend, with their exact similarity; less those that are distinct."""
     held: list[pa.Table] = []
+    pairs = pairs[documents.contexts(pairs[:, 0]) == documents.contexts(pairs[:, 1])]
     own, first = np.unique(pairs[:, 0]), 0
-    for _, stop, read in documents.compared(own) if len(own) else ():
+    for _, stop, read in documents.texts(own) if len(own) else ():
         held.append(read())
         if stop == len(own) or sum(table.nbytes for table in held) > _BYTES_HELD:
             last = int(np.searchsorted(pairs[:, 0], own[stop - 1], side="right"))
@@ -190,24 +194,27 @@ def _verify(documents: Corpus, pairs: Numbers) -> Iterator[Match]:
 
 def _verify_held(documents: Corpus, pairs: Numbers, held: pa.Table) -> Iterator[Match]:
     """`held` has the first texts of the pairs. The second stream past."""
-    own_of_pair = np.unique(pairs[:, 0], return_inverse=True)[1]
+    own, own_of_pair = np.unique(pairs[:, 0], return_inverse=True)
+    settings = documents.settings.model_copy(update={"threshold": _ANY, "verify": "exact"})
+    judge = Judge(settings, Measures(documents.settings.model_copy(update={"verify": "exact"})))
     earlier, earlier_of_pair = np.unique(pairs[:, 1], return_inverse=True)
     texts = held["text"].cast(pa.large_string()).combine_chunks()
     sizes = pc.binary_length(texts).to_numpy()
-    for start, stop, read in documents.compared(earlier):
+    first = documents.pages(texts, own)
+    for start, stop, read in documents.texts(earlier):
         piece = read()["text"].cast(pa.large_string()).combine_chunks()
+        second = documents.pages(piece, earlier[start:stop])
         due = np.flatnonzero((start <= earlier_of_pair) & (earlier_of_pair < stop))
         ours, theirs = own_of_pair[due], earlier_of_pair[due] - start
         total = np.cumsum(sizes[ours] + pc.binary_length(piece).to_numpy()[theirs])
         for part in np.split(
             np.arange(len(due)), np.flatnonzero(np.diff(total // _BYTES_AT_ONCE)) + 1
         ):
-            found = jaccard(
-                texts.take(ours[part]),
-                piece.take(theirs[part]),
-                documents.settings.features,
-            )
-            yield from map(Match, found.tolist(), *pairs[due[part]].T.tolist())
+            if len(part):
+                sides = first.take(ours[part]), second.take(theirs[part])
+                found, reasons = judge.verdicts(JACCARD, *sides, None)
+                alike = reasons <= Reason.UNLIKE
+                yield from map(Match, found[alike].tolist(), *pairs[due[part][alike]].T.tolist())
 
 
 def _recorded(documents: Corpus, decided: list[Decided], numbers: Numbers) -> dict[int, Recorded]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
-from crawlsift.measures.registry import JACCARD
+from crawlsift.measures.registry import JACCARD, MAIN_TEXT
 from crawlsift.measures.registry import thresholds as measures_in
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings, with_preset
@@ -63,7 +63,9 @@ def tune(
         )
     thresholds = sorted({*THRESHOLDS, settings.threshold, published.settings.threshold})
     result = _judge(settings)
-    if others := [name for name in measures_in(published.settings) if name != JACCARD]:
+    if others := [
+        name for name in measures_in(published.settings) if name not in (JACCARD, MAIN_TEXT)
+    ]:
         result["warnings"].append(
             f"The drops by {' and '.join(others)} are counted as they are now. Another threshold "
             "would change some of those too, which the intervals do not cover."

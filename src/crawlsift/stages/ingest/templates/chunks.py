@@ -1,6 +1,6 @@
 """The chunks of a batch, and what the tasks for ranges of lines have to say to each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,22 +14,24 @@ from crawlsift.engine.writing import GroupedWriter
 from crawlsift.lake.records import Record
 from crawlsift.lake.sql import literal, read_parquet, without_wildcards
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.ingest.job import IngestJob, UnfinishedError
+from crawlsift.stages.ingest.job import IngestJob, PlannedShard, UnfinishedError
+from crawlsift.stages.ingest.packed_copies import PACK_ROWS
 
 CHUNKS_A_SHARD = 1 << 24
-"""A chunk's number is its shard's times this, plus its place in the shard."""
+"""A chunk's number is that of its lot's first shard times this, plus its place in the lot."""
 _KEY_SPACE = 2**63
 
 
 class Tallied(Record):
     rows: dict[int, list[int]]
-    """For each shard of a batch, the rows in each of its chunks."""
+    """For each lot of a batch, by its first shard, the rows in each of its chunks."""
+    packed: dict[int, list[int]]
 
 
 class Chunk(NamedTuple):
     number: int
     rows: NDArray[np.int64]
-    """Within its shard."""
+    """Within its lot."""
     offsets: NDArray[np.int64]
     codes: NDArray[np.int32]
     """Of the lines, row after row. A line that its row has had before has ~code."""
@@ -37,9 +39,28 @@ class Chunk(NamedTuple):
     """For each code."""
 
 
-def chunks_of(work: Workspace, batch: int, shard: int) -> Iterator[Chunk]:
-    tallied, first = work.load(f"tallied-{batch}", Tallied), 0
+def packed_lots(shards: Mapping[int, PlannedShard]) -> dict[int, list[int]]:
+    """By the first of each: shards in packs that follow each other. Any other is a lot alone."""
+    lots: dict[int, list[int]] = {}
+    lot: list[int] = []
+    room = 0
+    for number, shard in shards.items():
+        if copy := shard.packed_copy:
+            if room <= 0 or lot[-1] != number - 1:
+                lot, room = lots.setdefault(number, []), PACK_ROWS
+            lot.append(number)
+            room -= copy.rows
+    return lots
+
+
+def tallied_in(work: Workspace, batch: int) -> Tallied:
+    tallied = work.load(f"tallied-{batch}", Tallied)
     assert tallied is not None
+    return tallied
+
+
+def chunks_of(work: Workspace, tallied: Tallied, shard: int) -> Iterator[Chunk]:
+    first = 0
     for number, rows in enumerate(tallied.rows[shard], shard * CHUNKS_A_SHARD):
         yield Chunk(number, np.arange(first, first + rows), **work.load_arrays(f"chunk-{number}"))
         first += rows

@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from crawlsift.engine.run import Run
 from crawlsift.engine.steps import Steps, steps
-from crawlsift.lake.records import Documents
 from crawlsift.lake.results import of_content
 from crawlsift.lake.rows import RowReader, read_whole
 from crawlsift.lake.sql import HOST
@@ -20,6 +19,7 @@ from crawlsift.stages.ingest.templates.chunks import (
     from_all,
     gather_answers,
     in_range,
+    tallied_in,
     writing_by_key,
 )
 from crawlsift.text.boilerplate import LEAST_PAGES, LEAST_VOTER_BYTES, LEAST_VOTERS_A_HOST
@@ -72,15 +72,16 @@ def vote(run: Run, work: Workspace, batch: int) -> None:
             gather_answers(sql, work, job, batch, name)
         normalized = work.load(f"normalized-{batch}", BatchResult)
         assert normalized is not None
+        tallied, shards = tallied_in(work, batch), normalized.shards
         with writing_by_key(run, work, job, f"votes-{batch}", _VOTES) as writer:
-            for number, shard in normalized.shards.items():
-                assert shard.documents is not None
-                for chunk in run.until_stopped(chunks_of(work, batch, number)):
-                    writer.write(_votes(sql, chunk, _hosts(run, sql, shard.documents, chunk)))
+            for first in sorted(tallied.rows.keys() & shards):
+                copies = (shards[n].documents for n in tallied.packed.get(first, [first]))
+                index = RowReader(run.lake, [(copy.index, copy.rows) for copy in copies if copy])
+                for chunk in run.until_stopped(chunks_of(work, tallied, first)):
+                    writer.write(_votes(sql, chunk, _hosts(sql, index, chunk)))
 
 
-def _hosts(run: Run, sql: Steps, documents: Documents, chunk: Chunk) -> pa.DictionaryArray:
-    index = RowReader(run.lake, [(documents.index, documents.rows)])
+def _hosts(sql: Steps, index: RowReader, chunk: Chunk) -> pa.DictionaryArray:
     urls = sql.connection.from_arrow(read_whole(index.pieces(chunk.rows, ["url"])))
     hosts = urls.select(f"coalesce({HOST}, '')").to_arrow_table()
     return hosts.column(0).combine_chunks().dictionary_encode()

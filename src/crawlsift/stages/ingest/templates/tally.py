@@ -1,6 +1,6 @@
 """Tally: in each chunk of a batch, count the pages that hold each line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,15 +8,17 @@ import pyarrow as pa
 
 from crawlsift.engine.run import Run
 from crawlsift.engine.writing import GroupedWriter
+from crawlsift.lake.rows import all_rows, array_of
 from crawlsift.lake.workspace import Workspace
 from crawlsift.minhash.signing import hash_strings
 from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array, i64, u64
-from crawlsift.stages.ingest.job import IngestJob
+from crawlsift.stages.ingest.job import IngestJob, PlannedShard
 from crawlsift.stages.ingest.templates.chunks import (
     CHUNKS_A_SHARD,
     Tallied,
     keys_of,
+    packed_lots,
     writing_by_key,
 )
 from crawlsift.text.lines import lines_of
@@ -30,6 +32,7 @@ _TEXTS = pa.schema([*_PLACE, ("row", pa.int32())])
 class Tally:
     def __init__(self, work: Workspace, lines: GroupedWriter, texts: GroupedWriter) -> None:
         self.rows: dict[int, list[int]] = {}
+        self.packed: dict[int, list[int]] = {}
         self._work, self._lines, self._texts = work, lines, texts
 
     def add(self, shard: int, texts: Iterator[pa.Array]) -> None:
@@ -43,6 +46,12 @@ class Tally:
                 held, size = [], 0
         if held:
             self._write(shard, *map(np.concatenate, zip(*held, strict=True)))
+
+    def add_packed(self, run: Run, shards: Mapping[int, PlannedShard]) -> None:
+        self.packed = packed_lots(shards)
+        for first, lot in run.until_stopped(self.packed.items()):
+            pieces = all_rows(run.lake, [shards[n].documents for n in lot], "file", ["text"])
+            self.add(first, (array_of(piece.read(), "text") for piece in pieces))
 
     def _write(self, shard: int, counts: Array, hashes: Array, sizes: Array, texts: Array) -> None:
         chunk = shard * CHUNKS_A_SHARD + len(self.rows[shard])
@@ -62,7 +71,7 @@ def _numbered(keys: Array, chunk: int) -> list[Array]:
 def _coded(offsets: Array, hashes: Array, sizes: Array) -> tuple[Array, Array, Array, Array]:
     """Each line's code, as in a `Chunk`; and for each code its hash, its pages and its size.
 
-    With Arrow's `dictionary_encode` instead, the preset `web` is slower and peaks higher.
+    With Arrow's `dictionary_encode` instead, an ingest is slower and peaks higher.
     """
     count = len(hashes)
     codes, last_row, pages = np.empty((3, count), np.int32)
@@ -108,4 +117,4 @@ def open_tally(run: Run, work: Workspace, job: IngestJob, batch: int) -> Iterato
         writing_by_key(run, work, job, f"texts-{batch}", _TEXTS) as texts,
     ):
         yield (tally := Tally(work, lines, texts))
-    work.save(f"tallied-{batch}", Tallied(rows=tally.rows))
+    work.save(f"tallied-{batch}", Tallied(rows=tally.rows, packed=tally.packed))
