@@ -19,11 +19,11 @@ import numpy as np
 import crawlsift
 from bench.measure import measure, median, print_table
 from bench.product import PRESET
-from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import store_table
+from crawlsift.pipeline.publish.summarize import summarize
+from crawlsift.runner.run import Run
 from crawlsift.sketches.sketch import Sketch
-from crawlsift.stages.publish.summarize import summarize
 
 HALF = 50_000
 SIZE = 65_536

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.decide.job import DedupJob
-from crawlsift.stages.decide.stages import STAGES, performer
+from crawlsift.pipeline.decide.job import DedupJob
+from crawlsift.pipeline.decide.stages import DECIDE
+from crawlsift.runner.run import Run
 
 
 class TaskCost(NamedTuple):
@@ -62,10 +62,10 @@ def decide_again(
             array_bytes=run.array_bytes,
         )
         work = Workspace.start(run.lake, job)
-        for stage in STAGES:
-            for task in range(stage.partitions(job)):
+        for stage in DECIDE.stages:
+            for task in range(len(stage.tasks(work))):
                 # Each starts afresh, with no footer that another has read.
-                perform = partial(performer(run, work), stage, task)
+                perform = partial(DECIDE.perform, run, Workspace(run.lake, work.id), stage, task)
                 result = costs.of(stage.name, job.crawl.name, perform)
         decided = [*decided, Decided(crawl=job.crawl, decision=result)]
     return decided

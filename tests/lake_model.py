@@ -30,7 +30,7 @@ from reading_once import once
 from xxhash import xxh3_64_hexdigest
 
 import crawlsift
-from crawlsift.engine.run import Run
+from crawlsift.runner.run import Run
 
 NAMES = st.sampled_from(["a", "b", "c", "é"])
 SEEDS = st.integers(0, 30)
@@ -384,6 +384,6 @@ def explore(histories, steps):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    packing = mock.patch("crawlsift.stages.ingest.packed_copies.MANY_SHARDS", MANY_SHARDS)
+    packing = mock.patch("crawlsift.pipeline.ingest.batching.MANY_SMALL_SHARDS", MANY_SHARDS)
     with sharing_databases(), packing:
         run_state_machine_as_test(LakeModel, settings=options)

@@ -80,16 +80,24 @@ def hosts_of(texts):
     return [n % 3 for n in range(len(texts))]
 
 
-def through_signing(run, work):
-    """The tasks of an ingest job of one batch."""
-    from crawlsift.stages.ingest.normalize import normalize
-    from crawlsift.stages.ingest.sign import sign
-    from crawlsift.stages.ingest.templates.stages import LINE_STAGES
+def perform(run, kind, work, first, last):
+    """The tasks of the stages from one name to another, as a DAG would run them."""
+    names = [stage.name for stage in kind.stages]
+    for stage in kind.stages[names.index(first) : names.index(last) + 1]:
+        for number in range(len(stage.tasks(work))):
+            kind.perform(run, work, stage, number)
 
-    normalize(run, work, 0)
-    for stage in LINE_STAGES:
-        stage.perform(run, work, 0)
-    sign(run, work, 0)
+
+def through_signing(run, work):
+    from crawlsift.pipeline.ingest.stages import INGEST
+
+    perform(run, INGEST, work, "normalize", "sign")
+
+
+def sketch(run, work):
+    from crawlsift.pipeline.ingest.stages import INGEST
+
+    perform(run, INGEST, work, "plan_sketches", "sketch_keys")
 
 
 def decisions(lake):

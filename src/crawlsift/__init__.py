@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from crawlsift.operations.init import init
     from crawlsift.operations.learn import learn
     from crawlsift.operations.remove import remove
+    from crawlsift.pipeline.export.export import export
     from crawlsift.tools.check.check import check
     from crawlsift.tools.decontaminate.decontaminate import decontaminate
     from crawlsift.tools.explain.compare import compare
     from crawlsift.tools.explain.explain import explain
-    from crawlsift.tools.export.export import export
     from crawlsift.tools.overlap.overlap import overlap
     from crawlsift.tools.search.search import search
     from crawlsift.tools.sql.connect import connect, sql
@@ -59,7 +59,7 @@ _HOMES = {
     "decontaminate": "tools.decontaminate.decontaminate",
     "dedupe": "operations.dedupe",
     "explain": "tools.explain.explain",
-    "export": "tools.export.export",
+    "export": "pipeline.export.export",
     "forget": "operations.forget",
     "ingest": "operations.ingest",
     "init": "operations.init",

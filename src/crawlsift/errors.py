@@ -1,7 +1,7 @@
 """The faults that a user can mend. Each message names the cause and the way out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -29,7 +29,22 @@ class CrawlError(CrawlsiftError):
 
 
 class BadFileError(CrawlError):
-    """A source file that cannot be read, which `on_bad_file = "skip"` passes over."""
+    """Source files that cannot be read, which `on_bad_file = "skip"` passes over."""
+
+    MOST_NAMED = 10
+
+    def __init__(self, causes: Mapping[str, str]) -> None:
+        super().__init__(causes)
+        self.causes = dict(causes)
+        """By each file's path, a sentence that names it."""
+
+    def __str__(self) -> str:
+        causes = list(self.causes.values())
+        skip = "pass over it with the setting on_bad_file=skip (--on-bad-file skip)"
+        if len(causes) == 1:
+            return f"{causes[0]} Fix the file, or {skip}."
+        more = ["More files cannot be read."] * (len(causes) > self.MOST_NAMED)
+        return "\n".join([*causes[: self.MOST_NAMED], *more, f"Fix each file, or {skip}."])
 
 
 class DataError(CrawlError):

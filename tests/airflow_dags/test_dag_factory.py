@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from crawlsift.stages.decide.stages import STAGES
 from demo.local_airflow import ROOT, environment
 
 LAKES = """
@@ -37,6 +36,7 @@ def describe(dag):
     keys = ("pool", "queue", "retries", "doc_md")
     return {
         "tags": sorted(dag.tags),
+        "boxes": list(dag.task_group.children),
         "params": {name: dag.params.get_param(name).description for name in dag.params},
         "tasks": {
             task.task_id: {key: getattr(task, key) for key in keys}
@@ -81,22 +81,14 @@ def test_parsing_is_light_and_opens_no_lake(seen):
 
 
 def test_public_names(seen):
-    tasks = {dag_id: set(dag["tasks"]) for dag_id, dag in seen["plain"].items()}
-    ingest = {"select_crawls", "list_batches", "normalize", "sign", "sketch", "admit"}
-    ingest |= {"wake_dedup", "check_crawls", "list_lines", "count_lines", "vote", "elect"}
-    ingest |= {"list_shares", "hash_keys"}
-    dedup = {"next_stale", "collapse", "bucket", "group", "verify", "resolve", "publish"}
-    dedup |= {"list_partitions", *(stage.name for stage in STAGES)}
-    dedup |= {"list_clusters", "hash_clusters", "sketch_clusters", "join_clusters"}
-    dedup |= {"next_round", "check_crawl", "announce"}
-    dedup |= {"next_untrimmed", "sight", "match", "cut", "store", "settle"}
-    dedup |= {f"follow_{turn}" for turn in range(1, 5)}
-    export = {"export", "survey_export", "claim_export", "write_export", "finish_export"}
-    assert tasks == {
-        "crawlsift_ingest": ingest,
-        "crawlsift_dedup": dedup,
-        "crawlsift_ingest_news": ingest,
-        "crawlsift_dedup_news": dedup | export,
+    dedup = ["plan", "exact_copies", "buckets", "verify", "trim", "sketch", "publish", "announce"]
+    ingest = ["plan", "normalize", "boilerplate", "sign", "sketch", "admit"]
+    ingest += ["wake_dedup", "check_crawls"]
+    assert {dag_id: set(dag["boxes"]) for dag_id, dag in seen["plain"].items()} == {
+        "crawlsift_ingest": set(ingest),
+        "crawlsift_dedup": set(dedup),
+        "crawlsift_ingest_news": set(ingest),
+        "crawlsift_dedup_news": {*dedup, "export"},
     }
     news = seen["plain"]["crawlsift_dedup_news"]["tasks"]
     assert news["announce"]["outlets"] == ["crawlsift_published_news"]

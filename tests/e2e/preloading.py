@@ -7,12 +7,12 @@ import os
 import pkgutil
 import sys
 
-import crawlsift.stages
+import crawlsift.pipeline
 
 MODULES = [
     *(
         module.name
-        for module in pkgutil.walk_packages(crawlsift.stages.__path__, "crawlsift.stages.")
+        for module in pkgutil.walk_packages(crawlsift.pipeline.__path__, "crawlsift.pipeline.")
     ),
     "crawlsift.cli.main",
     "crawlsift.minhash.signing",

@@ -27,8 +27,8 @@ from preloading import MODULES
 from reading_once import of_the_file, once
 
 import crawlsift
-from crawlsift.engine import run
 from crawlsift.lake.records import FORMAT
+from crawlsift.runner import run
 from crawlsift.storage.local import LocalFolder
 
 pytestmark = pytest.mark.apart

@@ -16,11 +16,11 @@ from pyroaring import BitMap64
 from table_helpers import by_id, exported, ids, pages
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.errors import IngestError
 from crawlsift.lake.lake import Lake
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 
 Z85 = str.maketrans(
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ!#$%&()*+-;<=>?@^_`{|}~",

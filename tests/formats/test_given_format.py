@@ -8,11 +8,11 @@ from lakes import cli, fates, words
 from shard_helpers import compressed, read
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.errors import IngestError, UsageError
 from crawlsift.lake.lake import Lake
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 
 LINE = b'{"text": "one"}\n'
 

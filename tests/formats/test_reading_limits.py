@@ -6,10 +6,10 @@ import pytest
 from shard_helpers import compressed, read, traced
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.errors import BadFileError
 from crawlsift.formats import jsonl
 from crawlsift.formats.rows import SourceFile
+from crawlsift.runner.run import Run
 
 SHAPES = {
     "a.jsonl": '{"id": "1", "text": "😀%s"}\n{"id": "2", "text": "b"}\n',

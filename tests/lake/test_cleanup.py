@@ -8,19 +8,18 @@ import sys
 
 import pytest
 from guarded import TEXTS, census, expected, flip, snapshot, stock_fates
-from lakes import cli, fates, write_crawl
+from lakes import cli, fates, sketch, write_crawl
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Record
 from crawlsift.lake.workspace import CrawlJob, Workspace
-from crawlsift.stages.ingest.admit import admit, assemble
-from crawlsift.stages.ingest.batching import Batching
-from crawlsift.stages.ingest.plan import Request, plan
-from crawlsift.stages.ingest.sign import sign
-from crawlsift.stages.ingest.sketching import sketch
+from crawlsift.pipeline.ingest.admit import assemble, commit
+from crawlsift.pipeline.ingest.batching import Batching
+from crawlsift.pipeline.ingest.plan import Request, plan
+from crawlsift.pipeline.ingest.sign import sign
+from crawlsift.runner.run import Run
 from crawlsift.storage.local import LocalFolder
 from crawlsift.storage.owners import owned_name, owner_is_alive, owner_is_dead
 
@@ -93,7 +92,7 @@ def test_the_grace_period_waits_for_views_that_a_stopped_run_left_behind(lake, m
     crawlsift.init(lake, settings={"grace_hours": 2})
     with monkeypatch.context() as patch:
         patch.setattr(
-            "crawlsift.stages.publish.publish.repair_views_file", lambda lake: sys.exit(9)
+            "crawlsift.pipeline.publish.publish.repair_views_file", lambda lake: sys.exit(9)
         )
         assert cli("remove", lake, "b").code == 9
     let_hours_pass(lake, 100)
@@ -158,7 +157,7 @@ def test_a_job_whose_tasks_wait_for_a_year_goes_on(lake, tmp_path):
     let_hours_pass(lake, 9000)
     crawlsift.remove(lake, "a")
     sketch(run, work)
-    admit(run, work, assemble(run, work))
+    commit(run, work, assemble(run, work))
     assert crawlsift.ingest(lake)["signed"] == {} and fates(lake) == expected("bc")
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 
 
 @pytest.fixture

@@ -13,12 +13,12 @@ from forging import forge_decisions
 from lakes import cli, decisions, fates, similar_texts, words, write_crawl
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
 from crawlsift.measures.key import Key
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 from crawlsift.settings import Settings
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
 
 BY_URL = {"duplicate_key": "url"}
 

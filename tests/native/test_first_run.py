@@ -13,8 +13,8 @@ SIGNATURES = """
 import gc, json, pyarrow, crawlsift
 from numba.extending import is_jitted
 from crawlsift.settings import Settings
-from crawlsift.stages.first_run import _THEIRS
-from crawlsift.stages.precompile import precompile
+from crawlsift.pipeline.first_run import _THEIRS
+from crawlsift.pipeline.precompile import precompile
 
 def loaded():
     kernels = (k for k in gc.get_objects() if is_jitted(k) and k.stats.cache_path)

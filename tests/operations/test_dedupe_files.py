@@ -17,8 +17,8 @@ from lakes import cli, similar_texts, words, write_crawl
 import crawlsift
 from crawlsift.formats import rows as batching
 from crawlsift.formats.frames import zstd
+from crawlsift.pipeline.export import exporter, writing
 from crawlsift.storage.opening import open_folder
-from crawlsift.tools.export import stages, writing
 
 PAGE, OTHER = words(100), words(100, 500)
 NEAR = f"{PAGE} more"
@@ -309,7 +309,7 @@ def test_a_source_that_changes_is_an_error_and_leaves_no_data(tmp_path, source, 
 
         return swapped
 
-    hook = (stages, "Sources") if when == "before it is read" else (writing, "bounded")
+    hook = (exporter, "Sources") if when == "before it is read" else (writing, "bounded")
     with monkeypatch.context() as patch:
         patch.setattr(*hook, swapping(getattr(*hook)))
         ran = cli("dedupe", source, "-o", tmp_path / "out", "--threads", 1)
@@ -322,12 +322,12 @@ def test_a_source_that_changes_is_an_error_and_leaves_no_data(tmp_path, source, 
 
 
 def test_a_source_that_is_emptied_has_changed_too(tmp_path, source, monkeypatch):
-    def emptied(run, sources=stages.Sources):
+    def emptied(run, sources=exporter.Sources):
         for path in source.iterdir():
             path.unlink()
         return sources(run)
 
-    monkeypatch.setattr(stages, "Sources", emptied)
+    monkeypatch.setattr(exporter, "Sources", emptied)
     ran = cli("dedupe", source, "-o", tmp_path / "out")
     assert ran.code == 1 and f"{source} changed during the run" in ran.err
 

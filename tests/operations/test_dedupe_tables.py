@@ -102,7 +102,7 @@ def test_a_rejected_row_is_not_lost_in_silence():
     ("table", "options", "cause"),
     [
         (["oak"], {}, "not list"),
-        (pa.table({"body": ["oak"]}), {}, "text_columns=. Its columns are: 'body'"),
+        (pa.table({"body": ["oak"]}), {}, "text_columns .* Its columns are: 'body'"),
         (pd.DataFrame({"text": ["oak", 1]}), {}, "'text' does not hold values of one type"),
         (pa.table({"text": ["oak"], "Status": [200]}), {"annotate": True}, "'Status'"),
         (TABLE, {"keep": "score desc"}, "score"),

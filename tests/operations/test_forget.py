@@ -12,17 +12,16 @@ import pyarrow.parquet as pq
 import pytest
 from forgetting import holders
 from guarded import copy, flip, snapshot
-from lakes import cli, fates, through_signing, words, write_crawl
+from lakes import cli, fates, sketch, through_signing, words, write_crawl
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.errors import CrawlsiftError, DamageError, IngestError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.workspace import JobGoneError, Workspace
-from crawlsift.stages.ingest.admit import admit, assemble
-from crawlsift.stages.ingest.batching import Batching
-from crawlsift.stages.ingest.plan import Request, plan
-from crawlsift.stages.ingest.sketching import sketch
+from crawlsift.pipeline.ingest.admit import assemble, commit
+from crawlsift.pipeline.ingest.batching import Batching
+from crawlsift.pipeline.ingest.plan import Request, plan
+from crawlsift.runner.run import Run
 
 PAGE = "https://www.gone.example/page"
 TEXT = f"SECRET {words(100)}"
@@ -214,13 +213,13 @@ def test_a_job_that_began_before_the_rule_ends_but_keeps_its_clean_shards(lake, 
     crawlsift.forget(lake, urls=PAGE)
     assert_gone(lake)
     with pytest.raises(JobGoneError):
-        admit(run, work, crawl)
+        commit(run, work, crawl)
 
     # Its last task was still at work, and writes once more.
     for kind in "receipts", "data/documents", "data/index", "work":
         shutil.copytree(left / kind, lake / kind, dirs_exist_ok=True)
     with pytest.raises(DamageError, match="rules of `forget` changed"):
-        admit(run, work, crawl)
+        commit(run, work, crawl)
     assert len(crawlsift.check(lake)["faults"]) == 2 and crawlsift.status(lake)["pending"]
     assert crawlsift.ingest(lake, source)["signed"] == {"d": 2}
     assert_gone(lake)

@@ -199,7 +199,7 @@ def test_where_nothing_can_be_decided_the_crawl_is_erased_and_withdrawn(tmp_path
         raise crawlsift.CrawlsiftError("Out of memory.")
 
     with monkeypatch.context() as patched:
-        patched.setattr("crawlsift.stages.pipeline.decide", fail)
+        patched.setattr("crawlsift.pipeline.update.decide", fail)
         assert crawlsift.forget(lake, urls=PAGE)["finished"]
     assert is_clean(lake) and list(fates(lake)) == ["a-0"]
     crawlsift.export(lake, out)

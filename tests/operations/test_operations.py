@@ -12,7 +12,7 @@ from lakes import cli, fates, words, write_crawl
 
 import crawlsift
 from crawlsift.lake.records import require_crawl
-from crawlsift.stages.ingest import admit, sign
+from crawlsift.pipeline.ingest import admit, sign
 
 
 def names(lake):

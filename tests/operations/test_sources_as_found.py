@@ -9,10 +9,10 @@ from lakes import cli, fates, words, write_crawl
 from people import FIELDS, people
 
 import crawlsift
-from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 
 
 def scheduled(lake, source):

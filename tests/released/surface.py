@@ -33,8 +33,7 @@ facts += [f"lake key {key} = {LakeConfig.model_fields[key].default!r}" for key i
 for dag in make_dags():
     facts += [f"dag {dag.dag_id} param {name} = {dag.params[name]!r}" for name in dag.params]
     for task in dag.tasks:
-        facts.append(f"dag {dag.dag_id} task {task.task_id}")
-        facts += [f"dag {dag.dag_id} task {task.task_id} updates {a.name}" for a in task.outlets]
+        facts += [f"dag {dag.dag_id} updates {a.name}" for a in task.outlets]
 print(__import__("json").dumps(facts))
 """
 

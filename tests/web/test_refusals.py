@@ -10,7 +10,6 @@ from visitors import Visitor
 
 import crawlsift
 from crawlsift.lake import refusals
-from crawlsift.stages.ingest.refusing import without_flags
 
 LONG_AGO = "2020-02-03T04:05:06+00:00"
 
@@ -84,10 +83,9 @@ def test_refused_crawls_and_files_are_named_until_they_are_mended(tmp_path, monk
         ("a.jsonl", '{"size": 1}\n', "text_columns"),
     ],
 )
-def test_advice_for_an_operator_names_settings_and_no_flags(tmp_path, name, contents, setting):
+def test_advice_names_the_setting_since_an_operator_has_no_flags(tmp_path, name, contents, setting):
     (tmp_path / "c").mkdir()
     (tmp_path / "c" / name).write_text(contents)
-    with pytest.raises(crawlsift.IngestError, match=" --") as raised:
+    with pytest.raises(crawlsift.IngestError) as raised:
         crawlsift.ingest(tmp_path / "lake", tmp_path / "c")
-    said = without_flags(str(raised.value))
-    assert " --" not in said and said.count(f"the setting {setting}") == 1
+    assert str(raised.value).count(f"the setting {setting}") == 1

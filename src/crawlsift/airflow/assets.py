@@ -7,7 +7,7 @@ from airflow.sdk import Asset, get_current_context
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.telling import in_words, log
 from crawlsift.lake.records import Published, State
-from crawlsift.stages.standing import Standing
+from crawlsift.pipeline.standing import Standing
 
 
 def emit(asset: str, extra: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from crawlsift.airflow import landing
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.refusals import is_refused
-from crawlsift.stages.ingest.plan import Request
+from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.storage.opening import open_folder
 
 Unfinished: TypeAlias = Callable[[list[datetime]], int]

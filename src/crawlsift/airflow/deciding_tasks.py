@@ -1,79 +1,48 @@
-"""The tasks of the dedup DAG that decide a crawl. Each docstring is that task's page in the UI."""
-
-from collections.abc import Callable
-from typing import Any, TypedDict
+"""The tasks of the dedup DAG that start jobs. Each docstring is that task's page in the UI."""
 
 from airflow.sdk import get_current_context
 
-from crawlsift.airflow.cluster_tasks import large_jobs
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.faults import unless_left_out
 from crawlsift.airflow.small_dedups import Outcome, take_small
-from crawlsift.airflow.tasks import (
-    Step,
-    from_on,
-    running,
-    skip_all_but,
-    small_work_bytes,
-    unless_ended,
-)
-from crawlsift.airflow.telling import LABEL, in_words, label, log, some_of
-from crawlsift.lake.records import Decision
+from crawlsift.airflow.stage_tasks import Instance, Job, job_of, list_tasks, stages_with_tasks
+from crawlsift.airflow.tasks import from_on, most_mapped, running, skip_all_but, small_work_bytes
+from crawlsift.airflow.telling import in_words, label, log, some_of
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.decide.job import DedupJob
-from crawlsift.stages.decide.stages import STAGES, Stage, performer
+from crawlsift.pipeline.decide.job import DedupJob
+from crawlsift.pipeline.decide.stages import DECIDE
+from crawlsift.pipeline.publish.cluster_job import ClusterJob, sketches_and_jobs
+from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
+from crawlsift.pipeline.standing import standing
+from crawlsift.pipeline.trim.stages import TRIM
+from crawlsift.runner.run import Run
 
 
-class Job(TypedDict):
-    id: str
-    crawl: str
-    partitions: int
-
-
-def wire(step: Step, job: Any) -> Any:
-    """Gives the last task."""
-    partitions = step(list_partitions)(job)
-    last, since_sure = job, [job]
-    for before, stage in zip([None, *STAGES], STAGES, strict=False):
-        work, follows_idle = deciding(stage), before and before.may_idle
-        rule = {"trigger_rule": "none_failed"} if follows_idle and not stage.may_idle else {}
-        if stage.share:
-            mapped = step(work, map_index_template=LABEL, **rule).partial(job=job)
-            last = last >> mapped.expand(partition=partitions)
-        else:
-            last = last >> step(work, **rule)(job)
-        if rule:  # idle stages are skipped from the start, and so hold nothing back
-            for earlier in since_sure[:-1]:
-                earlier >> last
-        since_sure = [*since_sure, last] if stage.may_idle else [last]
-    return last
-
-
-def next_stale(config: LakeConfig) -> Job:
-    """Finds the first crawl, by rank, whose decisions are missing or out of date. It asks the
-    lake, never the event that started this run. It decides and trims small crawls by itself."""
+def next_stale(config: LakeConfig) -> list[Job]:
+    """Finds the first crawl, by rank, whose decisions or else whose cuts are missing or out of
+    date. It asks the lake, never the event that started this run. It decides and trims small
+    crawls by itself."""
     instance = get_current_context()["ti"]
     with running(config, create=True) as run:
         small = take_small(run, small_work_bytes(config))
         label(_in_short(small))
-        if not isinstance(job := small.following, DedupJob):
-            needed = from_on("list_clusters" if large_jobs(run) else "publish")
+        if not (job := small.following):
+            needed = from_on(
+                "plan_cluster_sketches" if _large_cluster_jobs(run) else "publish_state"
+            )
             if done := small.trimmed + small.decided:
-                instance.xcom_push("decided", {"crawl": done[-1]})
-            elif job:
-                instance.xcom_push("decided", {"crawl": job.crawl.name})
+                instance.xcom_push("decided", done[-1])
             if small.left_out:
                 instance.xcom_push("left_out", small.left_out)
                 needed.add("check_crawl")
-            skip_all_but(*needed, *(from_on("next_untrimmed") if job else ()))
+            skip_all_but(*needed)
+        kind = DECIDE if isinstance(job, DedupJob) else TRIM
         counts = {"documents": job.crawl.documents, "earlier crawls": len(job.earlier)}
-        log.info("Deciding %s: %s", job.crawl.name, in_words(counts | {"shares": job.partitions}))
+        log.info("To %s: %s: %s", kind.name, job.crawl.name, in_words(counts))
         work = Workspace.start(run.lake, job)
-    started = Job(id=work.id, crawl=job.crawl.name, partitions=job.partitions)
-    if idle := {stage.name for stage in STAGES if not stage.partitions(job)}:
-        instance.xcom_push("return_value", started)
-        skip_all_but(*from_on(instance.task_id) - idle)
-    return started
+        instance.xcom_push("return_value", [job_of(kind, work, job.crawl.name)])
+        instance.xcom_push("decided", job.crawl.name)
+        needed = stages_with_tasks(kind, [work])
+    skip_all_but("list_tasks", *needed, "check_crawl", *from_on("plan_cluster_sketches"))
 
 
 def _in_short(small: Outcome) -> str:
@@ -84,26 +53,24 @@ def _in_short(small: Outcome) -> str:
     return said or "nothing to decide"
 
 
-def list_partitions(config: LakeConfig, job: Job) -> list[int]:
-    """Numbers the crawl's shares. Each mapped stage has a task for each."""
-    return list(range(job["partitions"]))
+def _large_cluster_jobs(run: Run) -> list[ClusterJob]:
+    """Publishing makes the sketches that take one task."""
+    if all(c.documents <= run.partition_documents for c in run.lake.state().crawls.values()):
+        return []
+    now = standing(run.lake)
+    _, jobs = sketches_and_jobs(run, now.settings, now.decided, now.state.published)
+    return [job for job in jobs if job.tasks > 1]
 
 
-def deciding(stage: Stage) -> Callable[..., Any]:
-    def task(config: LakeConfig, job: Job, partition: int = 0) -> dict[str, int] | None:
-        if stage.share:
-            label(f"{job['crawl']} {stage.share} {partition + 1}/{job['partitions']}")
-        with (
-            unless_ended(config) as run,
-            unless_left_out(run.lake, job["id"], job["crawl"]) as work,
-        ):
-            result = performer(run, work)(stage, partition)
-            if isinstance(result, Decision):
-                log.info("Decided %s: %s", job["crawl"], in_words(result.counts))
-                return result.counts
-            if result:
-                log.info("Verified: %s", in_words(result))
-        return None
-
-    task.__name__, task.__doc__ = stage.name, stage.purpose
-    return task
+def plan_cluster_sketches(config: LakeConfig) -> list[Instance]:
+    """Starts a job for each large crawl that is decided, but lacks the sketch of its clusters."""
+    started = []
+    with running(config) as run:
+        jobs = _large_cluster_jobs(run)[: most_mapped()]
+        for job in jobs:
+            tasks = min(job.tasks, most_mapped() // len(jobs))
+            work = Workspace.start(run.lake, job.model_copy(update={"tasks": tasks}))
+            started.append(job_of(SKETCH_CLUSTERS, work, job.crawl))
+    if not started:
+        skip_all_but(*from_on("publish_state"))
+    return list_tasks(config, started)

@@ -8,20 +8,18 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 
-from crawlsift.airflow import (
-    cluster_tasks,
-    deciding_tasks,
-    export_tasks,
-    ingest_tasks,
-    publishing_tasks,
-    trimming_tasks,
-)
+from crawlsift.airflow import deciding_tasks, ingest_tasks, publishing_tasks
 from crawlsift.airflow.config import LakeConfig, load_lakes
 from crawlsift.airflow.links import CrawlLink, instances_page
+from crawlsift.airflow.stage_tasks import group, list_tasks, wire
 from crawlsift.airflow.tasks import Step
 from crawlsift.airflow.telling import LABEL, tell_cause, telling_why
 from crawlsift.errors import UsageError
-from crawlsift.stages.ingest.templates.stages import LINE_STAGES
+from crawlsift.pipeline.decide.stages import DECIDE
+from crawlsift.pipeline.export.stages import EXPORT
+from crawlsift.pipeline.ingest.stages import INGEST
+from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
+from crawlsift.pipeline.trim.stages import TRIM
 
 _DEFAULT_ARGS = {
     "owner": "crawlsift",
@@ -115,12 +113,8 @@ def _steps(config: LakeConfig) -> Step:
         signature = inspect.signature(function)
         others = list(signature.parameters.values())[1:]
         vars(call)["__signature__"] = signature.replace(parameters=others)
-        return kind(
-            doc_md=inspect.getdoc(function),
-            multiple_outputs=False,
-            show_return_value_in_logs=False,
-            **options,
-        )(call)
+        usual = {"doc_md": inspect.getdoc(function), "show_return_value_in_logs": False}
+        return kind(multiple_outputs=False, **usual | options)(call)
 
     return step
 
@@ -162,24 +156,16 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
     with DAG(config.ingest_dag_id, **own | common) as dag:
         # Each of these runs whatever became of the one before, and looks at its own crawl only.
         regardless = {"trigger_rule": "all_done"}
-        mapped = {"map_index_template": LABEL, **regardless}
         # What is admitted is to be published before more runs of a backfill begin.
         in_turn = {"weight_rule": "upstream"}
         # Side by side, a backfill's runs would each load the libraries for one small crawl, and
         # take the cores from the one run that could do them all.
         alone = {"max_active_tis_per_dag": 1, "map_index_template": LABEL}
-        jobs = step(tasks.select_crawls, task.short_circuit, **alone, **in_turn)()
-        batches = step(tasks.list_batches)(jobs)
-        last = step(tasks.normalize, map_index_template=LABEL).expand(batch=batches)
-        counted = step(tasks.list_lines)(batches)
-        for stage in LINE_STAGES:
-            last = last >> step(tasks.finding_boilerplate(stage), **mapped).expand(batch=counted)
-        last = last >> step(tasks.sign, **mapped).expand(batch=batches)
-        shares = last >> step(tasks.list_shares, **regardless)(jobs)
+        with group(dag, "plan"):
+            jobs = step(tasks.select_crawls, task.short_circuit, **alone, **in_turn)()
+            instances = step(list_tasks)(jobs)
         (
-            step(tasks.hash_keys, **mapped).expand(share=shares)
-            >> step(tasks.sketch, **mapped).expand(share=shares)
-            >> step(tasks.admit, **mapped).expand(job=jobs)
+            wire(dag, step, INGEST, instances, jobs)
             >> step(
                 tasks.wake_dedup,
                 inlets=[Asset(config.published_asset)],
@@ -206,19 +192,31 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
         "is_paused_upon_creation": False,
     }
     with DAG(config.dedup_dag_id, **own | common) as dag:
-        job = step(deciding_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
-        decided = deciding_tasks.wire(step, job)
-        publish = step(tasks.publish, trigger_rule="none_failed")()
-        for linked in (job, publish):
+        with group(dag, "plan"):
+            jobs = step(deciding_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
+            instances = step(list_tasks)(jobs)
+        decided, trimmed = (wire(dag, step, kind, instances) for kind in (DECIDE, TRIM))
+        unless_failed = {"trigger_rule": "none_failed"}
+        with group(dag, "sketch"):
+            plan = step(deciding_tasks.plan_cluster_sketches, task.short_circuit, **unless_failed)()
+        [decided, trimmed] >> plan
+        sketched = wire(dag, step, SKETCH_CLUSTERS, plan)
+        with group(dag, "publish"):
+            publish = step(tasks.publish_state, **unless_failed)()
+            (
+                [plan, sketched]
+                >> publish
+                >> step(tasks.next_round, outlets=[pending], **unless_failed)()
+            )
+            [decided, trimmed] >> step(tasks.check_crawl, trigger_rule="all_skipped")()
+        for linked in (jobs, publish):
             linked.operator.operator_extra_links = (CrawlLink(config.name),)
-        cluster_tasks.wire(step, decided, publish)
-        trimmed = trimming_tasks.wire(step, decided)
-        [decided, trimmed] >> publish
-        [decided, trimmed] >> step(tasks.check_crawl, trigger_rule="all_skipped")()
-        publish >> step(tasks.next_round, trigger_rule="none_failed", outlets=[pending])()
         announce = step(tasks.announce, inlets=[published], outlets=[published])
         if config.export_to:
-            export_tasks.wire(step, publish, announce)
+            with group(dag, "export"):
+                plan = publish >> step(tasks.plan_export)()
+            after = announce.override(trigger_rule="none_failed_min_one_success")
+            wire(dag, step, EXPORT, plan) >> after(plan["exported"])
         else:
             publish >> announce()
     return dag

@@ -13,11 +13,10 @@ from crawlsift.airflow.config import LakeConfig
 from crawlsift.errors import AccessError
 from crawlsift.formats.listing import is_shard
 from crawlsift.lake.records import State
-from crawlsift.stages.ingest.plan import Request
+from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 
-UNFINISHED = "It is not finished"
 _WEEK = re.compile(r"CC-MAIN-(\d{4})-(\d\d)(?!\d)", re.ASCII)
 _DAY = re.compile(r"(?<!\d)(\d{4})(-?)(\d\d)\2(\d\d)(?!\d)", re.ASCII)
 
@@ -31,6 +30,8 @@ class Selection:
     """Why each crawl that an operator might expect is not taken."""
     sources: dict[str, str] = field(default_factory=dict)
     """Of the crawls among the errors that are there."""
+    unfinished: set[str] = field(default_factory=set)
+    """Those among the errors that are still being written."""
     notes: list[str] = field(default_factory=list)
     emptied: list[str] = field(default_factory=list)
     """Crawls of the lake whose folders hold no shard any more."""
@@ -187,7 +188,8 @@ def _take_due(
             ):
                 # A tick comes again by itself; a backfill run does not.
                 if is_backfill:
-                    selection.refuse(name, folder, f"{UNFINISHED}: {unfinished}.")
+                    selection.refuse(name, folder, f"It is not finished: {unfinished}.")
+                    selection.unfinished.add(name)
                 else:
                     selection.passed_over[name] = unfinished
             else:

@@ -40,7 +40,7 @@ class CrawlLink(BaseOperatorLink):
             "task_id": "next_stale",
             "run_id": ti_key.run_id,
         }
-        job = XCom.get_one(key="return_value", **where) or XCom.get_one(key="decided", **where)
-        page = f"crawl?{urlencode({'name': job['crawl']})}" if job else ""
+        crawl = XCom.get_one(key="decided", **where)
+        page = f"crawl?{urlencode({'name': crawl})}" if crawl else ""
         # After its own route, the UI takes the path that the frame is to show.
         return f"{base_path()}/plugin/{ROUTE}{base_path()}/{ROUTE}/{self.lake}/{page}"

@@ -7,22 +7,22 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from crawlsift.airflow.assets import emit, emit_pending, identity, is_announced
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.tasks import running
+from crawlsift.airflow.results import log_result
+from crawlsift.airflow.stage_tasks import Instance, job_of, list_tasks
+from crawlsift.airflow.tasks import running, small_work_bytes
 from crawlsift.airflow.telling import in_words, log
 from crawlsift.lake.records import STATUSES, Published
-from crawlsift.stages.standing import standing
+from crawlsift.lake.workspace import Workspace
+from crawlsift.pipeline.export.stages import EXPORT
+from crawlsift.pipeline.standing import standing
 
 
 def check_crawl(config: LakeConfig) -> None:
     """Fails, and names the cause, if a crawl of this run could not be decided or trimmed, and is
     left out. The other crawls go on."""
     pull = get_current_context()["ti"].xcom_pull
-    if job := pull(task_ids="next_stale"):
-        names = [job["crawl"]]
-    elif shares := pull(task_ids="next_untrimmed"):
-        names = [shares[0]["name"]]
-    else:
-        names = pull(task_ids="next_stale", key="left_out") or []
+    jobs, left_out = (pull(task_ids="next_stale", key=key) for key in ("return_value", "left_out"))
+    names = [job["crawl"] for job in jobs] if jobs else left_out or []
     with running(config) as run:
         failures = run.lake.state().failures
     if said := [f"Left out {name}. {failures[name].message}" for name in names if name in failures]:
@@ -30,10 +30,10 @@ def check_crawl(config: LakeConfig) -> None:
     raise AirflowSkipException("No crawl was left out.")
 
 
-def publish(config: LakeConfig) -> dict[str, Any]:
+def publish_state(config: LakeConfig) -> dict[str, Any]:
     """Shows readers the new state in one swap. It skips while any crawl is still stale."""
     with running(config) as run:
-        from crawlsift.stages.publish.publish import publish
+        from crawlsift.pipeline.publish.publish import publish
 
         outcome = publish(run)
         if outcome.pending:
@@ -51,6 +51,29 @@ def _totals(published: Published) -> dict[str, Any]:
         "documents": sum(entry.crawl.documents for entry in entries),
         **{status: sum(entry.decision.counts[status] for entry in entries) for status in STATUSES},
     }
+
+
+def plan_export(config: LakeConfig) -> list[Instance]:
+    """Plans the export of the kept documents to `export_to`. If there is little to read and to
+    write, it does it all, and the other tasks of the export are skipped."""
+    from crawlsift.pipeline.export import exporter, options, plan, tasks
+
+    assert config.export_to
+    with running(config) as run:
+        chosen = options.ExportOptions.checked(
+            config.export_format,
+            config.export_compression,
+            config.export_rows,
+            config.export_columns,
+            annotate=config.export_annotate,
+        )
+        output = plan.plan_export(run, config.export_to, chosen)
+        get_current_context()["ti"].xcom_push("exported", output.published.fingerprint)
+        if exporter.Export(run, output).is_small(small_work_bytes(config)):
+            log_result(run, tasks.export_here(run, [output]))
+            return []
+        work = Workspace.start(run.lake, tasks.ExportJob(outputs=[output]))
+        return list_tasks(config, [job_of(EXPORT, tasks.with_partitions(run, work), "files")])
 
 
 def announce(config: LakeConfig, exported: str | None = None) -> None:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from crawlsift.airflow.telling import log, warn
-from crawlsift.engine.run import Run
 from crawlsift.lake.records import Crawl
-from crawlsift.stages.carry.carry import carry_over
-from crawlsift.stages.decide.job import DedupJob, next_stale
-from crawlsift.stages.decide.stages import LeftOutError
-from crawlsift.stages.trim.job import TrimJob, next_untrimmed
+from crawlsift.pipeline.carry.carry import carry_over
+from crawlsift.pipeline.decide.job import DedupJob, next_stale
+from crawlsift.pipeline.failures import LeftOutError
+from crawlsift.pipeline.trim.job import TrimJob, next_untrimmed
+from crawlsift.runner.run import Run
 
 # Looking through one page of the earlier crawls takes about as long as this much source does.
 _BYTES_PER_EARLIER_PAGE = 10
@@ -68,11 +68,11 @@ def _size(run: Run, crawl: Crawl, budget: int) -> int:
 
 
 def _perform(run: Run, job: DedupJob | TrimJob) -> None:
-    from crawlsift.stages import pipeline
+    from crawlsift.pipeline import update
 
     if isinstance(job, TrimJob):
-        pipeline.trim(run, job)
+        update.trim(run, job)
         log.info("Trimmed %s.", job.crawl.name)
     else:
-        pipeline.decide(run, job)
+        update.decide(run, job)
         log.info("Decided %s.", job.crawl.name)

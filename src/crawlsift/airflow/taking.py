@@ -1,32 +1,34 @@
 """Planning an ingest run, and the work that a single task does on it by itself."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any
 
 from airflow.sdk import get_current_context
 
 from crawlsift.airflow import landing
 from crawlsift.airflow.backfills import left_beside, requests_ahead
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.small_ingests import small_and_large, take_through
+from crawlsift.airflow.results import log_result
+from crawlsift.airflow.stage_tasks import Job, job_of
 from crawlsift.airflow.tasks import most_mapped
 from crawlsift.airflow.telling import as_text, in_words, log, tell, warn
-from crawlsift.engine.run import Run
 from crawlsift.lake import refusals
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import State
+from crawlsift.lake.refusals import refuse
 from crawlsift.lake.workspace import Workspace
-from crawlsift.stages.ingest.batching import Batching
-from crawlsift.stages.ingest.faults import FaultyJobError
-from crawlsift.stages.ingest.job import IngestJob
-from crawlsift.stages.ingest.plan import plan
-from crawlsift.stages.ingest.refusing import note_refusals, refuse
-from crawlsift.stages.ingest.takedown import update_rules
-
-
-class Job(TypedDict):
-    id: str
-    crawl: str
+from crawlsift.pipeline.ingest.batching import Batching
+from crawlsift.pipeline.ingest.faults import IngestFailedError
+from crawlsift.pipeline.ingest.job import IngestJob
+from crawlsift.pipeline.ingest.plan import Plan, Request, plan
+from crawlsift.pipeline.ingest.refusing import note_refusals
+from crawlsift.pipeline.ingest.stages import INGEST
+from crawlsift.pipeline.ingest.takedown import update_rules
+from crawlsift.runner.local import run_job
+from crawlsift.runner.run import Run
+from crawlsift.settings import Settings
 
 
 def backfill_tick() -> datetime | None:
@@ -34,8 +36,15 @@ def backfill_tick() -> datetime | None:
     return dag_run.logical_date if dag_run.run_type == "backfill" else None
 
 
-def _batching(config: LakeConfig) -> Batching:
-    return Batching(config.batch_size, config.batch_shards, most_mapped(), range_size=1)
+def _plan(
+    config: LakeConfig, lake: Lake, requests: Sequence[Request], state: State, settings: Settings
+) -> Plan:
+    batching = Batching(config.batch_size, config.batch_shards, most_mapped(), range_size=1)
+    planned = plan(lake, requests, settings, batching, state)
+    limits = {"rejected": config.max_rejected_share, "empty": config.max_empty_share}
+    shares = {kind: limit for kind, limit in limits.items() if limit is not None}
+    planned.jobs = [job.model_copy(update={"most_shares": shares}) for job in planned.jobs]
+    return planned
 
 
 def plan_run(
@@ -58,14 +67,16 @@ def plan_run(
         mended=_refused_for_faults(run) if is_cleared else (),
     )
     requests = [r for r in selection.requests if only is None or as_text(r.name) in only]
-    planned = plan(lake, requests, settings, _batching(config), state)
+    planned = _plan(config, lake, requests, state, settings)
     if planned.lost or planned.outdated:
-        from crawlsift.stages.ingest.admit import note_faults
+        from crawlsift.pipeline.ingest.admit import note_faults
 
         note_faults(lake, settings, planned)
     note_refusals(lake, requests, planned)
     for name, source in selection.sources.items():
-        refuse(lake, name, source, selection.errors[name])
+        refuse(
+            lake, name, source, selection.errors[name], is_unfinished=name in selection.unfinished
+        )
 
     for note in selection.notes:
         tell(note)
@@ -87,26 +98,42 @@ def plan_run(
 
 
 def _refused_for_faults(run: Run) -> list[str]:
-    causes = {name: note.cause for name, note in refusals.notes(run.lake).items()}
-    return [name for name, why in causes.items() if why and not why.startswith(landing.UNFINISHED)]
+    notes = refusals.notes(run.lake).items()
+    return [name for name, note in notes if note.cause and not note.is_unfinished]
 
 
 def start(run: Run, job: IngestJob) -> Job:
     counts = {"shards": len(job.shards), "to sign": sum(map(len, job.batches))}
     log.info("Taking %s: %s", job.name, in_words(counts | {"batches": len(job.batches)}))
-    return Job(id=Workspace.start(run.lake, job).id, crawl=job.name)
+    return job_of(INGEST, Workspace.start(run.lake, job), job.name)
 
 
-def take_small(
-    config: LakeConfig, run: Run, small: list[IngestJob], errors: dict[str, str]
-) -> list[Job]:
+def small_and_large(jobs: list[IngestJob], room: int) -> tuple[list[IngestJob], list[IngestJob]]:
+    """The small ones have at most one batch each, and `room` bytes of source in all."""
+    small, large = [], []
+    for job in jobs:
+        # Finished shards count too, since sketching reads them.
+        size = max(sum(shard.size for shard in job.shards), 1)
+        if len(job.batches) <= 1 and size <= room:
+            small.append(job)
+            room -= size
+        else:
+            large.append(job)
+    return small, large
+
+
+def _run_here(run: Run, work: Workspace) -> None:
+    log_result(run, run_job(run, INGEST, work))
+
+
+def take_small(run: Run, small: list[IngestJob], errors: dict[str, str]) -> list[Job]:
     """Adds to `errors`. Returns the jobs that met a fault which a retry may mend."""
     unfinished = []
     for job in small:
         started = start(run, job)
         try:
-            take_through(config, run, Workspace(run.lake, started["id"]), job)
-        except FaultyJobError as error:
+            _run_here(run, Workspace(run.lake, started["id"]))
+        except IngestFailedError as error:
             warn(f"{job.name} is left out. {error}")
             errors[job.name] = str(error)
         except Exception:
@@ -127,8 +154,8 @@ def try_again(config: LakeConfig, run: Run, causes: dict[str, str]) -> dict[str,
             continue
         try:
             with Workspace.held(run.lake, job) as work:
-                take_through(config, run, work, job)
-        except FaultyJobError as error:
+                _run_here(run, work)
+        except IngestFailedError as error:
             errors[job.name] = str(error)
     return errors
 
@@ -144,11 +171,12 @@ def take_ahead(config: LakeConfig, run: Run, tick: datetime) -> list[str]:
     room, taken = config.small_work_bytes, []
     try:
         ahead = list(requests_ahead(config, run.lake, tick, room, _unfinished))
-        jobs = plan(run.lake, ahead, run.lake.settings(), _batching(config)).jobs if ahead else []
+        lake = run.lake
+        jobs = _plan(config, lake, ahead, lake.state(), lake.settings()).jobs if ahead else []
         names = {request.name for request in ahead}
         for job in small_and_large([job for job in jobs if job.name in names], room)[0]:
-            with suppress(FaultyJobError), Workspace.held(run.lake, job) as work:
-                take_through(config, run, work, job)
+            with suppress(IngestFailedError), Workspace.held(run.lake, job) as work:
+                _run_here(run, work)
                 taken.append(job.name)
     except Exception:
         log.exception("The crawls of other ticks are left to their own runs.")

@@ -1,42 +1,23 @@
-"""How the tasks of both DAGs open the lake, share out work and skip each other."""
+"""How the tasks of both DAGs open the lake and skip each other."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeAlias, TypedDict
+from typing import Any, NoReturn, TypeAlias
 
 from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.connections import use_connections
-from crawlsift.airflow.telling import label, log
-from crawlsift.engine.run import Run
 from crawlsift.errors import CrawlError, UsageError
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.workspace import JobGoneError
 from crawlsift.operations.init import init
+from crawlsift.runner.run import Run
 from crawlsift.storage.opening import open_folder
 
 Step: TypeAlias = Callable[..., Any]
 """Makes a task of a function, which is given its lake's configuration first."""
-
-
-class Share(TypedDict):
-    """What one instance of a mapped task is told."""
-
-    job: str
-    name: str
-    number: int
-    of: int
-
-
-def share_out(job_id: str, name: str, count: int) -> list[Share]:
-    return [Share(job=job_id, name=name, number=n, of=count) for n in range(count)]
-
-
-def label_share(share: Share, unit: str = "") -> None:
-    label(f"{share['name']} {unit}".rstrip() + f" {share['number'] + 1}/{share['of']}")
 
 
 def most_mapped() -> int:
@@ -59,19 +40,10 @@ def running(config: LakeConfig, *, create: bool = False) -> Iterator[Run]:
             threads=config.threads,
             memory=config.memory,
             partition_documents=config.partition_documents,
+            most_tasks=most_mapped(),
         )
     except (UsageError, CrawlError) as error:
         raise AirflowFailException(str(error)) from None
-
-
-@contextmanager
-def unless_ended(config: LakeConfig) -> Iterator[Run]:
-    """`running`, for a task of a job: if it is cleared after the job has ended, it succeeds."""
-    with running(config) as run:
-        try:
-            yield run
-        except JobGoneError:
-            log.info("This job has ended, so there is nothing to do again.")
 
 
 def small_work_bytes(config: LakeConfig) -> int:

@@ -10,7 +10,6 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from crawlsift.errors import CrawlsiftError
-from crawlsift.stages.ingest.refusing import without_flags
 
 log = logging.getLogger("airflow.task.crawlsift")
 
@@ -31,7 +30,7 @@ def some_of(names: Sequence[str]) -> str:
 
 def tell(message: str, level: int = logging.INFO) -> None:
     """In short lines, since the UI does not wrap a log unless it is asked to."""
-    for line in as_text(without_flags(message)).splitlines():
+    for line in as_text(message).splitlines():
         for part in textwrap.wrap(line, _LOG_WIDTH, break_long_words=False, break_on_hyphens=False):
             log.log(level, "%s", part)
 
@@ -42,14 +41,14 @@ def warn(message: str) -> None:
 
 @contextmanager
 def telling_why() -> Iterator[None]:
-    """Around every task. Airflow folds away why one skipped, and an operator has no flags."""
+    """Around every task. Airflow folds away why one skipped."""
     try:
         yield
     except AirflowSkipException as skip:
         tell(f"Skipped. {skip}")
         raise
     except AirflowFailException as error:
-        raise AirflowFailException(as_text(without_flags(str(error)))) from None
+        raise AirflowFailException(as_text(str(error))) from None
 
 
 def tell_cause(context: Any) -> None:

@@ -29,6 +29,24 @@ USUAL_URL = ("url", "metadata.url", "meta.url")
 class ColumnError(CrawlError):
     """A missing or unclear column. `open_shard` adds the file's name."""
 
+    def __init__(
+        self,
+        message: str,
+        missing: str | None = None,
+        columns: str = "",
+        header_line: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.missing = missing
+        """The name that was asked for, if no column has it."""
+        self.columns = columns
+        """Those that there are, listed for a message."""
+        self.header_line = header_line
+        """Of a CSV file, a later line that has the columns."""
+
+    def reworded(self, message: str) -> "ColumnError":
+        return ColumnError(message, self.missing, self.columns, self.header_line)
+
 
 class Place(NamedTuple):
     """Where a column lies."""
@@ -88,7 +106,8 @@ def _resolved(known: _Known, options: ReadOptions, empty: bool) -> Columns:
     except ColumnError as error:
         if empty:
             return Columns((), None, None)
-        raise ColumnError(f"{error} Its columns are: {_listed(schema)}.") from None
+        listed = _listed(schema)
+        raise ColumnError(f"{error} Its columns are: {listed}.", error.missing, listed) from None
 
 
 def _with_context(
@@ -149,7 +168,7 @@ def _is_named_map(kind: pa.DataType) -> bool:
 def _required(schema: pa.Schema, name: str) -> Place:
     place = locate(schema, name)
     if place is None:
-        raise ColumnError(f"there is no column {name!r}.")
+        raise ColumnError(f"there is no column {name!r}.", missing=name)
     return place
 
 
@@ -176,12 +195,12 @@ def _text_columns(schema: pa.Schema, options: ReadOptions) -> list[Place]:
                 else "no column is called text, content or raw_content, nor holds a chat as "
                 "messages or conversations"
             )
-            raise ColumnError(f"{cause}. Name it with --text-column (the setting text_columns).")
+            raise ColumnError(f"{cause}. Name it with the setting text_columns (--text-column).")
     for place in places:
         if not (_can_be_text(place) or holds_turns(place.fields[-1].type)):
             raise ColumnError(
                 f"the column {place.name!r} holds {place.fields[-1].type}, not text. "
-                "Name another with --text-column (the setting text_columns)."
+                "Name another with the setting text_columns (--text-column)."
             )
     return places
 

@@ -9,8 +9,8 @@ from crawlsift.formats.options import ReadOptions
 from crawlsift.storage.folder import Folder
 
 _NO_GLOBS = (
-    "A crawl is not a glob: give its folder, and pick shards with --include GLOB, "
-    "or take every subfolder with --each."
+    "A crawl is not a glob: give its folder, and pick shards with the setting include "
+    "(--include GLOB). `crawlsift ingest --each` takes every subfolder as a crawl."
 )
 
 
@@ -27,7 +27,7 @@ def check_name(name: str) -> None:
     if unprintable or not name.strip(". ") or set(name) & set("/\\") or len(name.encode()) > 255:
         raise CrawlError(
             f"{name!r} cannot name a crawl: a name is up to 255 bytes, not dots alone, and has "
-            "no slash or control character. Give another with --name."
+            "no slash or control character. Rename its folder, or use `crawlsift ingest --name`."
         )
 
 

@@ -71,10 +71,13 @@ def find_layout(file: SourceFile) -> Layout | None:
         if later := next((n for n in filled[1:] if _is_header(lines, n, separators, file)), None):
             raise ColumnError(
                 f"line {later} looks like the header: if so, delete the lines above it. "
-                f"With line {filled[0]} as the header, {error}"
+                f"With line {filled[0]} as the header, {error}",
+                error.missing,
+                error.columns,
+                header_line=later,
             ) from None
-        raise ColumnError(
-            f"{error} If the file has no header, pass --no-header (the setting no_header)."
+        raise error.reworded(
+            f"{error} If the file has no header, turn on the setting no_header (--no-header)."
         ) from None
 
 

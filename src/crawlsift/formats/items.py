@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from crawlsift.errors import BadFileError, CrawlError, CrawlsiftError, StorageError
+from crawlsift.errors import BadFileError, CrawlsiftError
 from crawlsift.formats.chats import USUAL_CHAT
-from crawlsift.formats.columns import USUAL_TEXT
+from crawlsift.formats.columns import USUAL_TEXT, ColumnError
 from crawlsift.formats.listing import CODECS, is_shard
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.rows import SourceFile
@@ -26,10 +26,6 @@ class Item(NamedTuple):
     name: str
     """Its own id, or else `file#row`."""
     text: str
-
-
-class MissingColumn(CrawlsiftError):
-    """The file has no such column of text."""
 
 
 def as_list(names: str | Iterable[str] | None) -> list[str]:
@@ -71,19 +67,20 @@ def _matches(pattern: str) -> list[Folder]:
 
 def usual_column(file: Folder) -> str:
     """The first of the usual names that a shard has."""
-    telling = None
+    errors = []
     for name in _USUAL_COLUMNS:
         try:
             next(read_items(file, [name]), None)
-        except MissingColumn as error:
-            cause = str(error)
-            if f"{file.name}, there is no column {name!r}" not in cause:
-                telling = telling or error  # such as a title above the header
+        except ColumnError as error:
+            errors.append(error)
         else:
             return name
-    usual = f"no column is called {', '.join(_USUAL_COLUMNS[:-1])} or {name}"
-    cause = cause.replace(f"there is no column {name!r}", usual)
-    raise telling or MissingColumn(f"{cause} Name the text with --text-column.")
+    if telling := [error for error in errors if error.header_line or not error.missing]:
+        raise telling[0]
+    raise ColumnError(
+        f"In {file.url}, no column is called {', '.join(_USUAL_COLUMNS[:-1])} or {name}. "
+        f"Its columns are: {errors[0].columns}. Name the text with --text-column."
+    )
 
 
 def read_items(file: Folder, columns: Sequence[str], id_column: str = "") -> Iterator[Item]:
@@ -108,12 +105,8 @@ def _shard_rows(
                 for reason in batch.reason.drop_null().to_pylist():
                     raise CrawlsiftError(f"A row of {file.url} cannot be read: {reason}. Mend it.")
                 yield from zip(batch.id.to_pylist(), batch.text.to_pylist(), strict=True)
-    except BadFileError as error:
-        raise CrawlsiftError(str(error).partition(" Mend the file")[0]) from error
-    except StorageError:
-        raise
-    except CrawlError as error:
-        raise MissingColumn(str(error).replace(" (the setting text_columns)", "")) from None
+    except BadFileError as error:  # which these commands cannot pass over
+        raise CrawlsiftError(error.causes[file.name]) from error
 
 
 def _lines(file: Folder) -> Iterator[tuple[None, str]]:

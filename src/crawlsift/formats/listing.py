@@ -27,9 +27,10 @@ CODECS = {
     "lz4": "lz4",
     "xz": "xz",
 }
+_FORMAT = "the setting format (--format; to dedupe, --input-format)"
 SHARD_NAMES = (
     "A shard's name ends in .parquet, .arrow, .jsonl, .json, .csv, .tsv, .wet or .warc, "
-    "and then perhaps .gz or .zst. For other names, or for text files, give --format."
+    f"and then perhaps .gz or .zst. For other names, or for text files, give {_FORMAT}."
 )
 
 _EXTENSIONS = re.compile(
@@ -180,8 +181,8 @@ def list_shards(folder: Folder, options: ReadOptions) -> Listing:
     if strangers and options.on_bad_file == "fail":
         raise CrawlError(
             f"{folder.url} holds files of unknown type: {_some(strangers)}. Pick the shards with "
-            "--include GLOB, or pass over such files with --on-bad-file skip "
-            "(the settings include and on_bad_file=skip), or say what they are with --format."
+            "the setting include (--include GLOB), pass over such files with the setting "
+            f"on_bad_file=skip (--on-bad-file skip), or say what they are with {_FORMAT}."
         )
     unknown = {*notes, *strangers}.difference(file.path for file, _ in shards)
     # A shard of text files goes where its first one does.

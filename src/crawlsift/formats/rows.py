@@ -83,7 +83,7 @@ class SourceFile:
         return max(4 * self.options.max_document_bytes, 64_000_000)
 
 
-NAME_THE_ENCODING = "save it as UTF-8, or name its encoding, as with --encoding cp1252"
+NAME_THE_ENCODING = "save it as UTF-8, or give the setting encoding (as in --encoding cp1252)"
 
 
 def too_large(limit: int) -> str:

@@ -1,13 +1,13 @@
 """One shard of any format as batches of text, id and URL beside the source's own rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawlsift.errors import BadFileError, CrawlError
+from crawlsift.errors import BadFileError
 from crawlsift.formats import chats, strings
 from crawlsift.formats.allowance import UNLIMITED, Allowance
 from crawlsift.formats.columns import ColumnError, places_of
@@ -54,7 +54,7 @@ class Shard:
         text = columns.text[0] if len(columns.text) == 1 and is_as_given else None
         return {"text": text, "id": columns.id, "url": columns.url}
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Generator[Batch, None, None]:
         """The rows in order, once."""
         with naming_faults(self._file.folder, self._file.path):
             searches = self._key_searches()
@@ -70,25 +70,6 @@ class Shard:
         """In place of `batches`, for a shard that is known to have no rejected row."""
         with naming_faults(self._file.folder, self._file.path):
             yield from (chunk.source for chunk in self._chunks)
-
-    def only_chunk(self, most_rows: int, most_bytes: int) -> Chunk | None:
-        """In place of `batches`: all the rows as they were read, unless they are too many."""
-        with naming_faults(self._file.folder, self._file.path):
-            chunk = next(self._chunks, None)
-            if not chunk or not 0 < len(chunk.source) <= most_rows:
-                return None
-            if chunk.source.get_total_buffer_size() > most_bytes or next(self._chunks, None):
-                return None
-            for search in self._key_searches():
-                search.see(chunk.source)
-                search.require_found()
-            return chunk
-
-    def batch_of(self, chunks: Sequence[Chunk]) -> Batch:
-        """From the `only_chunk` of shards that have the schema and the columns of this one."""
-        reasons = [why for chunk in chunks for why in chunk.reasons or [None] * len(chunk.source)]
-        with naming_faults(self._file.folder, self._file.path):
-            return self._batch(Chunk(pa.concat_batches(c.source for c in chunks), reasons))
 
     def _key_searches(self) -> list[KeySearch]:
         """A key that the user names must be there. One that is only usual need not."""
@@ -185,15 +166,12 @@ def naming_faults(folder: Folder, path: str) -> Iterator[None]:
     try:
         yield
     except ColumnError as error:
-        raise CrawlError(f"In {where}, {error}") from None
+        raise error.reworded(f"In {where}, {error}") from None
     except MemoryError:
         raise  # the machine's fault, for which no file may be skipped
     except (Unreadable, OSError, UnicodeError, RecursionError, pa.ArrowException) as error:
         cause = " ".join(str(error).split()).rstrip(".")
-        raise BadFileError(
-            f"Cannot read {where}: {cause}. Mend the file, or pass over it with --on-bad-file skip "
-            "(the setting on_bad_file=skip)."
-        ) from error
+        raise BadFileError({path: f"Cannot read {where}: {cause}."}) from error
 
 
 @contextmanager

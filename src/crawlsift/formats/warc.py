@@ -56,7 +56,7 @@ def _page_reader(file: SourceFile) -> Fetcher:
     except ImportError as error:
         raise CrawlError(
             f"{file.path} needs WARC support: install crawlsift[warc], "
-            "or pick the WET files with --include."
+            "or pick the WET files with the setting include (--include)."
         ) from error
     return fetched
 

@@ -32,7 +32,7 @@ def templates_in(lake: Lake, crawls: Iterable[Crawl], texts: Sequence[str]) -> l
     wanted = pa.array({line.content for text in texts for line in lines(text)}, pa.binary())
     known: set[bytes] = set()
     for crawl in crawls:
-        # All the rows of a pack are of this version of the crawl.
+        # All the rows of a shared file are of this version of the crawl.
         for file in {s.templates.lines.whole for s in lake.shards(crawl) if s.templates}:
             for batch in batches_of(lake, file, ["line"]):
                 listed = batch["line"].cast(pa.binary())

@@ -32,8 +32,3 @@ def contexts_of(lake: Lake, copies: Sequence[Documents], rows: Numbers) -> Conte
 
 def has_content(shingles: Numbers, contexts: Contexts) -> Flags:
     return (shingles > 0) | (contexts > 0)
-
-
-def empty_rows(lake: Lake, copy: Documents, is_blank: Flags) -> int:
-    """From whether each row's text is blank, as that of a rejected row is."""
-    return int((contexts_of(lake, [copy], np.flatnonzero(is_blank)) == 0).sum()) - copy.rejected

@@ -115,12 +115,12 @@ class Corpus:
         """The column `text`, as given."""
         return self.stored("documents", docs, ["text"])
 
-    def is_at_hand(self, docs: Numbers) -> NDArray[np.bool_]:
+    def is_spooled(self, docs: Numbers) -> NDArray[np.bool_]:
         """Whether each one's text costs no more than its bytes. For any order."""
         bounds = [[first, first + spool.first_rows[-1]] for first, spool in self._spools]
         return np.asarray(np.searchsorted(np.ravel(bounds), docs, side="right") % 2 == 1)
 
-    def at_hand(self, docs: Numbers) -> list[Piece]:
+    def spooled_texts(self, docs: Numbers) -> list[Piece]:
         """As `texts`, for such documents. Their texts come with no nulls."""
 
         def read(spool: Spool, group: int, own: Numbers, first: int) -> pa.Table:
@@ -139,11 +139,9 @@ class Corpus:
     @cached_property
     def _spools(self) -> list[tuple[int, Spool]]:
         """Each with its first document."""
-        spools = self.lake.at_hand.spools
-        if not spools:
-            return []
-        firsts, paths = self._shard_places[0].tolist(), (s.documents.file.path for s in self.shards)
-        return [(n, spools[path]) for n, path in zip(firsts, paths, strict=False) if path in spools]
+        firsts, copies = self._shard_places[0].tolist(), (s.documents.file for s in self.shards)
+        found = zip(firsts, map(self.lake.texts.stand_in, copies), strict=False)
+        return [(first, spool) for first, spool in found if isinstance(spool, Spool)]
 
     def compared(self, docs: Numbers) -> list[Piece]:
         """The column `text`, as it is signed."""

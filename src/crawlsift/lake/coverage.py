@@ -73,7 +73,7 @@ class Coverage:
         return covered
 
     def examine(self, lake: Lake, index: Blob) -> Iterator[Examined]:
-        """Of a pack every row, since those of shards that are gone are still in the file."""
+        """Of a shared file every row, since in format 2 some may be of shards that are gone."""
         first = 0
         for rows in batches_of(lake, index.whole, _INDEX):
             yield Examined(first, rows, self.covers(rows), is_forgotten(rows))

@@ -7,25 +7,22 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from crawlsift import record_models
 from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
 from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import given_type
 from crawlsift.lake import layout
-from crawlsift.lake.at_hand import AtHand
 from crawlsift.lake.claims import Notices, claim
 from crawlsift.lake.manifests import Manifests, sealed, unsealed
 from crawlsift.lake.records import FORMAT, Blob, Crawl, R, Record, Shard, ShardList, State, blobs
+from crawlsift.lake.text_store import TextStore
 from crawlsift.measures.registry import with_model_pinned
 from crawlsift.settings import UNSTATED, Settings, from_toml, stated_in, to_toml
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.local import checksum
 from crawlsift.storage.opening import open_folder
-
-if TYPE_CHECKING:
-    from crawlsift.lake.stand_ins import StandIn
 
 _SUSPECT = b"suspect "
 _FILES_WORTH_A_LISTING = 20
@@ -43,9 +40,7 @@ class Lake:
         self.notices = Notices(folder)
         record_models.look_in(folder)
         folder.declare_immutable(layout.DATA)
-        self.stand_ins: dict[str, StandIn] = {}
-        """By the path of a stored file. Only a scratch lake has any."""
-        self.at_hand = AtHand()
+        self.texts = TextStore()
         self._settings: tuple[bytes, Settings] | None = None
         self._shard_lists: dict[str, ShardList] = {}
         self._shard_files: dict[str, set[str]] = {}
@@ -294,13 +289,9 @@ class Lake:
 
         return listed if self.folder.is_remote else looked_up  # on a disk, a listing saves nothing
 
-    def stand_in(self, blob: Blob, columns: list[str] | None) -> "StandIn | None":
-        """What to read these columns from in place of the file, if anything."""
-        return self.stand_ins.get(blob.path) or self.at_hand.whole(blob.path, columns)
-
     def spooling(self, most_bytes: int) -> AbstractContextManager[None]:
-        """Meanwhile, so many bytes of the texts and signatures that it is given stay at hand."""
-        return self.at_hand.spooling(most_bytes, None if self.folder.is_remote else self.folder.url)
+        """Meanwhile, so many bytes of the texts and signatures that it is given are spooled."""
+        return self.texts.spooling(most_bytes, None if self.folder.is_remote else self.folder.url)
 
     def store(self, staged: Path, kind: str, extension: str = "parquet") -> Blob:
         """Move a file from `folder.staging()` into the lake, unless the lake has it."""
@@ -313,7 +304,7 @@ class Lake:
         if not self.is_intact(blob):
             self.folder.put(staged, path)
         self.folder.delete(layout.damage_mark(path))
-        self.at_hand.note_stored(staged, path)
+        self.texts.note_stored(staged, self.folder, path)
         return blob
 
     def store_json(self, text: str, kind: str) -> Blob:

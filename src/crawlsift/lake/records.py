@@ -50,9 +50,11 @@ R = TypeVar("R", bound=Record)
 
 
 class Member(Record):
-    """One shard's rows in a pack."""
+    """One shard's rows in a file that a segment shares."""
 
     number: int
+    of: int = Field(default=0, exclude_if=not_)
+    """How many shards the file has. Format 2 does not say."""
     start: int
     rows: int
     content: str = Field(default="", exclude_if=lambda content: not content)
@@ -84,7 +86,7 @@ def _whole(path: str, size: int) -> Blob:
 
 
 def blobs(value: Any) -> list[Blob]:
-    """Every file that a record names itself. A pack comes whole, once for each member."""
+    """Every file that a record names itself. A shared one comes whole, once for each member."""
     found: list[Blob] = []
     _gather([value], found)
     return found

@@ -20,6 +20,8 @@ class Note(Record):
     source: str = ""
     cause: str | None = None
     """Why the source as it last stood was not admitted. None if it was."""
+    is_unfinished: bool = False
+    """Whether the cause is that the source is still being written."""
     since: str | None = None
     skipped_since: dict[str, str] = {}
     """For each file that the admitted version lacks. The manifest has the causes."""
@@ -34,9 +36,10 @@ def is_refused(lake: Lake, crawl: str) -> bool:
     return _note_on(lake, crawl).cause is not None
 
 
-def refuse(lake: Lake, crawl: str, source: str, cause: str) -> None:
+def refuse(lake: Lake, crawl: str, source: str, cause: str, *, is_unfinished: bool = False) -> None:
     old = _note_on(lake, crawl)
-    _change(lake, old, source=source, cause=cause, since=old.since or _now())
+    since = old.since or _now()
+    _change(lake, old, source=source, cause=cause, is_unfinished=is_unfinished, since=since)
 
 
 def lift(lake: Lake, crawl: str, skipped: Collection[str] | None = None) -> None:
@@ -45,7 +48,7 @@ def lift(lake: Lake, crawl: str, skipped: Collection[str] | None = None) -> None
     times = old.skipped_since
     if skipped is not None:
         times = {path: times.get(path) or _now() for path in skipped}
-    _change(lake, old, source="", cause=None, since=None, skipped_since=times)
+    _change(lake, old, source="", cause=None, is_unfinished=False, since=None, skipped_since=times)
 
 
 def refused(lake: Lake, state: State) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from crawlsift.errors import CrawlsiftError
 from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.options import ReadOptions
-from crawlsift.lake.records import Blob, Crawl, Documents, Made, Record, fingerprint
+from crawlsift.lake.records import Crawl, Documents, Made, Record, fingerprint
 from crawlsift.measures.registry import MEASURES, columns_compared, further_measures
 from crawlsift.settings import FIRST_SETTINGS, Settings, sort_terms
 from crawlsift.text.features import Features
@@ -131,12 +131,6 @@ def held_by(record: Record, per: str) -> Iterator[tuple[Result, Any]]:
     for result in _TABLE:
         if result.per == per and (held := getattr(record, result.name)) is not None:
             yield result, held
-
-
-def derived_files(shard: Record) -> dict[str, Blob]:
-    """By result, the files that were made from a shard's copy."""
-    held = held_by(shard, "shard")
-    return {result.name: each.file for result, each in held if result is not DOCUMENTS}
 
 
 def of_content(documents: Sequence[Documents]) -> str:

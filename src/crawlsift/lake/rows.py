@@ -1,6 +1,6 @@
 """Fetching scattered rows of the lake's files, reading only the row groups that hold them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,14 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Blob, Documents
+from crawlsift.lake.records import Blob
 from crawlsift.lake.stand_ins import StandIn
 
 _PIECE_BYTES = 4_000_000
 
 
 class Piece(NamedTuple):
-    """A few megabytes of the rows asked for, from one file. That may be several shards' pack.
+    """A few megabytes of the rows asked for, from one file. Several shards may share it.
 
     Pieces can be read side by side.
     """
@@ -38,7 +38,7 @@ class RowReader:
     def __init__(self, lake: Lake, files: Sequence[tuple[Blob, int]]) -> None:
         self._lake = lake
         self._blobs: list[Blob] = []
-        """Members that follow each other in a pack go as one, under the first."""
+        """Members that follow each other in a file go as one, under the first."""
         first_rows, follows = [0], None
         for blob, rows in files:
             if blob.member and (blob.path, blob.member.start) == follows:
@@ -59,7 +59,7 @@ class RowReader:
             inside = rows[first : bounds[file + 1]] - self._first_rows[file]
             if member := self._blobs[file].member:
                 inside += member.start
-            if stand_in := self._lake.stand_in(self._blobs[file], columns):
+            if stand_in := self._lake.texts.for_columns(self._blobs[file], columns):
                 pieces += _pieces_of(stand_in, inside, columns, first)
                 continue
             footer = self._footer(file)
@@ -115,14 +115,6 @@ def _pieces_of(
         yield Piece(first + start, first + stop, partial(read, group, rows[start:stop]))
 
 
-def all_rows(
-    lake: Lake, copies: Iterable[Documents | None], field: str, columns: list[str]
-) -> list[Piece]:
-    """Of the `file` or the `index` of some shards' copies."""
-    files = [(getattr(copy, field), copy.rows) for copy in copies if copy]
-    return RowReader(lake, files).pieces(np.arange(sum(rows for _, rows in files)), columns)
-
-
 def read_whole(pieces: Sequence[Piece]) -> pa.Table:
     """For a few rows, at least one."""
     return pa.concat_tables((piece.read() for piece in pieces), promote_options="default")
@@ -136,14 +128,14 @@ def array_of(table: pa.Table, column: str) -> pa.Array:
 def batches_of(
     lake: Lake, blob: Blob, columns: list[str] | None, size: int = _PIECE_BYTES
 ) -> Iterator[pa.RecordBatch]:
-    """Every row of a file or of a member of a pack, in batches of about `size` bytes."""
+    """Every row of a file or of a member of one, in batches of about `size` bytes."""
     if blob.member:
         pieces = RowReader(lake, [(blob, blob.member.rows)]).pieces(
             np.arange(blob.member.rows), columns
         )
         yield from read_whole(pieces).combine_chunks().to_batches() if pieces else ()
         return
-    if stand_in := lake.stand_in(blob, columns):
+    if stand_in := lake.texts.for_columns(blob, columns):
         for group in range(len(stand_in.first_rows) - 1):
             yield from stand_in.group(group).select(columns or stand_in.schema.names).to_batches()
         return

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from crawlsift.errors import changed_error
+from crawlsift.lake.text_store import ParquetSource
 from crawlsift.native.arrays import bytes_of
-from crawlsift.storage.folder import Folder
 from crawlsift.storage.short_writes import open_to_write
 
 # A row group is held whole, and a dictionary can hide how large its rows are.
@@ -27,6 +27,9 @@ class StandIn(ABC):
 
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self.path, self.schema = path, schema
+        self.is_whole = True
+        self.replaces_file = True
+        """Whether there is no Parquet file beside it."""
         self.first_rows = [0]
         """Of each group of rows, and then the count of all."""
 
@@ -49,7 +52,7 @@ class Spool(StandIn):
     def __init__(self, path: Path, schema: pa.Schema, unnamed: IO[bytes] | None = None) -> None:
         """It is written to `path`, or else to a file that has none, which stays open."""
         super().__init__(path, schema)
-        self.is_whole, self._unnamed = True, unnamed
+        self.replaces_file, self._unnamed = unnamed is None, unnamed
         self._file = open_to_write(unnamed.fileno() if unnamed else path)
         self._writer = pa.ipc.new_stream(self._file, schema)
         self._places: list[tuple[int, int]] = []
@@ -95,11 +98,10 @@ class Spool(StandIn):
 class InPlace(StandIn):
     """The texts of a Parquet source, read where they lie."""
 
-    def __init__(
-        self, path: Path, schema: pa.Schema, root: Folder, file: str, stamp: str, column: str
-    ) -> None:
+    def __init__(self, path: Path, schema: pa.Schema, of: ParquetSource) -> None:
         super().__init__(path, schema)
-        self._root, self._file, self._stamp, self._column = root, file, stamp, column
+        root, file, column = of.root, of.path, of.column
+        self._root, self._file, self._stamp, self._column = root, file, of.stamp, column
         self._blanked: list[int] = []
         self._rows = 0
         with root.arrow_file(file) as raw:

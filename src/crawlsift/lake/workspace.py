@@ -47,6 +47,7 @@ class Workspace:
         self._folder = self._pieces = lake.folder
         self._is_open = False
         self._job: Record | None = None
+        self._shared: dict[object, Any] = {}
         self._seconds: dict[tuple[str, int | str], float] | None = None
         """Of a job that ends with this process, whose files need not outlast it either."""
         self._root = f"{layout.WORK}/{job_id}"
@@ -118,6 +119,13 @@ class Workspace:
             raise JobGoneError(f"Job {self.id} has ended.")
         return job
 
+    def shared(self, make: Callable[..., T], *arguments: Any) -> T:
+        """What the job's tasks in one process need make only once."""
+        if make not in self._shared:
+            self._shared.setdefault(make, make(*arguments))
+        made: T = self._shared[make]
+        return made
+
     def require(self, name: str, kind: type[R]) -> R:
         """What an earlier task has saved."""
         record = self.load(name, kind)
@@ -146,9 +154,6 @@ class Workspace:
 
     def arrow_file(self, name: str, extension: str = "parquet") -> Any:
         return self._folder.arrow_file(self.table(name, extension))
-
-    def has_tables(self, names: list[str]) -> bool:
-        return all(self._folder.info(self.table(name)) for name in names)
 
     @contextmanager
     def writing(self, name: str, extension: str = "parquet") -> Iterator[Path]:
@@ -215,10 +220,31 @@ class Workspace:
         return self.each(noted, [file.path for file in files])
 
     def discard(self) -> None:
-        self._is_open = False
+        self._is_open, self._shared = False, {}
         self._folder.delete(f"{self._root}/job.json")
         self.each(self._folder.delete, [file.path for file in self._folder.walk(self._root)])
         self._folder.prune(self._root)
+
+
+class MemoryWorkspace(Workspace):
+    """For a job in one process that only reads the lake, and so may write nothing to it."""
+
+    def __init__(self, lake: Lake, job: Record) -> None:
+        super().__init__(lake, uuid.uuid4().hex)
+        self._job, self._seconds = job, {}
+        self._records: dict[str, Any] = {"job": job}
+
+    def has_ended(self) -> bool:
+        return not self._records
+
+    def save(self, name: str, record: Record) -> None:
+        self._records[name] = record
+
+    def load(self, name: str, kind: type[R]) -> R | None:
+        return self._records.get(name)
+
+    def discard(self) -> None:
+        self._records, self._shared = {}, {}
 
 
 def _standing_of(state: State, crawl: str | None) -> str:

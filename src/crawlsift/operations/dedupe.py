@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from crawlsift.engine.run import Progress
 from crawlsift.errors import UsageError
+from crawlsift.runner.run import Progress
 from crawlsift.settings import with_preset
 from crawlsift.storage.folder import Location
 
@@ -69,7 +69,7 @@ def dedupe(
     if not sources or not all(isinstance(source, str | os.PathLike) for source in sources):
         raise UsageError("With output, dedupe takes a path or a list of paths, and not a table.")
     from crawlsift.operations.dedupe_files import dedupe_files
-    from crawlsift.tools.export.options import ExportOptions
+    from crawlsift.pipeline.export.options import ExportOptions
 
     options = ExportOptions.checked(format, compression, rows, columns, annotate=annotate)
     return dedupe_files(sources, output, dropped, lake, options, changes, running, fields)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from crawlsift.engine.run import Run
 from crawlsift.errors import BadFileError, CrawlError, CrawlsiftError, UsageError, first_few
 from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl, name_of
@@ -26,17 +25,18 @@ from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.scratch import scratch_lake
 from crawlsift.operations.summary import summary, times_of
+from crawlsift.pipeline.export.files import require_columns
+from crawlsift.pipeline.export.manifest import ExportFolder
+from crawlsift.pipeline.export.naming import paths_of, style_of, type_of
+from crawlsift.pipeline.export.options import ExportOptions
+from crawlsift.pipeline.export.plan import plan_export
+from crawlsift.pipeline.export.tasks import export_here
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 from crawlsift.settings import Settings
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.pipeline import bring_up_to_date
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.opening import open_folder
-from crawlsift.tools.export.files import require_columns
-from crawlsift.tools.export.job import plan_export
-from crawlsift.tools.export.manifest import ExportFolder
-from crawlsift.tools.export.naming import paths_of, style_of, type_of
-from crawlsift.tools.export.options import ExportOptions
-from crawlsift.tools.export.stages import Export
 
 
 class _Source(NamedTuple):
@@ -81,7 +81,7 @@ def dedupe_files(
     reading = Recipes(settings).options
     given_type(reading.format)
     sources = [
-        _Source(name, place, *_listed(place, reading))
+        _Source(name, place, *list_crawl(place, reading))
         for name, place in zip(names, places, strict=True)
     ]
     outputs = _outputs(folders, options, places)
@@ -105,13 +105,13 @@ def dedupe_files(
         work = bring_up_to_date(run, [Request(s.name, s.place.url) for s in sources])
         if work.failed:
             faults = (f"{name} failed: {why}" for name, why in work.failed.items())
-            raise CrawlsiftError(_in_our_words("\n".join(faults)))
-        exports = [Export(run, plan_export(run, folder.url, own)) for folder, own in outputs]
+            raise CrawlsiftError("\n".join(faults))
+        exports = [plan_export(run, folder.url, own) for folder, own in outputs]
         # Summing up is mostly Python and exporting mostly is not, so neither holds the other up.
         with ThreadPoolExecutor(1) as beside:
             summing_up = beside.submit(summary, run, work, started)
             with run.timed("export"):
-                result, *others = Export.together(exports)
+                result, *others = export_here(run, exports)
         ingested = summing_up.result()
         result["warnings"] += _evaluation_warnings(sources, settings)
         for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
@@ -167,19 +167,6 @@ def _names(sources: list[Folder]) -> list[str]:
     except CrawlError:
         return [f"source-{number}" for number in range(1, len(names) + 1)]
     return names if len({*names}) == len(names) else [f"{n}-{s}" for n, s in enumerate(names, 1)]
-
-
-def _listed(source: Folder, reading: ReadOptions) -> tuple[Folder, Listing]:
-    try:
-        return list_crawl(source, reading)
-    except CrawlError as error:
-        raise CrawlsiftError(_in_our_words(str(error))) from None
-
-
-def _in_our_words(message: str) -> str:
-    """To `dedupe`, --format is that of the output."""
-    message = message.replace("every subfolder with --each", "the files that a shell finds")
-    return message.replace(" --format", " --input-format (the setting format)")
 
 
 def _outputs(

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from crawlsift.engine.run import Run
 from crawlsift.errors import CrawlError, UsageError
 from crawlsift.formats.chats import USUAL_CHAT
 from crawlsift.formats.columns import USUAL_DATE, USUAL_TEXT, USUAL_URL, resolve
@@ -23,12 +22,13 @@ from crawlsift.lake.rows import read_whole
 from crawlsift.lake.scratch import scratch_lake
 from crawlsift.measures.registry import further_measures
 from crawlsift.operations.frames import Frame, frame_of
+from crawlsift.pipeline.export.files import documents_of
+from crawlsift.pipeline.export.trimming import CrawlCuts
+from crawlsift.pipeline.ingest.plan import Request
+from crawlsift.pipeline.ingest.shares import unread_warnings
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Run
 from crawlsift.settings import Settings, sort_terms
-from crawlsift.stages.ingest.plan import Request
-from crawlsift.stages.ingest.shares import unread_warnings
-from crawlsift.stages.pipeline import bring_up_to_date
-from crawlsift.tools.export.files import documents_of
-from crawlsift.tools.export.trimming import CrawlCuts
 
 _ADDED = pa.schema({"status": pa.string(), "kept_row": pa.int64(), "jaccard": pa.float64()})
 _NAME = "table"
@@ -120,8 +120,7 @@ def _needed_columns(frame: Frame, settings: Settings) -> pa.Table:
     try:
         resolve(table.schema, Recipes(settings).options)
     except CrawlError as error:
-        cause = str(error).replace("--text-column (the setting text_columns)", "text_columns=")
-        raise UsageError(f"In the table, {cause}") from None
+        raise UsageError(f"In the table, {error}") from None
     return table
 
 

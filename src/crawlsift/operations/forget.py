@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from crawlsift.engine.run import Progress, Run
 from crawlsift.errors import CrawlsiftError, UsageError, first_few
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import State
@@ -17,8 +16,9 @@ from crawlsift.operations.takedowns.duplicates import come_back, spared_by, text
 from crawlsift.operations.takedowns.given import given_rules
 from crawlsift.operations.takedowns.places import Places
 from crawlsift.operations.takedowns.survey import Survey, survey
-from crawlsift.stages.pipeline import Work, bring_up_to_date
-from crawlsift.stages.standing import standing
+from crawlsift.pipeline.standing import standing
+from crawlsift.pipeline.update import Work, bring_up_to_date
+from crawlsift.runner.run import Progress, Run
 from crawlsift.storage.folder import Location
 from crawlsift.tools.status import settings_warnings
 

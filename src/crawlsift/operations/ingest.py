@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from crawlsift.engine.run import Progress, Run
 from crawlsift.errors import CrawlError, UsageError
 from crawlsift.formats.crawl import check_name, name_of
 from crawlsift.formats.listing import given_type, is_shard
 from crawlsift.formats.options import ReadOptions
 from crawlsift.lake.lake import Lake
 from crawlsift.operations.summary import finished, summary
+from crawlsift.pipeline.foresee import foresee
+from crawlsift.pipeline.ingest.batching import Batching
+from crawlsift.pipeline.ingest.plan import Request, plan, require_apart
+from crawlsift.pipeline.update import Work, bring_up_to_date
+from crawlsift.runner.run import Progress, Run
 from crawlsift.settings import Settings, with_preset
-from crawlsift.stages.foresee import foresee
-from crawlsift.stages.ingest.batching import Batching
-from crawlsift.stages.ingest.plan import Request, plan, require_apart
-from crawlsift.stages.pipeline import Work, bring_up_to_date
 from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.status import settings_warnings

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from crawlsift.engine.run import Run
 from crawlsift.lake.lake import Lake
+from crawlsift.pipeline.publish.publish import publish
+from crawlsift.runner.run import Run
 from crawlsift.settings import with_preset
-from crawlsift.stages.publish.publish import publish
 from crawlsift.storage.folder import Location
 
 

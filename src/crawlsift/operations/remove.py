@@ -3,13 +3,13 @@
 import time
 from typing import Any
 
-from crawlsift.engine.run import Progress, Run
 from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import require_crawl
 from crawlsift.operations.summary import finished, summary
-from crawlsift.stages.foresee import foresee
-from crawlsift.stages.pipeline import bring_up_to_date
+from crawlsift.pipeline.foresee import foresee
+from crawlsift.pipeline.update import bring_up_to_date
+from crawlsift.runner.run import Progress, Run
 from crawlsift.storage.folder import Location
 from crawlsift.tools.status import settings_warnings
 

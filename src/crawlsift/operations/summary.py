@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from crawlsift.engine.run import Run
 from crawlsift.errors import IngestError
-from crawlsift.stages.ingest.shares import unread_warnings
-from crawlsift.stages.pipeline import Work
+from crawlsift.pipeline.ingest.shares import unread_warnings
+from crawlsift.pipeline.update import Work
+from crawlsift.runner.run import Run
 from crawlsift.tools.status import counts_of
 
 

@@ -11,10 +11,10 @@ from crawlsift.lake.records import FORMAT, Crawl, Decided
 from crawlsift.lake.refusals import refused
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.takedown import pending_crawls, takedown_warnings
-from crawlsift.stages.decide.stages import hindrance_of
-from crawlsift.stages.ingest.plan import outdated_warning
-from crawlsift.stages.ingest.shares import unread_warnings
-from crawlsift.stages.standing import (
+from crawlsift.pipeline.failures import last_error
+from crawlsift.pipeline.ingest.plan import outdated_warning
+from crawlsift.pipeline.ingest.shares import unread_warnings
+from crawlsift.pipeline.standing import (
     Standing,
     held_up_warning,
     holding_up,
@@ -49,7 +49,7 @@ def status(lake: Location) -> dict[str, Any]:
         if failing := holding_up(state, settings):
             warnings.append(held_up_warning(failing))
         for name, decision in [*now.undecided.items(), *now.untrimmed.items()]:
-            if why := hindrance_of(opened, decision):
+            if why := last_error(opened, decision):
                 waiting[name] = why
                 warnings.append(f"{name} waits, and so do the crawls after it. Its {why}")
         warnings += settings.warnings() + [

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import KEYS
+from crawlsift.pipeline.libraries import import_libraries
 from crawlsift.sketches.expression import parse
-from crawlsift.stages.libraries import import_libraries
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.overlap.overlap import size_of
 from crawlsift.web import lookups, playground

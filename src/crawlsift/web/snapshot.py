@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
-from crawlsift.engine.run import Run
-from crawlsift.engine.steps import steps
 from crawlsift.errors import UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Decided
 from crawlsift.measures.registry import JACCARD, thresholds
-from crawlsift.stages.decide.stages import STAGES as DECIDING
+from crawlsift.pipeline.decide.stages import DECIDE
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import steps
 from crawlsift.storage.folder import Location
 from crawlsift.tools.explain.explain import add_diffs
 from crawlsift.tools.overlap.overlap import all_pairs, why_missing
@@ -28,7 +28,7 @@ FATES = {
     "empty": "Empty",
     "rejected": "Rejected",
 }
-_PHASES = dict.fromkeys(stage.phase for stage in DECIDING)
+_PHASES = dict.fromkeys(stage.timed_as for stage in DECIDE.stages)
 STAGES = ("normalize", "boilerplate", "sign", "sketch", *_PHASES, "trim")
 LISTED = 12
 CLOSEST = 8

@@ -10,9 +10,9 @@ from months import FEBRUARY, JANUARY, MARCH, ingest_months
 import crawlsift
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import KEYS, read_sketch, sketch_files
+from crawlsift.pipeline.publish import overlaps
 from crawlsift.sketches.bounds import certain
 from crawlsift.sketches.expression import crawls_in, parse
-from crawlsift.stages.publish import overlaps
 
 NAMES = ("a", "b", "c")
 EXPRESSIONS = ("a", "a & b", "a | b | c", "c - (a | b)", "a & b & c", "b - a & c | a - b")

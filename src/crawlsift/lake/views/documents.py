@@ -1,6 +1,6 @@
 """The views of the documents themselves."""
 
-from crawlsift.lake.packs import scan_of
+from crawlsift.lake.segments import scan_of
 from crawlsift.lake.sql import identifier, literal
 from crawlsift.lake.views.view import (
     CRAWL,

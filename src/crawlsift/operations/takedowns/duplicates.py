@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from crawlsift.engine.run import Run
-from crawlsift.engine.steps import Steps, steps
 from crawlsift.lake.records import Published
 from crawlsift.lake.rules import Cluster
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import Steps, steps
 
 _CLUSTER = "of_crawl, of_file, of_row"
 _HEX = "printf('%016x%016x', hash_high, hash_low)"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from typing import Any, get_args
 
-from crawlsift.errors import CrawlError, CrawlsiftError, UsageError
+from crawlsift.errors import BadFileError, CrawlsiftError, UsageError
 from crawlsift.formats.listing import file_type
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.spreadsheet import unguarded
@@ -21,7 +21,6 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _BLOCKED = re.compile(
     r"(?:(?:0\.0\.0\.0|127\.0\.0\.1)\s+|\|\|)?(?P<domain>[^\s/@:^#]+)\^?(?:\s+#.*)?"
 )
-_HEADER_FURTHER_DOWN = re.compile(r"line \d+ looks like the header[^.]*\.")
 
 
 def given_rules(values: dict[Kind, Any], files: Any) -> dict[Key, Rule]:
@@ -111,16 +110,20 @@ def _in_table(file: Folder) -> Iterator[Rule]:
 
     Rows of the view `decisions` have all three, and stand for their pages and not their hosts.
     """
+    from crawlsift.formats.columns import ColumnError  # which loads Arrow
+
     advice = "Give it a header line that names one."
     for kind in _KINDS:  # a reader wants to be told of one column that is there
         try:
             yield from _in_rows(file, kind)
             return
-        except CrawlError as error:
-            if f"there is no column {kind!r}" not in str(error):
-                raise UsageError(str(error).partition(" Mend the file")[0]) from None
-            if lower := _HEADER_FURTHER_DOWN.search(str(error)):
-                advice = f"But {lower[0]}"
+        except BadFileError as error:
+            raise UsageError(error.causes[file.name]) from None
+        except ColumnError as error:
+            if error.missing != kind:
+                raise UsageError(str(error)) from None
+            if line := error.header_line:
+                advice = f"But line {line} looks like the header: if so, delete the lines above it."
     raise UsageError(f"{file.url} has no column url, id or host. {advice}")
 
 

@@ -8,16 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.engine.run import Run
 from crawlsift.errors import DamageError
 from crawlsift.lake.coverage import Coverage, is_forgotten
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.packs import with_rows_of_others
 from crawlsift.lake.records import Blob, Crawl
-from crawlsift.lake.results import derived_files
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import Rule, Term
+from crawlsift.lake.segments import is_of_format_2
 from crawlsift.lake.takedown import is_of_earlier_release
+from crawlsift.runner.run import Run
 
 _HASH = ["hash_high", "hash_low"]
 _HITS = pa.schema(
@@ -70,8 +69,7 @@ def survey(run: Run, crawls: list[Crawl], rules: Collection[Rule], given: Iterab
 
 def _has_leftovers(lake: Lake, crawl: Crawl) -> bool:
     """Whether it needs a job even if no row of it is covered."""
-    derived = (file for shard in lake.shards(crawl) for file in derived_files(shard).values())
-    return is_of_earlier_release(crawl.rules) or bool(with_rows_of_others(lake, derived))
+    return is_of_earlier_release(crawl.rules) or any(map(is_of_format_2, lake.shards(crawl)))
 
 
 def _in_file(

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterator
 
-from crawlsift.engine.run import Run
-from crawlsift.engine.steps import Steps
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Blob, Crawl, Decided
 from crawlsift.measures.registry import thresholds
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import Steps
 from crawlsift.settings import Settings
 from crawlsift.tools.check.verdicts import (
     WITNESS_NOT_EARLIER,

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from crawlsift.engine.run import Progress, Run
-from crawlsift.engine.steps import steps
 from crawlsift.errors import CrawlsiftError, DamageError, StorageError, UsageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
@@ -15,6 +13,8 @@ from crawlsift.lake.results import Result, held_by, made_from
 from crawlsift.lake.takedown import is_of_earlier_release, rules_of, takedown_warnings
 from crawlsift.lake.views.script import shows
 from crawlsift.record_models import held_in
+from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.steps import steps
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.check.audit import Audit, row_count_faults

@@ -6,11 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from crawlsift.engine.run import Run
-from crawlsift.engine.steps import Steps
 from crawlsift.lake.decisions import scan_cuts, scan_spans
 from crawlsift.lake.records import Decided, Published, Trim, blobs
 from crawlsift.lake.sql import literal, literals, read_parquet, without_wildcards
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import Steps
 from crawlsift.tools.check.verdicts import WITNESS_NOT_EARLIER, of_rows, sampling, verdicts
 
 _DOCUMENTS_AT_ONCE = 4096

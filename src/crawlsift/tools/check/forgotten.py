@@ -1,28 +1,28 @@
 """Whether any file of the lake, of any kind, may still hold something of a forgotten row."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crawlsift.engine.run import Run
 from crawlsift.errors import AccessError, DamageError
 from crawlsift.formats.shard import Batch
 from crawlsift.lake import layout
 from crawlsift.lake.cleanup import strays
 from crawlsift.lake.columns import StoredColumns
 from crawlsift.lake.coverage import Coverage
-from crawlsift.lake.packs import with_rows_of_others
-from crawlsift.lake.records import Crawl, State
-from crawlsift.lake.results import Recipes, derived_files
+from crawlsift.lake.records import Blob, Crawl, State
+from crawlsift.lake.results import DOCUMENTS, Recipes, held_by
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import Rule
 from crawlsift.lake.sweeping import COPIES
-from crawlsift.stages.ingest.erase import blanked
-from crawlsift.stages.ingest.index import index_of
-from crawlsift.stages.ingest.unused_keys import is_json, unused_keys
+from crawlsift.pipeline.ingest.erase import blanked
+from crawlsift.pipeline.ingest.index import index_of
+from crawlsift.pipeline.ingest.unused_keys import is_json, unused_keys
+from crawlsift.runner.run import Run
 
 COVERED_ROW = "It holds a row that a rule of `forget` covers."
 
@@ -56,9 +56,9 @@ def leftovers(run: Run, state: State, rules: list[Rule]) -> Iterator[Leftover]:
 
 def _in_crawl(run: Run, state: State, crawl: Crawl) -> Iterator[Leftover]:
     shards = run.lake.shards(crawl)
-    derived = (file for shard in shards for file in derived_files(shard).values())
-    for pack in with_rows_of_others(run.lake, derived):
-        yield Leftover(pack.path, crawl.name, "It has rows of no shard, which may be forgotten.")
+    derived = (held.file for s in shards for r, held in held_by(s, "shard") if r is not DOCUMENTS)
+    for file in _with_rows_of_no_shard(run, derived):
+        yield Leftover(file.path, crawl.name, "It has rows of no shard, which may be forgotten.")
     options = Recipes(state.published.settings, crawl.overrides).options
     for shard in shards:
         if shard.documents.forgotten and is_json(shard.path, options):
@@ -66,6 +66,17 @@ def _in_crawl(run: Run, state: State, crawl: Crawl) -> Iterator[Leftover]:
                 columns = StoredColumns.of_stored(stored.schema_arrow)
             if unused_keys(columns, batches_of(run.lake, copy, None), options):
                 yield Leftover(copy.path, crawl.name, "It may name JSON keys of a forgotten row.")
+
+
+def _with_rows_of_no_shard(run: Run, members: Iterable[Blob]) -> Iterator[Blob]:
+    rows: Counter[Blob] = Counter()
+    for blob in members:
+        if blob.member:
+            rows[blob.whole] += blob.member.rows
+    for file, own in rows.items():
+        with run.lake.parquet(file) as stored:
+            if stored.metadata.num_rows > own:
+                yield file
 
 
 def _in_copies(run: Run, rules: list[Rule]) -> Iterator[Leftover]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from crawlsift.engine.steps import Steps
 from crawlsift.lake.records import Decided
+from crawlsift.runner.steps import Steps
 
 
 def shared_ids(sql: Steps, entries: list[Decided]) -> Iterator[str]:

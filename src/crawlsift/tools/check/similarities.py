@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from crawlsift.engine.run import Run
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.rows import Piece, array_of, read_whole
 from crawlsift.lake.values import ColumnReader
@@ -21,6 +20,7 @@ from crawlsift.measures.measure import Measure
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import JACCARD, KEY, MAIN_TEXT, further_measures
 from crawlsift.native.arrays import Flags, Numbers, bytes_of, end_to_end
+from crawlsift.runner.run import Run
 from crawlsift.text.pairing import Pages
 from crawlsift.text.reasons import Reason
 

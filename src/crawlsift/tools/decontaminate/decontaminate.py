@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.engine.run import Progress, Run
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.formats.items import as_list, find_files
 from crawlsift.formats.listing import file_type
@@ -19,13 +18,14 @@ from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
 from crawlsift.native.arrays import Numbers
+from crawlsift.pipeline.export.exclusions import STATE, states_of
+from crawlsift.runner.run import Progress, Run
 from crawlsift.settings import Settings
 from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.decontaminate.columns import COMPARED, stored_with_text, texts_of
 from crawlsift.tools.decontaminate.passages import Match, Passages
 from crawlsift.tools.decontaminate.references import read_references, warnings_of
-from crawlsift.tools.export.exclusions import STATE, states_of
 
 _OF_DOCUMENT = ["crawl", "file", "row", "id", "url", "status"]
 _SCHEMA = pa.schema(

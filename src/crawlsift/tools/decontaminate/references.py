@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crawlsift.errors import CrawlsiftError
-from crawlsift.formats.items import Item, MissingColumn, read_items, usual_column
+from crawlsift.formats.columns import ColumnError
+from crawlsift.formats.items import Item, read_items, usual_column
 from crawlsift.formats.listing import is_shard
 from crawlsift.storage.folder import Folder
 
@@ -34,7 +35,7 @@ def read_references(
 ) -> list[Reference]:
     """Each shard must have one of `columns`, and each of those must be in some shard."""
     references = []
-    missing: dict[str, MissingColumn] = {}
+    missing: dict[str, ColumnError] = {}
     for file in files:
         if not is_shard(file.name):
             references.append(Reference(file.url, None, list(read_items(file, []))))
@@ -44,7 +45,7 @@ def read_references(
         for column in dict.fromkeys(names):
             try:
                 items = list(read_items(file, [column], id_column))
-            except MissingColumn as error:
+            except ColumnError as error:
                 missing[column] = error
             else:
                 references.append(Reference(file.url, column, items))

@@ -24,9 +24,9 @@ from crawlsift.measures.registry import (
 from crawlsift.minhash import banding
 from crawlsift.minhash.sets import shingle_sets
 from crawlsift.minhash.signing import band_keys, sign
+from crawlsift.pipeline.decide.pair import is_candidate
 from crawlsift.settings import Settings, with_preset
 from crawlsift.sketches.shares import share_interval
-from crawlsift.stages.decide.pair import is_candidate
 from crawlsift.storage.folder import Location
 from crawlsift.text import reference
 from crawlsift.text.boilerplate import NOTHING, Template, compared, described

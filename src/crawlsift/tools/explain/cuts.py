@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from crawlsift.engine.steps import Steps
 from crawlsift.lake.decisions import scan_cuts
 from crawlsift.lake.records import Published
+from crawlsift.runner.steps import Steps
 
 _NAMES = ("crawl", "file", "row", "id", "url")
 

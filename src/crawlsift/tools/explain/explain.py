@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from crawlsift.engine.run import Run
-from crawlsift.engine.steps import Steps, steps
 from crawlsift.errors import UsageError
 from crawlsift.lake.boilerplate import in_pair, templates_at
 from crawlsift.lake.corpus import Corpus, Place
@@ -15,6 +13,8 @@ from crawlsift.lake.records import Published, require_crawl
 from crawlsift.lake.values import ColumnReader
 from crawlsift.lake.views.catalog import VIEWS
 from crawlsift.measures.registry import RECORD, further_measures, thresholds
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import Steps, steps
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
 from crawlsift.text.diff import word_diff

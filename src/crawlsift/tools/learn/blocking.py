@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.engine.sorting import spans
 from crawlsift.measures.record_sql import CLEANED, quoted, selected
 from crawlsift.native.arrays import Flags, Numbers
+from crawlsift.runner.sorting import spans
 from crawlsift.tools.learn.comparisons import Field
 
 _PAIRS_FOR_A_RECORD, _MOST_PAIRS = 20, 5_000_000

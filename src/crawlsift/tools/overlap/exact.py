@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
-from crawlsift.engine.run import Run
-from crawlsift.engine.steps import Steps, steps
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published, Shard
 from crawlsift.lake.sql import HOST
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import Steps, steps
 from crawlsift.sketches.calibration import Estimate
 from crawlsift.sketches.estimate import Growth, Pair, exactly
 from crawlsift.sketches.expression import Expression, crawls_in, fold

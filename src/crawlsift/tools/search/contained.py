@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.engine.sorting import groups, stable_order
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.rows import array_of
 from crawlsift.minhash.sets import ShingleSets, shingle_sets
 from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array
+from crawlsift.runner.sorting import groups, stable_order
 from crawlsift.tools.search.index import Match
 from crawlsift.tools.search.scanning import Best, stretches_of
 

@@ -118,7 +118,7 @@ def search(
         hits = list(_hits(state, batch, matches, None if threshold else limit))
         results += _described(state, hits, by if refine == "exact" else "estimate", chosen)
     if threshold:  # so that `export --exclude` refuses the list once it may lack neighbours
-        from crawlsift.tools.export.exclusions import STATE, states_of
+        from crawlsift.pipeline.export.exclusions import STATE, states_of
 
         made_for = states_of(state.corpus().lake, state.published)[-1]
         for hit in results:

@@ -1,1 +1,0 @@
-"""What every stage runs on: threads, memory and SQL steps."""

@@ -1,0 +1,317 @@
+"""Applying the rule to the documents of one home, given what is known so far of its guests.
+
+A guest is a member of their windows who is decided in another home. It counts as kept until word
+comes, and then only the documents that the news can affect are decided again.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cached_property, partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from crawlsift.measures.judging import Judge, as_compared
+from crawlsift.measures.pairs import jaccards
+from crawlsift.measures.registry import COPY, JACCARD, KEY, WHOLE
+from crawlsift.native.arrays import Flags, Numbers
+from crawlsift.pipeline.decide.attempts import JUDGED, Attempts, no_attempts, settle
+from crawlsift.pipeline.decide.candidates import (
+    MOST_VERIFIED,
+    WINDOW,
+    Buckets,
+    buckets_of,
+    choose_stretch,
+    compiled,
+    scratch_for,
+)
+from crawlsift.pipeline.decide.deciding import NOBODY, Deciding
+from crawlsift.pipeline.decide.home_texts import HomeTexts
+from crawlsift.pipeline.decide.rule import Fates, Trial, decide
+from crawlsift.pipeline.decide.screen import (
+    DOCUMENTS,
+    SEATS,
+    WATCHES,
+    screen_of,
+)
+from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
+from crawlsift.runner.sorting import find, stable_order
+from crawlsift.text.pairing import Pages
+from crawlsift.text.reasons import Reason
+
+NOTICE = np.dtype([("spot", "i8"), ("watcher", "i4"), ("dropped", "?")])
+_SCORES = [("score", "f8"), ("jaccard", "f8"), ("measure", "u1")]
+DROP = np.dtype([("location", "i8"), ("witness", "i8"), *_SCORES])
+CLOSE = np.dtype(
+    [("location", "i8"), ("other", "i8"), ("measure", "u1"), ("score", "f8"), ("reason", "u1")]
+)
+_FATE = np.dtype([*_SCORES, ("witness", "i4"), ("dropped", "?"), ("is_crowded", "?")])
+_CANDIDATE = np.dtype(np.int32)
+# Longer stretches build hardly any set less often, and cost fresh memory.
+_STRETCH_WORDS = 6_000_000
+# A chain of flips takes a pass for each link, unless all that follow are decided again.
+_MOST_NARROW_PASSES = 4
+
+SAVED_FATES = RecordShuffle("saved_fates", _FATE)
+"""These three are what a home keeps from one round to the next."""
+SAVED_CANDIDATES = RecordShuffle("saved_candidates", _CANDIDATE)
+SAVED_CLOSE_PAIRS = RecordShuffle("saved_close_pairs", JUDGED)
+DROPS = RecordShuffle("drops", DROP)
+"""To the task that has the dropped row."""
+CLOSE_PAIRS = RecordShuffle("close_pairs", CLOSE)
+NOTICES = RecordShuffle("notices", NOTICE)
+"""After each round, to the homes that watch a document whose status changed."""
+
+
+class Home:
+    """One visit. `last` is the round of the one before, or 0."""
+
+    def __init__(self, deciding: Deciding, number: int, last: int) -> None:
+        self.comparisons = 0
+        self._deciding, self._number, self._last = deciding, number, last
+        self._documents = DOCUMENTS.load(deciding.work, number)
+        self._is_own = np.append(self._documents["home"] == number, False)
+        self._measures = deciding.measures
+        self._fates = self._fates_so_far()
+        self._arenas: dict[int, list[Any]] = {}
+        self._held = ExitStack()
+        self._texts = HomeTexts(deciding, number, self._documents["location"], self._held)
+        self._judge = Judge(deciding.job.settings, self._measures)
+        self._close = np.empty(0, JUDGED)
+        """The kept documents that the judge has saved."""
+        if last:
+            self._close = SAVED_CLOSE_PAIRS.load(deciding.work, f"{number}-{last}")
+        self._copies: Numbers = np.empty(0, np.int64)
+
+    def visit(
+        self, round_: int, notices: list[Records], copies: Records, also_due: Numbers
+    ) -> Records:
+        """Takes the news in, and returns what other homes have to hear in turn.
+
+        `copies` are known as such from elsewhere, and `also_due` has spots.
+        """
+        self._copies = np.searchsorted(self._documents["spot"], copies["spot"])
+        dropped = self._fates.dropped
+        before = dropped.copy()
+        for some in notices:
+            dropped[np.searchsorted(self._documents["spot"], some["spot"])] = some["dropped"]
+        due = self._affected(before) if self._last else self._is_own.copy()
+        due[np.searchsorted(self._documents["spot"], also_due)] = True
+        with self._held:
+            for passes in count(1):
+                if not due.any():
+                    break
+                if passes > _MOST_NARROW_PASSES:
+                    due = self._is_own & np.logical_or.accumulate(due)
+                assumed = dropped.copy()
+                self._decide(np.flatnonzero(due))
+                # Those just decided came after every flip that matters to them.
+                others = self._is_own & ~due
+                due = others & self._affected(assumed) if others.any() else others
+            self._add_jaccards()
+        self._save(round_, copies["witness"])
+        return self._notices(np.flatnonzero((dropped != before) & self._is_own))
+
+    def _affected(self, assumed: Flags) -> Flags:
+        fates = self._fates
+        gone, back = fates.dropped & ~assumed, assumed & ~fates.dropped
+        affected: Flags = gone[fates.witness]  # NOBODY is the last, who never changes
+        crowded = np.flatnonzero(fates.is_crowded)
+        affected[crowded] |= gone[fates.candidates[crowded]].any(axis=1)
+        if back.any():
+            for buckets in self._buckets:
+                affected[_followers(buckets, back)] = True
+        affected &= self._is_own
+        return affected
+
+    def _decide(self, due: Numbers) -> None:
+        """What the measures load is held for a stretch of the documents at a time."""
+        fates = self._fates
+        fates.dropped[due], fates.witness[due], fates.is_crowded[due] = False, NOBODY, False
+        self._close = self._close[~np.isin(self._close["doc"], np.append(due, self._copies))]
+        fates.jaccard[due] = np.nan
+        if len(copies := self._copies):
+            fates.dropped[copies], fates.measure[copies] = True, self._measures.names.index(COPY)
+            fates.score[copies] = fates.jaccard[copies] = 1
+            due = due[~fates.dropped[due]]
+        while len(due):
+            self._deciding.run.checkpoint()
+            stop, needs = self._stretch_of(due)
+            now, due = due[:stop][np.logical_or.reduce(needs)[due[:stop]]], due[stop:]
+            if len(now):
+                self._decide_stretch(now, needs)
+
+    def _decide_stretch(self, docs: Numbers, needs: list[Flags]) -> None:
+        fates, size, names = self._fates, len(self._is_own), self._measures.names
+        trials = []
+        for n, (screen, _) in enumerate(self._screens):
+            room = partial(self._room, n)
+            loaded = self._measures.all[n].load(screen, needs[n], self._texts.read, room)
+            supersedes = names[n] == KEY and self._deciding.job.settings.supersedes
+            absent = np.arange(size) == size - 1 if supersedes else fates.dropped
+            fields = (
+                scratch_for(size),
+                absent,
+                self._judge.has_a_say(names[n]),
+                self._judge.likely(names[n]),
+            )
+            trials.append(Trial(self._buckets[n], screen, loaded, *fields))
+        kernel = compiled(decide, [trial.screen for trial in trials])
+
+        def walk(attempts: Attempts) -> None:
+            for trial in trials:
+                trial.scratch.seen[:] = NOBODY
+            self.comparisons += kernel(tuple(trials), docs, fates, attempts)
+
+        attempts = no_attempts(len(docs), size, sum(trial.is_judged for trial in trials))
+        judged = settle(docs, attempts, walk, self._pass_judgement)
+        matches = judged[judged["reason"] == Reason.NONE]
+        fates.score[matches["doc"]] = matches["score"]
+        self._close = np.append(self._close, judged[~fates.dropped[judged["doc"]]])
+
+    def _pass_judgement(self, pairs: Records) -> None:
+        for number in np.unique(pairs["measure"]).tolist():
+            own, name = np.flatnonzero(pairs["measure"] == number), self._measures.names[number]
+            for some, ours, theirs in self._pairs(pairs["doc"][own], pairs["other"][own]):
+                verdicts = self._judge.verdicts(name, ours, theirs, pairs["score"][own[some]])
+                pairs["score"][own[some]], pairs["reason"][own[some]] = verdicts
+
+    def _pairs(self, these: Numbers, those: Records) -> Iterator[tuple[slice, Pages, Pages]]:
+        return self._texts.pairs(
+            these, those, self._screens[self._measures.names.index(JACCARD)][1]
+        )
+
+    def _stretch_of(self, due: Numbers) -> tuple[int, list[Flags]]:
+        """How many of `due` all measures can load for, and whom each needs for that."""
+        size = len(self._is_own)
+
+        def reach(number: int, docs: Numbers) -> tuple[int, Flags]:
+            screen, costs = self._screens[number]
+            if costs is None:
+                return len(docs), np.ones(size, np.bool_)
+            needed, choose = np.zeros(size, np.bool_), compiled(choose_stretch, [screen])
+            arguments = screen, costs, self._stretch, needed, scratch_for(size)
+            return choose(self._buckets[number], docs, self._fates.dropped, *arguments), needed
+
+        reached: list[tuple[int, Flags]] = []
+        for number in range(len(self._screens)):
+            reached.append(reach(number, due))
+            due = due[: reached[-1][0]]
+        return len(due), [
+            needed if stop == len(due) else reach(number, due)[1]
+            for number, (stop, needed) in enumerate(reached)
+        ]
+
+    def _add_jaccards(self) -> None:
+        fates, names = self._fates, self._measures.names
+        new = np.flatnonzero(fates.dropped & self._is_own & np.isnan(fates.jaccard))
+        is_known = np.isin(np.array(names)[fates.measure[new]], [JACCARD, WHOLE])
+        if COPY in names and len(new):
+            # In a crowd, a later measure may meet a copy that the first has missed.
+            hashes, sides = self._screens[names.index(COPY)][0].halves, (new, fates.witness[new])
+            ours, theirs = (
+                self._deciding.corpus.contexts(self._documents["location"][side]) for side in sides
+            )
+            is_copy = (
+                (hashes[new] == hashes[sides[1]]).all(axis=1)
+                & hashes[new].any(axis=1)
+                & (ours == theirs)
+            )
+            if self._deciding.job.settings.supersedes:  # whose witness may be a dropped copy
+                is_copy &= fates.measure[new] != names.index(KEY)
+            fates.measure[new[is_copy]], fates.score[new[is_copy]] = names.index(COPY), 1
+            is_known |= is_copy
+        fates.jaccard[new[is_known]] = fates.score[new[is_known]]
+        new = new[~is_known]
+        new = new[stable_order(fates.witness[new])]
+        for some, *pages in self._pairs(new, fates.witness[new]) if len(new) else ():
+            settings = self._deciding.job.settings
+            fates.jaccard[new[some]] = jaccards(*as_compared(settings, *pages), settings.features)
+
+    @cached_property
+    def _stretch(self) -> int:
+        """The words that each measure may load at once."""
+        loading = sum(costs is not None for _, costs in self._screens)
+        return min(_STRETCH_WORDS, self._deciding.job.array_bytes // 8 // max(loading, 1))
+
+    @cached_property
+    def _buckets(self) -> list[Buckets]:
+        work, measures = self._deciding.work, range(len(self._measures.all))
+        seats = (SEATS.of(measure).load(work, self._number) for measure in measures)
+        return [buckets_of(own, len(self._is_own)) for own in seats]
+
+    @cached_property
+    def _screens(self) -> list[tuple[Any, Numbers | None]]:
+        numbers = range(len(self._measures.all))
+        return [screen_of(self._deciding, n, self._number, self._documents) for n in numbers]
+
+    def _room(self, measure: int, words: int) -> Any:
+        """Borrowed from the run for the visit, since fresh pages are dear."""
+        if measure not in self._arenas:
+            idle = self._deciding.run.idle_arenas
+            try:
+                self._arenas[measure] = idle.pop()
+            except IndexError:
+                self._arenas[measure] = [np.empty(2 * self._stretch, np.uint64)]
+            self._held.callback(idle.append, self._arenas[measure])
+        arena = self._arenas[measure]
+        if len(arena[0]) < words:
+            arena[0] = np.empty(words, np.uint64)
+        return arena[0]
+
+    def _fates_so_far(self) -> Fates:
+        size, name = len(self._is_own), f"{self._number}-{self._last}"
+        candidates = np.empty((size, MOST_VERIFIED * len(self._measures.all)), _CANDIDATE)
+        if self._last:
+            saved = SAVED_FATES.load(self._deciding.work, name)
+            rows = SAVED_CANDIDATES.load(self._deciding.work, name)
+            candidates[saved["is_crowded"]] = rows.reshape(-1, candidates.shape[1])
+        else:
+            saved = np.zeros(size, _FATE)
+            saved["witness"], saved["dropped"][-1] = NOBODY, True
+        columns = {field: saved[field].copy() for field in _FATE.names or ()}
+        return Fates(**columns, candidates=candidates)
+
+    def _save(self, round_: int, witnesses_of_copies: Numbers) -> None:
+        """Under the round's name, so that a task that runs again disturbs no later round."""
+        deciding, fates, name = self._deciding, self._fates, f"{self._number}-{round_}"
+        if len(deciding.homes) > 1 or COPY in self._measures.names:  # or there is no next visit
+            saved = records_of(_FATE, len(fates.dropped), **fates._asdict())
+            SAVED_FATES.save(deciding.work, name, saved)
+            SAVED_CANDIDATES.save(deciding.work, name, fates.candidates[fates.is_crowded].ravel())
+            SAVED_CLOSE_PAIRS.save(deciding.work, name, self._close)
+        own, locations = np.flatnonzero(fates.dropped & self._is_own), self._documents["location"]
+        fields = {"location": locations[own], "witness": locations[fates.witness[own]]}
+        fields["witness"][np.searchsorted(own, self._copies)] = witnesses_of_copies
+        fields |= {name: getattr(fates, name)[own] for name, _ in _SCORES}
+        drops = records_of(DROP, len(own), **fields)
+        holders = deciding.holder(drops["location"])
+        DROPS.write(deciding.work, name, drops, holders, len(deciding.tasks))
+        if deciding.job.settings.keep_distinct:
+            fields = {name: self._close[name] for name in ("measure", "score", "reason")}
+            docs, others = (locations[self._close[name]] for name in ("doc", "other"))
+            close = records_of(CLOSE, len(docs), location=docs, other=others, **fields)
+            CLOSE_PAIRS.write(
+                deciding.work, name, close, deciding.holder(docs), len(deciding.tasks)
+            )
+
+    def _notices(self, flipped: Numbers) -> Records:
+        deciding = self._deciding
+        watchers = deciding.homes if len(flipped) else ()
+        watches = WATCHES.read(deciding.work, self._number, watchers)
+        told, which = find(self._documents["spot"][flipped], watches["spot"])
+        fields = {name: watches[name][told] for name in ("spot", "watcher")}
+        return records_of(NOTICE, len(told), **fields, dropped=self._fates.dropped[flipped[which]])
+
+
+def _followers(buckets: Buckets, docs: Flags) -> Numbers:
+    """At least all that have one of these in a window."""
+    member, position = buckets.member, buckets.position
+    entries = np.arange(len(member))
+    is_one = docs[member]
+    latest = np.maximum.accumulate(np.where(is_one, entries, NOBODY))
+    in_head = np.maximum.accumulate(np.where(is_one & (position < WINDOW), entries, NOBODY))
+    starts, entries = buckets.bucket_start[1:], entries[1:]
+    reached = (in_head[:-1] >= starts) | (latest[:-1] >= np.maximum(starts, entries - WINDOW))
+    return np.asarray(member[1:][reached], np.int64)

@@ -1,0 +1,96 @@
+"""Telling the task that resolves a row its fate, and the name of its witness."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from crawlsift.lake.rows import Piece, RowReader, read_whole
+from crawlsift.lake.workspace import Workspace
+from crawlsift.measures.registry import COPY
+from crawlsift.native.arrays import Numbers
+from crawlsift.pipeline.decide.buckets import COPY_REQUESTS, RANKED_ROWS, WISH
+from crawlsift.pipeline.decide.deciding import Deciding
+from crawlsift.pipeline.decide.home import DROP, DROPS
+from crawlsift.pipeline.decide.kept_keys import sift
+from crawlsift.pipeline.decide.outcomes import Visits
+from crawlsift.runner.run import Run
+from crawlsift.runner.shuffle import Records, RecordShuffle, TableShuffle, records_of
+from crawlsift.runner.sorting import find, groups, stable_order, without_repeats
+
+NAMES = pa.schema([("location", pa.int64()), ("id", pa.string()), ("url", pa.string())])
+_FATE = ["status", "kept_crawl", "kept_file", "kept_row", "jaccard", "measure", "score"]
+
+ORIGINALS_DROPS = RecordShuffle("originals_drops", DROP)
+"""To each task, the drops of its rows and of their originals."""
+NAME_REQUESTS = RecordShuffle("name_requests", WISH)
+WITNESS_NAMES = TableShuffle("witness_names", NAMES)
+
+
+def find_witnesses(run: Run, work: Workspace, task: int) -> None:
+    """A copy shares the fate of its original: it has the same witness, or else the original."""
+    deciding = Deciding.of(run, work)
+    last = work.require("visits", Visits).last
+    own = DROPS.read(work, task, [f"{h}-{r}" for h, r in last.items()])
+    own = np.concatenate([own, *_standing_drops(deciding, task)])
+    sift(deciding, task, own["location"])
+    heirs = COPY_REQUESTS.read(work, task, deciding.tasks)
+    heirs = np.concatenate(
+        [heirs, records_of(WISH, len(own), location=own["location"], asker=task)]
+    )
+    heirs = without_repeats(heirs, "location", "asker")
+    originals = heirs["location"][groups(heirs["location"])[0]]
+    earlier = _earlier_drops(deciding, originals[originals < deciding.first])
+    drops = np.concatenate([*earlier, own.take(stable_order(own["location"]))])
+
+    dropped, which = find(drops["location"], heirs["location"])
+    tasks = len(deciding.tasks)
+    ORIGINALS_DROPS.write(work, task, drops.take(which), heirs["asker"][dropped], tasks)
+    heirs["location"][dropped] = drops["witness"][which]
+    wishes = without_repeats(heirs, "location", "asker")
+    NAME_REQUESTS.write(work, task, wishes, deciding.holder(wishes["location"]), tasks)
+
+
+def _earlier_drops(deciding: Deciding, originals: Numbers) -> list[Records]:
+    return _drops_in(deciding, deciding.corpus.decisions(originals, _FATE), originals)
+
+
+def _standing_drops(deciding: Deciding, task: int) -> list[Records]:
+    if not (narrowing := deciding.job.narrowing):
+        return []
+    ranked = RANKED_ROWS.read(deciding.work, task, deciding.tasks)
+    originals = np.sort(ranked["location"][ranked["location"] == ranked["original"]])
+    originals = originals[~deciding.is_due(originals)]
+    before = RowReader(deciding.lake, [(part.file, part.rows) for part in narrowing.before])
+    return _drops_in(deciding, before.pieces(originals - deciding.first, _FATE), originals)
+
+
+def _drops_in(deciding: Deciding, decisions: list[Piece], originals: Numbers) -> list[Records]:
+    names, drops = pa.array(deciding.measures.names), []
+    for piece in deciding.run.until_stopped(decisions):
+        table = piece.read()
+        rows = pc.indices_nonzero(table["kept_row"].is_valid()).to_numpy()
+        if len(rows):
+            dropped = table.take(rows)
+            measures = pc.if_else(pc.equal(dropped["status"], "exact"), COPY, dropped["measure"])
+            fields = {
+                "witness": deciding.corpus.numbers_in(dropped, "kept_"),
+                "measure": pc.index_in(measures, names).to_numpy(),
+                **{name: dropped[name].to_numpy() for name in ("score", "jaccard")},
+            }
+            drops.append(
+                records_of(DROP, len(rows), location=originals[piece.start :][rows], **fields)
+            )
+    return drops
+
+
+def name_witnesses(run: Run, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(run, work)
+    wishes = NAME_REQUESTS.read(work, task, deciding.tasks)
+    wishes = without_repeats(wishes, "location", "asker")
+    starts, askers = groups(wishes["location"])
+    names = NAMES.empty_table()
+    if len(wishes):
+        found = read_whole(deciding.corpus.index(wishes["location"][starts], ["id", "url"]))
+        found = found.take(np.repeat(np.arange(len(starts)), askers))
+        names = pa.table([np.ascontiguousarray(wishes["location"]), *found.columns], schema=NAMES)
+    WITNESS_NAMES.write(work, task, names, wishes["asker"], len(deciding.tasks))

@@ -1,0 +1,107 @@
+"""The tasks of an export job, which writes one published state to one or more folders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from crawlsift.lake.records import R, Record
+from crawlsift.lake.workspace import MemoryWorkspace, Workspace
+from crawlsift.pipeline.export.exporter import Export, Finding
+from crawlsift.pipeline.export.manifest import Written
+from crawlsift.pipeline.export.plan import ExportPlan, Sized, in_shares
+from crawlsift.pipeline.export.stages import (
+    EXPORT,
+    TO_SURVEY,
+    TO_WRITE,
+    Partitions,
+    SupersededError,
+)
+from crawlsift.runner.local import run_job
+from crawlsift.runner.run import Run
+
+
+class ExportJob(Record):
+    outputs: list[ExportPlan]
+
+
+class _Surveyed(Record):
+    outputs: list[list[Finding]]
+
+
+class _Wrote(Record):
+    outputs: list[dict[str, Written]]
+
+
+def export_here(run: Run, outputs: list[ExportPlan]) -> list[dict[str, Any]]:
+    """In this process. Gives each output's result."""
+    work = MemoryWorkspace(run.lake, ExportJob(outputs=outputs))
+    results: list[dict[str, Any]] = run_job(run, EXPORT, with_partitions(run, work))
+    return results
+
+
+def with_partitions(run: Run, work: Workspace) -> Workspace:
+    """Readies a new job for its first stage."""
+    _partition(run, work, TO_SURVEY, [export.shards() for export in _exports(run, work)])
+    return work
+
+
+def _partition(run: Run, work: Workspace, name: str, shards: Sequence[Sequence[Sized]]) -> None:
+    # Each task works out the paths of all its crawls' files, so one process has only one task.
+    most = 1 if work.is_held else run.most_tasks
+    outputs = [in_shares(own, run.partition_documents, most) for own in shards]
+    tasks = range(max(map(len, outputs)))
+    padded = [[own[task] if task < len(own) else {} for own in outputs] for task in tasks]
+    work.save(name, Partitions(tasks=padded))
+
+
+def _exports(run: Run, work: Workspace) -> list[Export]:
+    return work.shared(_opened, run, work.job(ExportJob))
+
+
+def _opened(run: Run, job: ExportJob) -> list[Export]:
+    return [Export(run, output) for output in job.outputs]
+
+
+def survey(run: Run, work: Workspace, task: int) -> None:
+    own = zip(_exports(run, work), work.require(TO_SURVEY, Partitions).tasks[task], strict=True)
+    findings = [export.survey(share) for export, share in own]
+    work.save(f"surveyed-{task}", _Surveyed(outputs=findings))
+
+
+def claim(run: Run, work: Workspace, task: int) -> None:
+    exported = work.job(ExportJob).outputs[0].published.fingerprint
+    if not work.is_held and run.lake.state().published.fingerprint != exported:
+        work.discard()  # a task that was queued for long must not undo a newer export
+        raise SupersededError("A newer state has been published, and is to be exported.")
+    due = [export.claim(findings) for export, findings in _findings(run, work).items()]
+    _partition(run, work, TO_WRITE, due)
+
+
+def write(run: Run, work: Workspace, task: int) -> dict[str, int]:
+    own = zip(_exports(run, work), work.require(TO_WRITE, Partitions).tasks[task], strict=True)
+    written = Export.write({export: export.targets(share) for export, share in own})
+    work.save(f"wrote-{task}", _Wrote(outputs=written))
+    return {"files": sum(map(len, written))}
+
+
+def finish(run: Run, work: Workspace, task: int) -> list[dict[str, Any]]:
+    """Ends the job."""
+    findings, results = _findings(run, work), []
+    parts = _results(work, TO_WRITE, "wrote", _Wrote)
+    for at, export in enumerate(findings):
+        written = {path: file for part in parts for path, file in part.outputs[at].items()}
+        results.append(export.finish(findings[export], written))
+    work.discard()
+    return results
+
+
+def _findings(run: Run, work: Workspace) -> dict[Export, list[Finding]]:
+    exports, parts = _exports(run, work), _results(work, TO_SURVEY, "surveyed", _Surveyed)
+    return {
+        export: [finding for part in parts for finding in part.outputs[at]]
+        for at, export in enumerate(exports)
+    }
+
+
+def _results(work: Workspace, partitions: str, name: str, kind: type[R]) -> list[R]:
+    tasks = range(len(work.require(partitions, Partitions).tasks))
+    return work.each(lambda task: work.require(f"{name}-{task}", kind), tasks)

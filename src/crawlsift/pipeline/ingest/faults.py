@@ -1,0 +1,58 @@
+"""How an error in one crawl's ingest job stops that job's tasks, and no other's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from crawlsift.errors import BadFileError, CrawlError, DamageError
+from crawlsift.lake.records import Record
+from crawlsift.lake.workspace import Workspace
+from crawlsift.pipeline.ingest.job import IngestJob
+from crawlsift.runner.stage import JobFailedError
+
+
+class IngestFailure(Record):
+    message: str
+    is_damage: bool = False
+    """The lake is to blame, not the crawl, and the next plan rebuilds what is damaged."""
+    bad_files: dict[str, str] = {}
+    """The `causes`, if it is a `BadFileError`."""
+
+    @classmethod
+    def of(cls, error: CrawlError) -> "IngestFailure":
+        causes = error.causes if isinstance(error, BadFileError) else {}
+        return cls(message=str(error), is_damage=isinstance(error, DamageError), bad_files=causes)
+
+
+class IngestFailedError(JobFailedError):
+    """The job's crawl has failed, in this task or in an earlier one."""
+
+    def __init__(self, failure: IngestFailure, *, is_new: bool) -> None:
+        super().__init__(failure.message)
+        self.failure, self.is_new = failure, is_new
+
+
+@contextmanager
+def unless_failed(work: Workspace, reads_batch: int | None = None) -> Iterator[None]:
+    """A task does not run after its job has failed, and its own error is noted for the others.
+
+    But an operator's next try may be a day away. So in a DAG, a task that reads sources goes on
+    after another's bad file, and one run names them all.
+    """
+    known = work.load("failure", IngestFailure)
+    if known and not (known.bad_files and reads_batch is not None and not work.is_held):
+        raise IngestFailedError(known, is_new=False)
+    try:
+        yield
+    except CrawlError as error:
+        work.save("failure", failure := IngestFailure.of(error))
+        if reads_batch is not None:
+            work.save(f"failure-{reads_batch}", failure)
+        raise IngestFailedError(failure, is_new=True) from error
+
+
+def of_all_batches(work: Workspace, failure: IngestFailure) -> IngestFailure:
+    causes: dict[str, str] = {}
+    for batch in range(len(work.job(IngestJob).batches)) if failure.bad_files else ():
+        if own := work.load(f"failure-{batch}", IngestFailure):
+            causes |= own.bad_files
+    return IngestFailure.of(BadFileError(causes)) if causes else failure

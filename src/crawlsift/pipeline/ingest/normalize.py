@@ -1,0 +1,154 @@
+"""Normalize: copy shards of any format into the lake, and index their rows by content hash."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from crawlsift.errors import BadFileError, CrawlError
+from crawlsift.formats.listing import reader_of
+from crawlsift.formats.rows import WrongGuess
+from crawlsift.lake.records import Documents
+from crawlsift.lake.rows import array_of
+from crawlsift.lake.workspace import Workspace
+from crawlsift.measures.measure import whole
+from crawlsift.pipeline.ingest.copying import (
+    Consumer,
+    copy_alone,
+    copy_together,
+    drain,
+    with_earlier_identity,
+)
+from crawlsift.pipeline.ingest.erase import honours_rules
+from crawlsift.pipeline.ingest.inputs import Inputs
+from crawlsift.pipeline.ingest.job import BatchResult, IngestJob, PlannedShard, Skipped
+from crawlsift.pipeline.ingest.large_documents import within_memory
+from crawlsift.pipeline.ingest.segment import Segment, by_copy
+from crawlsift.pipeline.libraries import import_libraries
+from crawlsift.runner.run import Run
+
+Shards = dict[int, PlannedShard]
+
+
+def normalize(run: Run, work: Workspace, batch: int) -> dict[str, int]:
+    """Lines are tallied as a shard is copied, or else from the copy that the lake has."""
+    from crawlsift.pipeline.ingest.templates.tally import open_tally
+
+    def add(texts: Iterator[pa.Array]) -> None:
+        pages = (within_memory(run, job, job.shards[first].path, page) for page in whole(texts))
+        tally.add(first, (page.text for page in pages))
+
+    job = work.job(IngestJob)
+    import_libraries(job.settings, job.formats)
+    normalizer = Normalizer(run, job, BatchResult.before(job, batch))
+    with open_tally(work, job, batch) as tally:
+        for shards in normalizer.segments():
+            with normalizer.noting_bad_file(first := min(shards)):
+                segment = normalizer.copied(shards, add, may_start_over=False)
+                if first not in tally.rows:
+                    add(stored_texts(run, segment))
+    work.save(f"normalized-{batch}", normalizer.result)
+    return normalizer.result.counts
+
+
+def stored_texts(run: Run, segment: Segment) -> Iterator[pa.Array]:
+    reader = segment.reader(run.lake, [copy.file for copy in segment.copies])
+    pieces = reader.pieces(np.arange(segment.starts[-1]), ["text"])
+    return (array_of(piece.read(), "text") for piece in run.until_stopped(pieces))
+
+
+class Normalizer:
+    """Brings the copies of one batch up to date, in `result`."""
+
+    def __init__(self, run: Run, job: IngestJob, result: BatchResult) -> None:
+        self.result = result
+        self._run, self._job, self._inputs = run, job, Inputs(run, job)
+        self._bad_files: dict[str, str] = {}
+
+    def segments(self) -> Iterator[Shards]:
+        """Small shards come copied. Any other is left to `copied`, whose caller can then work on
+        its texts as they pass. At the end it raises an error that names the batch's bad files."""
+        planned = dict(self.result.shards)
+        for _, numbers in groupby(planned, lambda number: planned[number].segment):
+            shards = {number: planned[number] for number in numbers}
+            for segment in by_copy(self._grouped(shards) if len(shards) > 1 else shards):
+                if len(self._bad_files) <= BadFileError.MOST_NAMED:
+                    yield segment
+        if self._bad_files:
+            raise BadFileError(self._bad_files)
+
+    def _grouped(self, shards: Shards) -> Shards:
+        for number, planned in shards.items():
+            with suppress(CrawlError):  # which is met again as it is copied alone
+                shards[number] = self._inputs.checked(planned)
+        if all(shard.is_copied for shard in shards.values()):
+            return shards
+        shards = {n: shard.model_copy(update={"must_move": True}) for n, shard in shards.items()}
+        waiting = list(shards)
+        while waiting:
+            copies = copy_together(self._run, self._job, self._inputs, [shards[n] for n in waiting])
+            shards |= {n: shards[n].with_copy(c) for n, c in zip(waiting, copies, strict=False)}
+            del waiting[: len(copies) or 1]
+        return shards
+
+    def copied(self, shards: Shards, consume: Consumer, may_start_over: bool = True) -> Segment:
+        """If a shard has to be read, `consume` is called, and must read its texts to the end.
+
+        If it `may_start_over`, that call may be broken off and made again.
+        """
+        for number, planned in shards.items():
+            try:
+                shards[number] = self._alone(self._inputs.checked(planned), consume, may_start_over)
+            except WrongGuess:
+                return self.copied(shards, consume, may_start_over=False)
+            except BadFileError:
+                self._inputs.require_unchanged(planned)  # one still being written is not bad
+                raise
+        self.result.shards.update(shards)
+        return Segment(shards)
+
+    def _alone(self, planned: PlannedShard, consume: Consumer, may_guess: bool) -> PlannedShard:
+        run, job, before = self._run, self._job, planned.documents
+        if planned.is_copied:
+            return planned
+        may_recall = planned.must_read and not job.redo
+        documents = run.lake.recall(planned.recipe, Documents) if may_recall else None
+        if documents and honours_rules(run, job, documents):
+            documents = with_earlier_identity(run, before, documents) if before else documents
+            return planned.with_copy(documents)
+        with self._inputs.opened(planned, may_guess) as input:
+            documents = copy_alone(
+                run, job, planned, input, consume if planned.must_read else drain
+            )
+        if planned.must_read:
+            run.lake.remember(planned.recipe, documents)
+        return planned.with_copy(documents)
+
+    @contextmanager
+    def noting_bad_file(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except BadFileError as error:
+            planned = self.result.shards.pop(number)
+            if self._job.options.on_bad_file == "fail":
+                self._bad_files |= error.causes
+            else:
+                self.result.skipped[number] = self._skipped(planned, error)
+
+    def _skipped(self, planned: PlannedShard, error: BadFileError) -> Skipped:
+        """Only an error in the file's contents is remembered. One of the machine may pass."""
+        reason, reader = error.causes[planned.path], reader_of(planned.path, self._job.options)
+        if getattr(error.__cause__, "errno", None) or not self._recurs(planned, error):
+            return Skipped(reason=reason)
+        return Skipped(reason=reason, stamp=planned.stamp, reader=reader)
+
+    def _recurs(self, planned: PlannedShard, error: BadFileError) -> bool:
+        """Libraries report some failed reads as a corrupt file, so a second reading must agree."""
+        try:
+            with self._inputs.source(planned, may_guess=False) as shard:
+                drain(self._run.until_stopped(shard.batches()))
+        except BadFileError as again:
+            return again.causes == error.causes
+        return False

@@ -1,0 +1,135 @@
+"""DuckDB passes a shard's texts through the compiled kernel, as an Arrow UDF.
+
+That copies them, so a scratch lake, which stores no signatures for SQL, calls the function itself.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from crawlsift.lake.text_store import NewFile, Write
+from crawlsift.measures.measure import Page
+from crawlsift.runner.run import Run
+from crawlsift.runner.steps import Steps, steps
+from crawlsift.runner.writing import GroupedWriter, row_group_bytes
+from crawlsift.text.features import Features
+
+_BYTES_WORTH_A_THREAD = 500_000
+_loading, _loaded = threading.Lock(), threading.Event()
+
+
+class Signer:
+    def __init__(self, run: Run, sql: Steps | None, features: Features) -> None:
+        self.seconds = 0.0
+        """Spent on signing, and not on waiting for texts."""
+        self._run, self._sql = run, sql
+        self._features = features
+        minima = pa.list_(pa.field("element", pa.uint32(), False), features.num_hashes)
+        self.schema = pa.schema(
+            [("signature", minima), ("text_hash", pa.uint64()), ("shingles", pa.int64())]
+        )
+        # DuckDB passes on only the text of what our callback raises.
+        self._faults: list[BaseException] = []
+
+    def writing(
+        self, path: Path, schema: pa.Schema, source_bytes: int
+    ) -> AbstractContextManager[Write]:
+        @contextmanager
+        def open_parquet() -> Iterator[Write]:
+            rows = max(row_group_bytes(source_bytes) // (4 * self._features.num_hashes), 1)
+            with GroupedWriter(path, schema, rows) as writer:
+                yield writer.write
+
+        file = NewFile(path, "signatures", schema, open_parquet, self.schema.names, source_bytes)
+        return self._run.lake.texts.writing(file)
+
+    def sign(self, pages: Iterator[Page]) -> Iterator[tuple[Page, pa.RecordBatch]]:
+        """Each with its signatures."""
+        for page in self._once_loaded(pages):
+            if len(page.text):
+                started = time.perf_counter()
+                signatures = self._signatures(page).cast(self.schema)
+                self.seconds += time.perf_counter() - started
+                yield page, signatures
+
+    def _signatures(self, page: Page) -> pa.RecordBatch:
+        if not self._sql:
+            return pa.RecordBatch.from_struct_array(self.signed(page.compared))
+        texts = pa.table({"text": page.compared.cast(pa.large_string())})
+        try:
+            scan = self._sql.connection.from_arrow(texts.__arrow_c_stream__())
+            batch = pa.concat_batches(scan.select("unnest(signed(text))").to_arrow_reader())
+        finally:
+            faults, self._faults = self._faults, []
+            if faults:
+                raise faults[0]
+        if len(rows := page.stripped()):
+            # Crawls have different boilerplate, and sketches must count a text once in all.
+            from crawlsift.minhash.signing import text_hashes
+
+            hashes = batch["text_hash"].to_numpy().copy()
+            hashes[rows] = text_hashes(page.text.take(rows), self._features)
+            batch = batch.set_column(1, "text_hash", pa.array(hashes))
+        return batch
+
+    def _once_loaded(self, pages: Iterator[Page]) -> Iterator[Page]:
+        """Loading the kernels takes one thread most of a second, in which the others read on."""
+        held, size = deque[Page](), 0
+        for page in pages:
+            held.append(page)
+            size += page.text.nbytes
+            if not _loaded.is_set() and _loading.acquire(blocking=False):
+                started = time.perf_counter()
+                try:
+                    self.signed(pa.chunked_array([["a"]]))
+                    _loaded.set()
+                finally:
+                    _loading.release()
+                    self.seconds += time.perf_counter() - started
+            if _loaded.is_set() or size > self._run.array_bytes // self._run.threads:
+                break
+        while held:
+            yield held.popleft()
+        yield from pages
+
+    def signed(self, texts: pa.Array | pa.ChunkedArray) -> pa.Array:
+        try:
+            from crawlsift.minhash.signing import sign
+
+            threads = min(self._run.free_threads(), texts.nbytes // _BYTES_WORTH_A_THREAD)
+            if threads > 1:
+                step = -(-len(texts) // threads)
+                parts = [texts.slice(at, step) for at in range(0, len(texts), step)]
+                each = self._run.side_by_side(partial(sign, features=self._features), parts)
+                minima, text_hashes, shingles = map(np.concatenate, zip(*each, strict=True))
+            else:
+                minima, text_hashes, shingles = sign(texts, self._features)
+        except BaseException as fault:
+            self._faults.append(fault)
+            raise
+        signatures = pa.FixedSizeListArray.from_arrays(minima.ravel(), minima.shape[1])
+        columns = [signatures, pa.array(text_hashes), pa.array(shingles)]
+        return pa.StructArray.from_arrays(columns, self.schema.names)
+
+
+@contextmanager
+def open_signer(run: Run, features: Features) -> Iterator[Signer]:
+    if run.lake.is_scratch:
+        yield Signer(run, None, features)
+        return
+    minima = f"UINTEGER[{features.num_hashes}]"
+    returns = f"STRUCT(signature {minima}, text_hash UBIGINT, shingles BIGINT)"
+    with steps(run, threads=1) as sql:
+        signer = Signer(run, sql, features)
+        sql.connection.create_function(
+            "signed", signer.signed, ["VARCHAR"], returns, type="arrow", null_handling="special"
+        )
+        yield signer
+        sql.connection.remove_function("signed")

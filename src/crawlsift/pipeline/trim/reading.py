@@ -1,0 +1,47 @@
+"""The kept documents of one partition of a trim job, a few megabytes at a time."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.rows import array_of
+from crawlsift.native.machine import Array
+from crawlsift.pipeline.trim.job import TrimJob
+from crawlsift.runner.run import Run
+
+
+class Kept(NamedTuple):
+    """Some kept documents of one shard, in its order."""
+
+    docs: Array
+    """Their numbers in the crawl."""
+    file: str
+    rows: Array
+    ranks: Array
+    texts: pa.Array
+
+
+def corpus_of(run: Run, job: TrimJob) -> Corpus:
+    return Corpus(run.lake, job.settings, [job.crawl], [job.decision])
+
+
+def kept_texts(run: Run, job: TrimJob, partition: int) -> Iterator[Kept]:
+    corpus, wanted = corpus_of(run, job), job.rows_of(partition)
+    firsts = np.cumsum([0, *(shard.documents.rows for shard in corpus.shards)])
+    for piece in corpus.decisions(np.arange(wanted.start, wanted.stop), ["status", "rank"]):
+        decisions = piece.read()
+        is_kept = pc.equal(decisions["status"], "kept").to_numpy()
+        docs = wanted.start + piece.start + np.flatnonzero(is_kept)
+        ranks = job.first_rank + decisions["rank"].filter(is_kept).to_numpy()
+        for start, stop, read in run.until_stopped(corpus.texts(docs)):
+            texts = array_of(read(), "text").fill_null("")
+            in_shard = firsts.searchsorted(docs[start:stop], "right") - 1  # a segment has several
+            shards, begins = np.unique(in_shard, return_index=True)
+            for shard, (a, b) in zip(shards, pairwise([*begins, len(texts)]), strict=True):
+                own, path = docs[start + a : start + b], corpus.shards[shard].path
+                yield Kept(own, path, own - firsts[shard], ranks[start + a : start + b], texts[a:b])

@@ -1,1 +1,0 @@
-"""From a signed crawl to a decision for each of its rows."""

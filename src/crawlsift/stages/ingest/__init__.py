@@ -1,1 +1,0 @@
-"""From a crawl's source to its signed version in the lake."""

@@ -1,1 +1,0 @@
-"""From decided crawls to what readers see."""

@@ -1,1 +1,0 @@
-"""Trimming: find the text of kept documents that repeats, and where it stays."""

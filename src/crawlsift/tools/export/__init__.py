@@ -1,1 +1,0 @@
-"""Writing the kept documents out."""
