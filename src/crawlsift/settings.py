@@ -4,9 +4,10 @@ import codecs
 import difflib
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import fields
 from fnmatch import fnmatchcase
+from functools import cache, lru_cache
 from itertools import compress, count
 from typing import Annotated, Any, Literal
 
@@ -303,16 +304,13 @@ class Settings(BaseModel):
     def ranking(self, crawls: Iterable[str]) -> list[str]:
         """The names, first to last. A document is dropped only for one that ranks before it."""
 
-        def tier(name: str) -> int:
-            matches = (name == glob or fnmatchcase(name, glob) for glob in self.priority)
-            return next(compress(count(), matches), len(self.priority))
-
+        priority = tuple(self.priority)
         # Code points sort as their UTF-8 bytes do.
         key = _by_numbers if self.edition > 1 else None
         names = sorted(crawls, key=key, reverse=self.order == "newest")
         if self.edition > 1:
             names.sort(key=lambda name: _EVALUATION.get(name, len(_EVALUATION)))
-        return sorted(names, key=tier)
+        return sorted(names, key=_tiers(priority)) if priority else names
 
     def ranks_before(self, crawl: str, other: str) -> bool:
         return crawl != other and self.ranking([crawl, other])[0] == crawl
@@ -358,6 +356,19 @@ class Settings(BaseModel):
         return result
 
 
+@lru_cache(maxsize=4)
+def _tiers(priority: tuple[str, ...]) -> Callable[[str], int]:
+    """Remembered, since `dedupe` has a glob for each source, and a run ranks them many times."""
+
+    @cache
+    def tier(name: str) -> int:
+        matches = (name == glob or fnmatchcase(name, glob) for glob in priority)
+        return next(compress(count(), matches), len(priority))
+
+    return tier
+
+
+@lru_cache(maxsize=65_536)
 def _by_numbers(name: str) -> tuple[str, str]:
     """So that crawl-2 sorts before crawl-10."""
     return re.sub("[0-9]+", lambda number: number[0].zfill(255), name), name

@@ -1,8 +1,7 @@
 """Texts, signatures and decisions by document: the one way to fetch single documents."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import accumulate
 from operator import attrgetter
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from crawlsift.lake.contexts import Contexts, contexts_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Decided, Decision, Shard
-from crawlsift.lake.rows import Piece, RowReader, array_of, read_whole
+from crawlsift.lake.rows import Footers, Piece, RowReader, array_of, read_whole
+from crawlsift.lake.shard_index import ShardIndex
 from crawlsift.lake.stand_ins import Spool
 from crawlsift.native.arrays import Numbers
 from crawlsift.settings import Settings
@@ -48,7 +48,7 @@ class Corpus:
         self._is_format_1 = any(decision.is_format_1 for decision in decisions)
         self._positions = {crawl.name: at for at, crawl in enumerate(crawls)}
         self._firsts: dict[str, dict[str, int]] = {}
-        self._readers: dict[str, RowReader] = {}
+        self._footers: Footers = {}
 
     @classmethod
     def of(cls, lake: Lake, settings: Settings, decided: Sequence[Decided]) -> Self:
@@ -63,22 +63,41 @@ class Corpus:
 
     def stored(self, result: str, docs: Numbers, columns: list[str]) -> list[Piece]:
         """From a result that each shard has row for row, such as `documents` or `signatures`."""
-        return self._reader(result, "file").pieces(docs, columns)
+        return self._pieces(f"{result}.file", docs, columns)
 
     def index(self, docs: Numbers, columns: list[str]) -> list[Piece]:
         """Ids, URLs, content hashes and the reasons for rejections."""
-        return self._reader("documents", "index").pieces(docs, columns)
+        return self._pieces("documents.index", docs, columns)
+
+    def _pieces(self, field: str, docs: Numbers, columns: list[str]) -> list[Piece]:
+        files, rows, count = [], [np.empty(0, np.int64)], 0
+        for shard, first, own in self._by_shard(docs):
+            files.append((attrgetter(field)(shard), shard.documents.rows))
+            rows.append(docs[own] + (count - first))
+            count += shard.documents.rows
+        return RowReader(self.lake, files, self._footers).pieces(np.concatenate(rows), columns)
+
+    def _by_crawl(self, docs: Numbers) -> Iterator[tuple[int, ShardIndex, slice]]:
+        """Only the crawls that hold some of `docs` have their lists of shards read."""
+        bounds = np.searchsorted(docs, self.starts)
+        for at in np.flatnonzero(np.diff(bounds)).tolist():
+            yield at, self.lake.shard_index(self.crawls[at]), slice(*bounds[at : at + 2])
+
+    def _by_shard(self, docs: Numbers) -> Iterator[tuple[Shard, int, slice]]:
+        """Each shard that holds some, with the number of its first row, and which those are."""
+        for at, index, own in self._by_crawl(docs):
+            firsts = np.add(index.starts, self.starts[at])
+            bounds = own.start + np.searchsorted(docs[own], firsts)
+            for number in np.flatnonzero(np.diff(bounds)).tolist():
+                yield index.shard(number), int(firsts[number]), slice(*bounds[number : number + 2])
 
     def contexts(self, docs: Numbers) -> Contexts:
         """For any order."""
-        if not self._has_contexts:
+        crawls = np.flatnonzero(np.bincount(np.searchsorted(self.starts, docs, side="right"))) - 1
+        if not any(self.lake.shard_index(self.crawls[at]).has_contexts for at in crawls.tolist()):
             return np.zeros(len(docs), np.uint64)
         distinct, which = np.unique(docs, return_inverse=True)
         return contexts_in(self.index(distinct, ["context"]), len(distinct))[which]
-
-    @cached_property
-    def _has_contexts(self) -> bool:
-        return any(shard.documents.contexts for shard in self.shards)
 
     def late_reasons(self, docs: Numbers) -> pa.Array:
         """Why a measure rejects each; as a rule null."""
@@ -104,12 +123,6 @@ class Corpus:
                 lengths = pc.binary_length(piece.read()["text"]).fill_null(0)
                 sizes[start:][piece.start : piece.stop] = lengths
         return sizes
-
-    def _reader(self, result: str, field: str) -> RowReader:
-        if (name := f"{result}.{field}") not in self._readers:
-            files = [(attrgetter(name)(shard), shard.documents.rows) for shard in self.shards]
-            self._readers[name] = RowReader(self.lake, files)
-        return self._readers[name]
 
     def texts(self, docs: Numbers) -> list[Piece]:
         """The column `text`, as given."""
@@ -139,9 +152,14 @@ class Corpus:
     @cached_property
     def _spools(self) -> list[tuple[int, Spool]]:
         """Each with its first document."""
-        firsts, copies = self._shard_places[0].tolist(), (s.documents.file for s in self.shards)
-        found = zip(firsts, map(self.lake.texts.stand_in, copies), strict=False)
-        return [(first, spool) for first, spool in found if isinstance(spool, Spool)]
+        spools = []
+        for crawl, start in zip(self.crawls, self.starts, strict=False):
+            if self.lake.has_just_stored(crawl):
+                index = self.lake.shard_index(crawl)
+                for number, first in enumerate(index.starts[:-1]):
+                    spool = self.lake.texts.stand_in(index.shard(number).documents.file)
+                    spools += [(start + first, spool)] if isinstance(spool, Spool) else []
+        return spools
 
     def compared(self, docs: Numbers) -> list[Piece]:
         """The column `text`, as it is signed."""
@@ -206,25 +224,26 @@ class Corpus:
 
     def places(self, docs: Numbers, prefix: str = "") -> dict[str, pa.Array]:
         """The opposite of `numbers_in`."""
-        firsts, crawls, files = self._shard_places
-        shards, is_null = np.searchsorted(firsts, docs, side="right") - 1, docs < 0
-        which, rows = pa.array(shards, mask=is_null), pa.array(docs - firsts[shards], mask=is_null)
-        columns = crawls.take(which), files.take(which), rows
-        return dict(zip(place_columns(prefix), columns, strict=True))
-
-    @cached_property
-    def _shard_places(self) -> tuple[Numbers, pa.Array, pa.Array]:
-        crawls = [crawl.name for crawl in self.crawls for _ in self.lake.shards(crawl)]
-        files = [shard.path for shard in self.shards]
-        firsts = np.cumsum([0, *(shard.documents.rows for shard in self.shards)])
-        return firsts, pa.array(crawls, pa.string()), pa.array(files, pa.string())
+        of_crawl = np.searchsorted(self.starts, docs, side="right")  # 0 for none
+        crawls, files, firsts = [], list[str](), [np.empty(0, np.int64)]
+        for at in np.flatnonzero(np.bincount(of_crawl)[1:]).tolist():
+            index = self.lake.shard_index(self.crawls[at])
+            crawls += [self.crawls[at].name] * len(index.paths)
+            files += index.paths
+            firsts.append(np.add(index.starts[:-1], self.starts[at]))
+        starts, is_null = np.concatenate(firsts), docs < 0
+        shards = np.searchsorted(starts, docs, side="right") - 1
+        which = pa.array(shards, mask=is_null)
+        names = (pa.array(each, pa.string()).take(which) for each in (crawls, files))
+        rows = pa.array(docs - np.append(starts, 0)[shards], mask=is_null)
+        return dict(zip(place_columns(prefix), [*names, rows], strict=True))
 
     def _first_of(self, crawl: str, file: str) -> int:
         if crawl not in self._firsts:
             at = self._positions[crawl]
-            shards = self.lake.shards(self.crawls[at])
-            starts = accumulate((s.documents.rows for s in shards), initial=self.starts[at])
-            self._firsts[crawl] = dict(zip((s.path for s in shards), starts, strict=False))
+            index = self.lake.shard_index(self.crawls[at])
+            starts = (self.starts[at] + start for start in index.starts)
+            self._firsts[crawl] = dict(zip(index.paths, starts, strict=False))
         return self._firsts[crawl][file]
 
 

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from crawlsift.lake import layout
 from crawlsift.lake.claims import Notices, claim
 from crawlsift.lake.manifests import Manifests, sealed, unsealed
 from crawlsift.lake.records import FORMAT, Blob, Crawl, R, Record, Shard, ShardList, State, blobs
+from crawlsift.lake.shard_index import ShardIndex
 from crawlsift.lake.text_store import TextStore
 from crawlsift.measures.registry import with_model_pinned
 from crawlsift.settings import UNSTATED, Settings, from_toml, stated_in, to_toml
@@ -41,10 +42,17 @@ class Lake:
         record_models.look_in(folder)
         folder.declare_immutable(layout.DATA)
         self.texts = TextStore()
+        self.small_indexes: dict[str, dict[str, Any]] = {}
         self._settings: tuple[bytes, Settings] | None = None
         self._shard_lists: dict[str, ShardList] = {}
+        self._shard_indexes: dict[str, ShardIndex] = {}
+        self._stored_lists: set[str] = set()
         self._shard_files: dict[str, set[str]] = {}
         self._receipts: dict[tuple[str, str], bytes] = {}
+        # A run asks for the receipts of all the crawls that it has decided, after each one.
+        self._parsed_receipt: Any = lru_cache(maxsize=2048)(
+            lambda data, kind: unsealed(json.loads(data), kind)
+        )
 
     @classmethod
     def open(cls, location: Location) -> Self:
@@ -210,16 +218,28 @@ class Lake:
     def shards(self, crawl: Crawl) -> list[Shard]:
         return self._shard_list(crawl).shards
 
+    def shard_index(self, crawl: Crawl) -> ShardIndex:
+        """For a reader of a few of its rows, which `shards` would make parse every record."""
+        if (path := crawl.shard_list.path) not in self._shard_indexes:
+            parsed = self._shard_lists.get(path)
+            self._shard_indexes[path] = (
+                ShardIndex.of(parsed.shards) if parsed else ShardIndex.in_json(self._listed(crawl))
+            )
+        return self._shard_indexes[path]
+
     def dataset(self, crawl: Crawl) -> Dataset:
         return self._shard_list(crawl).dataset
 
     def _shard_list(self, crawl: Crawl) -> ShardList:
         blob = crawl.shard_list
         if blob.path not in self._shard_lists:
-            if (data := self.read_if_intact(blob)) is None:
-                raise self._damage_error(blob)  # needs no mark, as every reading checks it
-            self._shard_lists[blob.path] = ShardList.model_validate_json(data)
+            self._shard_lists[blob.path] = ShardList.model_validate_json(self._listed(crawl))
         return self._shard_lists[blob.path]
+
+    def _listed(self, crawl: Crawl) -> bytes:
+        if (data := self.read_if_intact(crawl.shard_list)) is None:
+            raise self._damage_error(crawl.shard_list)  # needs no mark, as every reading checks it
+        return data
 
     def damage(self, blob: Blob) -> DamageError:
         """Mark a file that could not be read, so that the next run makes it again."""
@@ -316,7 +336,11 @@ class Lake:
         listed = ShardList(shards=shards, dataset=dataset or Dataset())
         blob = self.store_json(listed.model_dump_json(), "shards")
         self._shard_lists[blob.path] = listed  # which its commit is about to ask for
+        self._stored_lists.add(blob.path)
         return blob
+
+    def has_just_stored(self, crawl: Crawl) -> bool:
+        return crawl.shard_list.path in self._stored_lists
 
     def remember(self, fingerprint: str, record: Record) -> None:
         """Note finished work that is in no manifest yet, so that a later run need not redo it."""
@@ -333,7 +357,7 @@ class Lake:
         found = {}
         for fingerprint, data in self._receipts_of(list(fingerprints)):
             with suppress(ValueError):
-                found[fingerprint] = unsealed(json.loads(data), kind)
+                found[fingerprint] = self._parsed_receipt(data, kind)
         doomed = self.notices.doomed() if blobs(found) else set()
         is_sound = self.inventory() if len(found) > 1 else self.is_sound
         return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -32,10 +32,16 @@ class _Footer(NamedTuple):
     sizes: NDArray[np.int64]
 
 
+Footers: TypeAlias = dict[str, _Footer]
+"""By path. Several readers may share them."""
+
+
 class RowReader:
     """Files that are numbered through: row `n` is the n-th of all their rows."""
 
-    def __init__(self, lake: Lake, files: Sequence[tuple[Blob, int]]) -> None:
+    def __init__(
+        self, lake: Lake, files: Sequence[tuple[Blob, int]], footers: Footers | None = None
+    ) -> None:
         self._lake = lake
         self._blobs: list[Blob] = []
         """Members that follow each other in a file go as one, under the first."""
@@ -48,7 +54,7 @@ class RowReader:
                 first_rows.append(first_rows[-1] + rows)
             follows = blob.member and (blob.path, blob.member.start + rows)
         self._first_rows = np.array(first_rows)
-        self._footers: dict[str, _Footer] = {}
+        self._footers = {} if footers is None else footers
 
     def pieces(self, rows: NDArray[np.int64], columns: list[str] | None) -> list[Piece]:
         """Cut the reading of `rows`, which ascend, into pieces, each for `rows[start:stop]`."""

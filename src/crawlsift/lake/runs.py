@@ -9,11 +9,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import KeyFile
+from crawlsift.lake.records import Blob, KeyFile
 
 _COLUMNS = {"hashes": ("key", "low", "doc"), "kept": ("key", "rank", "shift")}
 _GROUP_ROWS = 16_384
 _GROUPS_AT_ONCE = 16
+_SMALL_BYTES, _MOST_SMALL = 8_000, 2_000
 
 
 def store_run(lake: Lake, kind: str, keys: NDArray[Any], *others: NDArray[Any]) -> KeyFile | None:
@@ -44,6 +45,9 @@ def stretches(
         return bool(keys.searchsorted(np.uint64(low)) < keys.searchsorted(np.uint64(high), "right"))
 
     for run in (run for run in runs if may_hold(run.low, run.high)):
+        if run.file.size <= _SMALL_BYTES:
+            yield _small(lake, kind, run.file)
+            continue
         with lake.parquet(run.file) as stored:
             groups = range(stored.num_row_groups)
             limits = (stored.metadata.row_group(n).column(0).statistics for n in groups)
@@ -51,3 +55,14 @@ def stretches(
             for at in range(0, len(wanted), _GROUPS_AT_ONCE):
                 table = stored.read_row_groups(wanted[at : at + _GROUPS_AT_ONCE], use_threads=False)
                 yield {name: table[name].to_numpy() for name in _COLUMNS[kind]}
+
+
+def _small(lake: Lake, kind: str, file: Blob) -> dict[str, NDArray[Any]]:
+    """Remembered, since each of many small crawls would open those of all before it."""
+    if (columns := lake.small_indexes.get(file.path)) is None:
+        with lake.parquet(file) as stored:
+            table = stored.read(use_threads=False)
+        columns = {name: table[name].to_numpy().copy() for name in _COLUMNS[kind]}
+        if len(lake.small_indexes) < _MOST_SMALL:
+            lake.small_indexes[file.path] = columns
+    return columns

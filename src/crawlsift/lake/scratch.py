@@ -1,6 +1,6 @@
 """A lake that serves one `dedupe`, and is deleted with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import Blob
+from crawlsift.lake.records import Blob, R, Record
 from crawlsift.lake.stand_ins import InPlace, Spool, StandIn
 from crawlsift.lake.text_store import NewFile, TextStore, Write
 from crawlsift.measures.registry import columns_compared
@@ -68,6 +68,13 @@ class ScratchLake(Lake):
         # Otherwise, of a shard's copy only the column `text` is ever read, and never by SQL.
         needs_copy = needs_copy or settings.sorts_rows or bool(columns_compared(settings))
         self.texts = _ScratchTextStore(needs_copy)
+        self._results: dict[str, Any] = {}
+
+    def remember(self, fingerprint: str, record: Record) -> None:
+        self._results[fingerprint] = record
+
+    def recall_all(self, fingerprints: Iterable[str], kind: type[R]) -> dict[str, R]:
+        return {each: self._results[each] for each in fingerprints if each in self._results}
 
     def store(self, staged: Path, kind: str, extension: str = "parquet") -> Blob:
         if extension == "json":  # which is checked as it is read

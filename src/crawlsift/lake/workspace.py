@@ -86,9 +86,11 @@ class Workspace:
     def _begin(self, job: Record) -> None:
         crawl = job.name if isinstance(job, CrawlJob) else None
         aim = {"crawl": crawl, "found": _standing_of(self._lake.state(), crawl)}
-        fields = job.model_dump(mode="json") | {"_aim": aim}
+        # Only other processes read it, such as one that cleans the lake.
+        is_read = not (self.is_held and self._lake.is_scratch)
+        fields = (job.model_dump(mode="json") if is_read else {}) | {"_aim": aim}
         self._folder.write(f"{self._root}/job.json", json.dumps(fields).encode())
-        self._is_open = True
+        self._is_open, self._job = True, job
 
     @property
     def is_held(self) -> bool:
@@ -184,17 +186,7 @@ class Workspace:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             return list(pool.map(request, items))
 
-    def save_arrays(self, name: str, **arrays: Any) -> None:
-        import numpy as np
 
-        with self.writing(name, "npz") as staged, open_to_write(staged) as file:
-            np.savez(file, **arrays)
-
-    def load_arrays(self, name: str) -> dict[str, Any]:
-        import numpy as np
-
-        with self._folder.open(f"{self._root}/{name}.npz") as file:
-            return dict(np.load(file))
 
     def note_seconds(self, stage: str, part: int | str, seconds: float) -> None:
         if self._seconds is None:

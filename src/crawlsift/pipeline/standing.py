@@ -105,7 +105,7 @@ def standing(lake: Lake, state: State | None = None, settings: Settings | None =
     unsigned = [
         crawl.name
         for crawl in crawls
-        if recipes.as_read_in(crawl.made) != crawl.made
+        if (crawl.made != recipes.made and recipes.as_read_in(crawl.made) != crawl.made)
         or crawl.rules != state.rules
         or crawl.page_copies
         or crawl.name in failing

@@ -43,11 +43,13 @@ class Steps:
         """A step that is worked out once. It spills to disk if need be."""
         self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {select}", values or None)
 
-    def register(self, name: str, records: "Records") -> None:
+    def register(self, name: str, records: "Records", numbered_as: str = "") -> None:
         """Makes a view of an array with named fields."""
+        import numpy as np
         import pyarrow as pa
 
         columns = {field: records[field].copy() for field in records.dtype.names or ()}
+        columns |= {numbered_as: np.arange(len(records))} if numbered_as else {}
         self.connection.register(name, pa.table(columns))
 
     def load(self, name: str, pieces: "Iterable[Records]") -> None:

@@ -4,6 +4,7 @@ import itertools
 import random
 from contextlib import nullcontext
 
+import numpy as np
 import oracle
 import pyarrow as pa
 import pytest
@@ -11,7 +12,9 @@ import rule
 from lakes import decisions, fates, similar_texts, words, write_crawl
 
 import crawlsift
+from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.rows import read_whole
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.decide import fetched, home, job, windows
 from crawlsift.pipeline.ingest.plan import Request
@@ -236,3 +239,44 @@ def test_a_place_among_the_candidates_that_another_task_frees_is_filled(tmp_path
     minima = crawlsift.sql(lake, "SELECT signature FROM signatures ORDER BY row")
     assert minima[0] == minima[-1]
     assert fates(lake)["a-601"] == ("near", "a-600")
+
+
+def test_a_crowd_of_near_copies_is_guessed_at_first_and_then_follows_the_rule(
+    tmp_path, monkeypatch
+):
+    chance, texts = random.Random(0), []
+    for number in range(1500):
+        own = words(100).split()
+        own[chance.randrange(100)], own[chance.randrange(100)] = f"a{number}", f"b{number}"
+        texts.append(" ".join(own))
+    real, guesses = home.Home._is_better_to_guess, []
+    monkeypatch.setattr(
+        home.Home, "_is_better_to_guess", lambda *given: guesses.append(real(*given)) or guesses[-1]
+    )
+    run = Run(
+        Lake.create(lake := tmp_path / "lake", oracle.PLAIN), threads=1, partition_documents=500
+    )
+    run.array_bytes = 200_000
+    bring_up_to_date(run, [Request("a", str(write_crawl(tmp_path / "a", texts)))])
+    signed = {r["id"]: r["signature"] for r in crawlsift.sql(lake, "FROM signatures")}
+    ranked = [[(f"a-{n}", text) for n, text in enumerate(texts)]]
+    assert any(guesses)
+    assert fates(lake) == rule.decide(ranked, signed, *run.lake.settings().banding)
+
+
+def test_a_task_parses_only_the_shards_that_it_reads(tmp_path, monkeypatch):
+    for name in "ab":
+        write_crawl(
+            tmp_path / name, [words(50, 100 * n + ord(name) * 10**5) for n in range(70)], 70
+        )
+    crawlsift.ingest(tmp_path / "lake", tmp_path / "a", tmp_path / "b")
+    lake = Lake.open(tmp_path / "lake")
+    published, read = lake.state().published, []
+    monkeypatch.setattr(
+        lake, "_listed", lambda crawl: read.append(crawl.name) or Lake._listed(lake, crawl)
+    )
+    monkeypatch.setattr(lake, "shards", None)
+    corpus, docs = Corpus.of(lake, published.settings, published.crawls), np.array([73, 139])
+    assert read_whole(corpus.index(docs, ["id"]))["id"].to_pylist() == ["b-3", "b-69"]
+    assert corpus.places(docs)["file"].to_pylist() == ["part-0003.parquet", "part-0069.parquet"]
+    assert read == ["b"]

@@ -180,3 +180,18 @@ def test_a_lake_on_s3_has_the_same_cuts(tmp_path, s3):
     for lake in (f"{s3}/lake", tmp_path / "lake"):
         crawlsift.ingest(lake, [a, b], settings=MODES[4])
     assert crawlsift.sql(f"{s3}/lake", CUTS) == crawlsift.sql(tmp_path / "lake", CUTS) != []
+
+
+@pytest.mark.parametrize("mode", MODES[::4])
+def test_a_lake_whose_ranks_take_bits_from_the_offsets_has_the_same_cuts(
+    tmp_path, monkeypatch, mode
+):
+    """As one of over four billion rows does. Each later crawl has fewer bits than the last."""
+    crawls, folders = make_crawls(tmp_path, 1)
+    longest = max(len(text.encode()) for texts in crawls.values() for text in texts if text)
+    monkeypatch.setattr(job, "_PLACE_BITS", 7 + longest.bit_length())
+    crawlsift.ingest(lake := tmp_path / "lake", folders, settings=mode)
+    assert_as_brute_force(lake, kept_in_rank_order(lake, crawls), mode)
+    monkeypatch.setattr(job, "_PLACE_BITS", 9)
+    with pytest.raises(crawlsift.CrawlsiftError, match="Lower max_document_bytes"):
+        crawlsift.ingest(tmp_path / "full", folders, settings=mode)

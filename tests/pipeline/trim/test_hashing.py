@@ -19,7 +19,7 @@ TEXTS = [*cutting.patchwork(5, 40), "x".join(SPACES), "y" * 64, "z" * 200 + " ",
 
 def found(width):
     texts = pa.array(["skipped", *TEXTS])[1:]
-    keys, checks, places = sightings_of(texts, np.arange(len(TEXTS)), width)
+    keys, checks, places = sightings_of(texts, np.arange(len(TEXTS)), width, 31)
     return list(zip(keys.tolist(), checks.view(np.uint32).tolist(), places.tolist(), strict=True))
 
 

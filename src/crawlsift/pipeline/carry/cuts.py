@@ -14,7 +14,7 @@ from crawlsift.lake.records import Blob, Crawl, Decided, Trim, blobs
 from crawlsift.lake.sql import literal
 from crawlsift.pipeline.carry.changes import Changes, Hashes, Reach
 from crawlsift.pipeline.standing import Standing
-from crawlsift.pipeline.trim.places import OFFSET_BITS
+from crawlsift.pipeline.trim.places import STORED_OFFSET_BITS
 from crawlsift.runner.steps import Steps, steps
 
 _NO_UNITS = 'SELECT 0::BIGINT AS key, 0 AS "check", 0::BIGINT AS place WHERE false'
@@ -46,7 +46,8 @@ class CutChanges(Changes):
         crawl = literal(next(side.crawl.name for side in (old, new) if side))
         sql.table(
             "change",
-            f"""SELECT what, key, "check", {crawl} AS crawl, place >> {OFFSET_BITS} AS rank FROM (
+            f"""SELECT what, key, "check", {crawl} AS crawl, place >> {STORED_OFFSET_BITS} AS rank
+                FROM (
                     SELECT 'gone' AS what, * FROM (FROM old EXCEPT FROM new)
                     UNION ALL SELECT 'came', * FROM (FROM new EXCEPT FROM old)
                 )""",
@@ -58,7 +59,7 @@ class CutChanges(Changes):
             sql.run(
                 f"""INSERT INTO change SELECT DISTINCT 'cut', NULL, NULL, {crawl}, rank
                     FROM (({before} EXCEPT {after}) UNION ALL ({after} EXCEPT {before}))
-                    WHERE rank IN (SELECT place >> {OFFSET_BITS} FROM old)"""
+                    WHERE rank IN (SELECT place >> {STORED_OFFSET_BITS} FROM old)"""
             )
         return True
 

@@ -3,6 +3,9 @@
 A bucket holds the kept documents of earlier crawls and the crawl's originals, in rank order. No
 task sees a whole one: each range of ranks says how many members it has, and is told how many come
 before them. So a template that a billion pages share costs its key's task one row a range.
+
+This stays in NumPy: for 250,000 documents with 21 keys each, DuckDB's window over the keys took
+three times as long as the sort here, and a GROUP BY no less.
 """
 
 import numpy as np

@@ -17,6 +17,7 @@ from crawlsift.pipeline.decide.rows import ROWS, SORTED_ROWS, read_rows, row_shu
 from crawlsift.runner.run import Run
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.runner.sorting import distinct
+from crawlsift.runner.steps import steps
 
 _OFFER = np.dtype([("high", "u8"), ("low", "u8"), ("location", "i8")])
 _OFFERED = np.dtype([("spot", "i8"), ("offer", "i8")])
@@ -60,13 +61,23 @@ def send_hashes(run: Run, work: Workspace, task: int) -> None:
 def find_exact_copies(run: Run, work: Workspace, task: int) -> None:
     deciding = Deciding.of(run, work)
     offers, bounds = HASHES.read_by_sender(work, task, deciding.tasks)
-    earlier = _earlier_originals(deciding, np.sort(offers["high"]))
-    everyone = np.concatenate([*earlier, offers])  # in rank order
-    firsts, which = distinct(everyone["high"], everyone["low"])
-    originals = everyone.take(firsts)
-    answers = originals["location"][which[len(everyone) - len(offers) :]]
-    FIRST_COPIES.write_sorted(work, task, answers, bounds)
-    new = originals.compress(originals["location"] >= deciding.first)
+    everyone = np.concatenate([*_earlier_originals(deciding, np.sort(offers["high"])), offers])
+    with steps(run, threads=1) as sql:
+        sql.register("hashes", everyone, numbered_as="position")  # in rank order
+        sql.table(
+            "firsts",
+            """SELECT high, low, arg_min(location, position) AS location
+               FROM hashes GROUP BY high, low""",
+        )
+        answers = sql.records(
+            f"""SELECT firsts.location FROM hashes JOIN firsts USING (high, low)
+                WHERE position >= {len(everyone) - len(offers)} ORDER BY position""",
+            np.dtype([("location", _LOCATION)]),
+        )
+        new = sql.records(
+            f"FROM firsts WHERE location >= {deciding.first} ORDER BY high, low", _OFFER
+        )
+    FIRST_COPIES.write_sorted(work, task, answers["location"], bounds)
     docs = (new["location"] - deciding.first).astype(np.uint32)
     index = store_run(deciding.lake, "hashes", new["high"], new["low"], docs)
     work.save(f"hashes-{task}", Stored(index=index))

@@ -20,9 +20,11 @@ from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.decide.job import DedupJob
 from crawlsift.runner.run import Run
 from crawlsift.runner.sorting import find
+from crawlsift.runner.shuffle import RecordShuffle
 
 HASH_SPACE, KEY_SPACE = 2**64, 2**63
 NOBODY = -1
+HOME_COUNT = RecordShuffle("home_count", np.dtype(np.int64))
 
 
 class Deciding:
@@ -81,18 +83,9 @@ class Deciding:
                     yield np.int64(first), {name: column[rows] for name, column in some.items()}
 
     @cached_property
-    def _homes(self) -> dict[str, Any]:
-        return self.work.load_arrays("homes")
-
-    @property
-    def home_of_cell(self) -> NDArray[np.int32]:
-        homes: NDArray[np.int32] = self._homes["of_cell"]
-        return homes
-
-    @property
     def homes(self) -> range:
         """A home is as many documents as are verified together."""
-        return range(int(self._homes["count"]))
+        return range(int(HOME_COUNT.load(self.work, 0)[0]))
 
     def homes_of(self, task: int) -> range:
         start, stop = (-(-n * len(self.homes) // len(self.tasks)) for n in (task, task + 1))

@@ -52,6 +52,8 @@ _CANDIDATE = np.dtype(np.int32)
 _STRETCH_WORDS = 6_000_000
 # A chain of flips takes a pass for each link, unless all that follow are decided again.
 _MOST_NARROW_PASSES = 4
+# Beyond so many texts loaded for each document decided, guessing is worth a thought.
+_WASTEFUL_LOADS = 4
 
 SAVED_FATES = RecordShuffle("saved_fates", _FATE)
 """These three are what a home keeps from one round to the next."""
@@ -98,6 +100,7 @@ class Home:
             dropped[np.searchsorted(self._documents["spot"], some["spot"])] = some["dropped"]
         due = self._affected(before) if self._last else self._is_own.copy()
         due[np.searchsorted(self._documents["spot"], also_due)] = True
+        due |= self._guessed()
         with self._held:
             for passes in count(1):
                 if not due.any():
@@ -111,7 +114,17 @@ class Home:
                 due = others & self._affected(assumed) if others.any() else others
             self._add_jaccards()
         self._save(round_, copies["witness"])
-        return self._notices(np.flatnonzero((dropped != before) & self._is_own))
+        news = self._notices(np.flatnonzero((dropped != before) & self._is_own))
+        # A notice to itself changes nothing, and brings it a visit in the next round.
+        guessed = self._documents["spot"][np.flatnonzero(self._guessed())[:1]]
+        own = records_of(NOTICE, len(guessed), spot=guessed, watcher=self._number, dropped=True)
+        return np.append(news, own)
+
+    def _guessed(self) -> Flags:
+        """Those that count as dropped though they have no witness yet."""
+        guessed: Flags = self._is_own & self._fates.dropped & (self._fates.witness == NOBODY)
+        guessed[self._copies] = False
+        return guessed
 
     def _affected(self, assumed: Flags) -> Flags:
         fates = self._fates
@@ -141,6 +154,22 @@ class Home:
             now, due = due[:stop][np.logical_or.reduce(needs)[due[:stop]]], due[stop:]
             if len(now):
                 self._decide_stretch(now, needs)
+                if self._is_better_to_guess(now, needs):
+                    fates.dropped[due], fates.jaccard[due] = True, 0
+                    return
+
+    def _is_better_to_guess(self, decided: Numbers, needs: list[Flags]) -> bool:
+        """In a crowd of near-duplicates, most guests that the first round takes for kept are not.
+        It would load all their texts many times over, for decisions that the next round redoes."""
+        loaded = (
+            need for need, (_, costs) in zip(needs, self._screens, strict=True) if costs is not None
+        )
+        most_loaded = max(map(np.count_nonzero, loaded), default=0)
+        if self._last or most_loaded <= _WASTEFUL_LOADS * len(decided):
+            return False
+        homes, task_of = self._documents["home"], self._deciding.task_of
+        awaits_news = (task_of(homes[homes != NOBODY]) != task_of(np.array(self._number))).any()
+        return bool(awaits_news and self._fates.dropped[decided].mean() > 0.5)
 
     def _decide_stretch(self, docs: Numbers, needs: list[Flags]) -> None:
         fates, size, names = self._fates, len(self._is_own), self._measures.names

@@ -26,6 +26,7 @@ from crawlsift.pipeline.decide.windows import ENTRIES, ENTRY, send_entries, unas
 from crawlsift.runner.run import Run
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.runner.sorting import spans
+from crawlsift.pipeline.decide.deciding import HOME_COUNT
 
 _CELLS_PER_TASK = 64
 _LEAST_CELLS = 1024
@@ -45,6 +46,7 @@ _CELL = np.dtype(np.int32)
 SHARED_KEYS: RecordShuffle = RecordShuffle("shared_keys", _PLACED)
 """Each document's position in each bucket that it shares."""
 CELLS = RecordShuffle("cells", _CELL)
+HOME_OF_CELL = RecordShuffle("home_of_cell", np.dtype(np.int32))
 CELL_WEIGHTS = RecordShuffle("cell_weights", _WEIGHT)
 
 
@@ -123,13 +125,14 @@ def plan_partitions(run: Run, work: Workspace, task: int) -> None:
     weight = cost / max(cost.sum(), 1) + memory / max(memory.sum(), 1)
     middles = (np.cumsum(weight) - weight / 2) / 2
     of_cell = np.minimum(middles * count, count - 1).astype(np.int32)
-    work.save_arrays("homes", of_cell=of_cell, count=count)
+    HOME_OF_CELL.save(work, 0, of_cell)
+    HOME_COUNT.save(work, 0, np.array([count]))
 
 
 def assign_partitions(run: Run, work: Workspace, task: int) -> None:
     deciding = Deciding.of(run, work)
     placed = SHARED_KEYS.load(work, task)
-    homes = np.append(deciding.home_of_cell, NOBODY)[CELLS.load(work, task)]
+    homes = np.append(HOME_OF_CELL.load(work, 0), NOBODY)[CELLS.load(work, task)]
     owned, docs = ORIGINALS.load(work, task), placed["doc"]
     entries = records_of(
         ENTRY,

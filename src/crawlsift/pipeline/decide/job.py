@@ -1,6 +1,7 @@
 """What the tasks that decide one crawl are told, and which crawl is next."""
 
 import math
+from itertools import takewhile
 
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Crawl, Decided, Part, Record, StoredSettings, fingerprint
@@ -65,8 +66,9 @@ def next_stale(run: Run, at_once: int = 1, expects_more: bool = True) -> DedupJo
         return None
     name, wanted = next(iter(now.undecided.items()))
     crawl = now.state.crawls[name]
+    before = set(takewhile(name.__ne__, now.settings.ranking(now.state.crawls)))
     compared = now.decided if now.settings.scope == "lake" else []
-    earlier = [entry for entry in compared if now.settings.ranks_before(entry.crawl.name, name)]
+    earlier = [entry for entry in compared if entry.crawl.name in before]
     history = sum(entry.decision.counts["kept"] for entry in earlier)
     partitions = _partitions(run, crawl.documents, history, usual_keys(now.settings), at_once)
     return DedupJob(

@@ -15,9 +15,11 @@ from crawlsift.pipeline.decide.kept_keys import sift
 from crawlsift.pipeline.decide.outcomes import Visits
 from crawlsift.runner.run import Run
 from crawlsift.runner.shuffle import Records, RecordShuffle, TableShuffle, records_of
-from crawlsift.runner.sorting import find, groups, stable_order, without_repeats
+from crawlsift.runner.sorting import groups, without_repeats
+from crawlsift.runner.steps import steps
 
 NAMES = pa.schema([("location", pa.int64()), ("id", pa.string()), ("url", pa.string())])
+_DROP_FOR_TASK = np.dtype([*DROP.descr, ("asker", "i4")])
 _FATE = ["status", "kept_crawl", "kept_file", "kept_row", "jaccard", "measure", "score"]
 
 ORIGINALS_DROPS = RecordShuffle("originals_drops", DROP)
@@ -33,21 +35,28 @@ def find_witnesses(run: Run, work: Workspace, task: int) -> None:
     own = DROPS.read(work, task, [f"{h}-{r}" for h, r in last.items()])
     own = np.concatenate([own, *_standing_drops(deciding, task)])
     sift(deciding, task, own["location"])
-    heirs = COPY_REQUESTS.read(work, task, deciding.tasks)
-    heirs = np.concatenate(
-        [heirs, records_of(WISH, len(own), location=own["location"], asker=task)]
+    requests = COPY_REQUESTS.read(work, task, deciding.tasks)
+    earlier = np.unique(requests["location"][requests["location"] < deciding.first])
+    with steps(run, threads=1) as sql:
+        sql.register("copies", requests)
+        sql.register("drops", np.concatenate([*_earlier_drops(deciding, earlier), own]))
+        # Each original whose decision some task needs: for its copies, or as its own row.
+        sql.table(
+            "wanted",
+            f"""SELECT location, asker FROM copies
+                UNION SELECT location, {task} FROM drops WHERE location >= {deciding.first}""",
+        )
+        dropped = sql.records("FROM wanted JOIN drops USING (location)", _DROP_FOR_TASK)
+        witnesses = sql.records(
+            """SELECT DISTINCT coalesce(witness, location) AS location, asker
+               FROM wanted LEFT JOIN drops USING (location)""",
+            WISH,
+        )
+    tasks, drops = len(deciding.tasks), {name: dropped[name] for name in DROP.names or ()}
+    ORIGINALS_DROPS.write(
+        work, task, records_of(DROP, len(dropped), **drops), dropped["asker"], tasks
     )
-    heirs = without_repeats(heirs, "location", "asker")
-    originals = heirs["location"][groups(heirs["location"])[0]]
-    earlier = _earlier_drops(deciding, originals[originals < deciding.first])
-    drops = np.concatenate([*earlier, own.take(stable_order(own["location"]))])
-
-    dropped, which = find(drops["location"], heirs["location"])
-    tasks = len(deciding.tasks)
-    ORIGINALS_DROPS.write(work, task, drops.take(which), heirs["asker"][dropped], tasks)
-    heirs["location"][dropped] = drops["witness"][which]
-    wishes = without_repeats(heirs, "location", "asker")
-    NAME_REQUESTS.write(work, task, wishes, deciding.holder(wishes["location"]), tasks)
+    NAME_REQUESTS.write(work, task, witnesses, deciding.holder(witnesses["location"]), tasks)
 
 
 def _earlier_drops(deciding: Deciding, originals: Numbers) -> list[Records]:

@@ -75,8 +75,10 @@ def plan_export(
     )
     scope = _scope(state, ExportFolder(folder, (), (), options.mirrors).origins(), crawls, origin)
     places = [folder, *(folder.child(name) for name in scope.names if not options.is_flat)]
+    real = [f"{place.canonical()}/" for place in places]
     for taken in [run.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
-        if any(map(taken.holds, places)):
+        inside = f"{taken.canonical().rstrip('/')}/"
+        if any(place.startswith(inside) for place in real):
             raise UsageError(f"The export would write into {taken.url}. Choose another folder.")
     excluded, warnings = read_exclusions(exclude, run.lake, state.published)
     shards = [shard for entry in published.values() for shard in run.lake.shards(entry.crawl)]

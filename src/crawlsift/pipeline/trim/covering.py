@@ -7,7 +7,6 @@ import numpy as np
 from crawlsift.native.buffers import scratch
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.machine import Array, i64, u64
-from crawlsift.pipeline.trim.places import OFFSET_BITS
 from crawlsift.pipeline.trim.units import Units, is_ascii_space
 
 
@@ -29,16 +28,18 @@ class Cuts(NamedTuple):
         return Cuts(*(column[:count] for column in self))
 
 
-def cut_lines(units: Units, ranks: Array, firsts: Array, least_bytes: int) -> Cuts:
+def cut_lines(
+    units: Units, ranks: Array, firsts: Array, offset_bits: int, least_bytes: int
+) -> Cuts:
     """Each run of repeated lines that is long enough, parted where its witness changes."""
     cuts = Cuts.at_most(len(firsts))
-    return cuts.first(_cut_lines(units, ranks, firsts, least_bytes, cuts))
+    return cuts.first(_cut_lines(units, ranks, firsts, offset_bits, least_bytes, cuts))
 
 
-def cut_passages(units: Units, ranks: Array, firsts: Array) -> Cuts:
+def cut_passages(units: Units, ranks: Array, firsts: Array, offset_bits: int) -> Cuts:
     """All that repeated stretches cover, parted so that each cut is one piece of its target."""
     cuts = Cuts.at_most(len(firsts))
-    return cuts.first(_cut_passages(units, ranks, firsts, cuts))
+    return cuts.first(_cut_passages(units, ranks, firsts, offset_bits, cuts))
 
 
 @inlined
@@ -55,13 +56,15 @@ def _past_break(units: Units, text: int, line: int) -> int:
 
 
 @kernel
-def _cut_lines(units: Units, ranks: Array, firsts: Array, least_bytes: int, out: Cuts) -> int:
+def _cut_lines(
+    units: Units, ranks: Array, firsts: Array, offset_bits: int, least_bytes: int, out: Cuts
+) -> int:
     count = 0
     for text in range(len(ranks)):
         line, last, base = units.bounds[text], units.bounds[text + 1], units.offsets[text]
         while line < last:
             stop = line
-            while stop < last and firsts[stop] >> OFFSET_BITS < ranks[text]:
+            while stop < last and firsts[stop] >> offset_bits < ranks[text]:
                 stop += 1
             if (
                 stop > line
@@ -74,7 +77,7 @@ def _cut_lines(units: Units, ranks: Array, firsts: Array, least_bytes: int, out:
                     if at == line or (
                         has_words
                         and not is_blank
-                        and firsts[at] >> OFFSET_BITS != out.targets[count - 1] >> OFFSET_BITS
+                        and firsts[at] >> offset_bits != out.targets[count - 1] >> offset_bits
                     ):
                         out.texts[count], out.starts[count] = text, units.starts[at] - base
                         out.targets[count] = firsts[at]
@@ -96,13 +99,13 @@ def _characters(data: Array, start: int, end: int) -> int:
 
 
 @kernel
-def _cut_passages(units: Units, ranks: Array, firsts: Array, out: Cuts) -> int:
+def _cut_passages(units: Units, ranks: Array, firsts: Array, offset_bits: int, out: Cuts) -> int:
     count = 0
     for text in range(len(ranks)):
         unit, last, base = units.bounds[text], units.bounds[text + 1], units.offsets[text]
         covered, shift = -1, 0
         while unit < last:
-            if firsts[unit] >> OFFSET_BITS >= ranks[text]:
+            if firsts[unit] >> offset_bits >= ranks[text]:
                 unit += 1
                 continue
             is_joined = units.starts[unit] <= covered
@@ -110,7 +113,7 @@ def _cut_passages(units: Units, ranks: Array, firsts: Array, out: Cuts) -> int:
                 # Of the stretches that join the last cut, the one that reaches furthest.
                 later = unit
                 while later < last and units.starts[later] <= covered:
-                    unit = later if firsts[later] >> OFFSET_BITS < ranks[text] else unit
+                    unit = later if firsts[later] >> offset_bits < ranks[text] else unit
                     later += 1
                 if not (is_joined and firsts[unit] - units.characters[unit] == shift):
                     start = max(i64(units.starts[unit]), covered)

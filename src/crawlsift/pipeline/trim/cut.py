@@ -21,7 +21,7 @@ from crawlsift.pipeline.trim.following import NO_CUTS, START
 from crawlsift.pipeline.trim.grouping import gathered
 from crawlsift.pipeline.trim.job import Stored, TrimJob, lot_name, lots_of
 from crawlsift.pipeline.trim.match import FIRST_PLACES
-from crawlsift.pipeline.trim.places import NOWHERE, OFFSET_BITS
+from crawlsift.pipeline.trim.places import NOWHERE
 from crawlsift.pipeline.trim.reading import Kept, corpus_of, kept_texts
 from crawlsift.pipeline.trim.sight import UNIT_GROUPS
 from crawlsift.pipeline.trim.units import lines_of, tokens_of, widen
@@ -43,7 +43,7 @@ def find_cuts(run: Run, work: Workspace, partition: int) -> None:
         with GroupedWriter(staged, SPANS, _ROW_GROUP_DOCUMENTS) as writer:
             for kept, cuts in found:
                 data, offsets = bytes_of(kept.texts)
-                origins = kept.ranks[cuts.texts] << OFFSET_BITS
+                origins = kept.ranks[cuts.texts] << job.offset_bits
                 starts, ends = in_characters(data, offsets, cuts)
                 places.append(np.column_stack([origins + starts, origins + ends, cuts.targets]))
                 writer.write(spans := _spans(kept, cuts, starts, ends))
@@ -85,6 +85,7 @@ def _repeats(
     run: Run, work: Workspace, job: TrimJob, partition: int
 ) -> Iterator[tuple[Kept, Cuts]]:
     """The texts are split again, which is cheaper than storing where each unit lies."""
+    least_bytes = job.settings.trim_min_bytes
     lots, waiting = _first_places(work, job, partition), np.empty(0, np.int64)
     for kept in kept_texts(run, job, partition):
         if job.tokens is None:
@@ -98,9 +99,9 @@ def _repeats(
         firsts = np.concatenate([*parts, waiting[:lacking]]) if parts else waiting[:lacking]
         waiting = waiting[lacking:]
         if job.tokens is None:
-            yield kept, cut_lines(units, kept.ranks, firsts, job.settings.trim_min_bytes)
+            yield kept, cut_lines(units, kept.ranks, firsts, job.offset_bits, least_bytes)
         else:
-            yield kept, cut_passages(units, kept.ranks, firsts)
+            yield kept, cut_passages(units, kept.ranks, firsts, job.offset_bits)
 
 
 def _first_places(work: Workspace, job: TrimJob, partition: int) -> Iterator[Array]:

@@ -12,12 +12,11 @@ from crawlsift.lake.spans import CUTS
 from crawlsift.native.machine import Array
 from crawlsift.pipeline.trim.following import END, START, TARGET, over
 from crawlsift.pipeline.trim.job import TrimJob
-from crawlsift.pipeline.trim.places import NOWHERE, OFFSET_BITS
+from crawlsift.pipeline.trim.places import NOWHERE
 from crawlsift.runner.run import Run
 from crawlsift.runner.writing import GroupedWriter
 
 _ROW_GROUP_CUTS = 1 << 14
-_OFFSET = (1 << OFFSET_BITS) - 1
 _STORED_AS = {
     "write_statistics": ["rank"],
     "use_dictionary": ["kept_crawl"],
@@ -27,18 +26,19 @@ _STORED_AS = {
 
 def write_cuts(job: TrimJob, cuts: Array, path: Path) -> None:
     names, firsts = pa.array(list(job.starts)), np.array(list(job.starts.values()))
+    offset = (1 << job.offset_bits) - 1
     with GroupedWriter(path, CUTS, _ROW_GROUP_CUTS, **_STORED_AS) as writer:
         for at in range(0, len(cuts), _ROW_GROUP_CUTS):
             some = cuts[at : at + _ROW_GROUP_CUTS]
             start, target, has_none = some[:, START], some[:, TARGET], some[:, TARGET] == NOWHERE
-            crawl = firsts.searchsorted(target >> OFFSET_BITS, "right") - 1
+            crawl = firsts.searchsorted(target >> job.offset_bits, "right") - 1
             columns = [
-                (start >> OFFSET_BITS) - job.first_rank,
-                start & _OFFSET,
-                some[:, END] & _OFFSET,
+                (start >> job.offset_bits) - job.first_rank,
+                start & offset,
+                some[:, END] & offset,
                 names.take(pa.array(crawl, mask=has_none)),
-                pa.array((target >> OFFSET_BITS) - firsts[crawl], mask=has_none),
-                pa.array(target & _OFFSET, mask=has_none),
+                pa.array((target >> job.offset_bits) - firsts[crawl], mask=has_none),
+                pa.array(target & offset, mask=has_none),
             ]
             writer.write(pa.record_batch(columns, schema=CUTS))
 
@@ -52,15 +52,16 @@ def read_cuts(
     def read(group: int) -> Array:
         table = stored.read_row_group(group, use_threads=False)
         crawl = pc.index_in(table["kept_crawl"], names).to_numpy()
-        own = (first_rank + table["rank"].to_numpy()) << OFFSET_BITS
-        witness = (firsts[crawl] + table["kept_rank"].to_numpy()) << OFFSET_BITS
+        own = (first_rank + table["rank"].to_numpy()) << job.offset_bits
+        witness = (firsts[crawl] + table["kept_rank"].to_numpy()) << job.offset_bits
         offsets = [table[name].to_numpy() for name in ("start", "end", "kept_start")]
+        job.require_room_for(int(offsets[1].max(initial=0)))
         return np.asarray(np.column_stack([own, own, witness]) + np.column_stack(offsets))
 
     if stretches is None:
         yield from map(read, range(stored.num_row_groups))
         return
-    ranks = (stretches[:, START] >> OFFSET_BITS) - first_rank
+    ranks = (stretches[:, START] >> job.offset_bits) - first_rank
     for group in range(stored.num_row_groups):
         known = stored.metadata.row_group(group).column(0).statistics
         if len(met := stretches[ranks.searchsorted(known.min) : ranks.searchsorted(known.max + 1)]):
@@ -75,7 +76,7 @@ def earlier_cuts(run: Run, job: TrimJob, stretches: Array) -> Iterator[Array]:
         for part in trim.cuts
     ]
     fences = [*(first + part.first for first, part in parts), job.first_rank]
-    bounds = (stretches[:, START] >> OFFSET_BITS).searchsorted(fences)
+    bounds = (stretches[:, START] >> job.offset_bits).searchsorted(fences)
     for at in run.until_stopped(np.flatnonzero(np.diff(bounds)).tolist()):
         first, part = parts[at]
         with run.lake.parquet(part.file) as stored:

@@ -24,7 +24,6 @@ from crawlsift.pipeline.trim.following import (
     targets_of,
 )
 from crawlsift.pipeline.trim.job import ROUNDS, TrimJob
-from crawlsift.pipeline.trim.places import OFFSET_BITS
 from crawlsift.runner.run import Run
 from crawlsift.runner.shuffle import RecordShuffle, in_order_of
 
@@ -116,12 +115,12 @@ def _asked_by(asker: int, stretches: Array) -> Array:
 def ranges_of(job: TrimJob, places: Array) -> Array:
     """The range of ranks that each place lies in, or -1 for the earlier crawls."""
     firsts = [job.first_rank + job.rows_of(n).start for n in range(job.partitions)]
-    return np.searchsorted(firsts, places >> OFFSET_BITS, "right") - 1
+    return np.searchsorted(firsts, places >> job.offset_bits, "right") - 1
 
 
 def _answerers(job: TrimJob, places: Array) -> Array:
     ranges = ranges_of(job, places)
-    of_earlier = (places >> OFFSET_BITS) * job.partitions // max(job.first_rank, 1)
+    of_earlier = (places >> job.offset_bits) * job.partitions // max(job.first_rank, 1)
     return np.where(ranges < 0, of_earlier, ranges)
 
 

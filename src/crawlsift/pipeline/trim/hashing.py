@@ -9,7 +9,6 @@ from crawlsift.native.buffers import scratch
 from crawlsift.native.compiling import inlined, kernel
 from crawlsift.native.machine import Array, high_product, i64, u64
 from crawlsift.native.xxh3 import xxh3
-from crawlsift.pipeline.trim.places import OFFSET_BITS
 from crawlsift.pipeline.trim.units import Units, lines_of, tokens_of, widen
 
 _PRIME = 2**61 - 1
@@ -47,7 +46,7 @@ class Sightings(NamedTuple):
             own[start : start + len(values)] = values
 
 
-def sightings_of(texts: pa.Array, ranks: Array, width: int | None) -> Sightings:
+def sightings_of(texts: pa.Array, ranks: Array, width: int | None, offset_bits: int) -> Sightings:
     """Of each stretch of `width` tokens, or for None of each line; in scratch space."""
     units = lines_of(texts) if width is None else tokens_of(texts)
     keys, places, links = (scratch(f"unit_{n}", units.total, np.int64) for n in _WIDE_LISTS)
@@ -58,7 +57,7 @@ def sightings_of(texts: pa.Array, ranks: Array, width: int | None) -> Sightings:
         first_power, second_power = (pow(base, width - 1, _PRIME) for base in _BASES)
         _hash_stretches(units, width, first_power, second_power, links, out)
         widen(units, width)
-    _place(units, ranks, out.places)
+    _place(units, ranks, offset_bits, out.places)
     return out.part(0, units.total)
 
 
@@ -114,7 +113,7 @@ def _hash_stretches(
 
 
 @kernel
-def _place(units: Units, ranks: Array, places: Array) -> None:
+def _place(units: Units, ranks: Array, offset_bits: int, places: Array) -> None:
     for text in range(len(ranks)):
         for unit in range(units.bounds[text], units.bounds[text + 1]):
-            places[u64(unit)] = ranks[text] << OFFSET_BITS | units.characters[u64(unit)]
+            places[u64(unit)] = ranks[text] << offset_bits | units.characters[u64(unit)]

@@ -16,12 +16,12 @@ from crawlsift.lake.records import (
 )
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.standing import standing
-from crawlsift.pipeline.trim.places import KEY_SPACE, OFFSET_BITS
+from crawlsift.pipeline.trim.places import KEY_SPACE, STORED_OFFSET_BITS
 from crawlsift.runner.run import Run
 
 ROUNDS = 4
 """Of following. They take a cut through seven other ranges."""
-_MOST_DOCUMENTS = 2 ** (63 - OFFSET_BITS)
+_PLACE_BITS = 63
 _MOST_PARTITIONS = 512
 _LEAST_BYTES_FOR_A_THREAD = 16_000_000
 _MOST_FOOTERS = 200
@@ -44,6 +44,8 @@ class TrimJob(Record):
     """Of the crawls that it is compared with, in rank order."""
     starts: dict[str, int]
     """For those crawls and then this one, the first rank. Only the job ranks through the crawls."""
+    offset_bits: int
+    """Of a place. Past four billion rows in a lake, ranks take some of them."""
     partitions: int
     """Ranges of documents, and as many ranges of keys."""
     slices_each: int
@@ -71,6 +73,13 @@ class TrimJob(Record):
     @property
     def slices(self) -> int:
         return self.partitions * self.slices_each
+
+    def require_room_for(self, offset: int) -> None:
+        if offset >> self.offset_bits:
+            raise CrawlsiftError(
+                f"In a lake of this many rows, trim works on texts of up to "
+                f"{2**self.offset_bits - 1:,} bytes. Lower max_document_bytes, or set scope=crawl."
+            )
 
     def slices_of(self, partition: int) -> range:
         return range(partition * self.slices_each, (partition + 1) * self.slices_each)
@@ -124,8 +133,6 @@ def next_untrimmed(run: Run) -> TrimJob | None:
     entry, compared = now.decided[at], now.decided[:at] if settings.scope == "lake" else []
     crawls = [each.crawl for each in (*compared, entry)]
     *starts, total = accumulate((crawl.documents for crawl in crawls), initial=0)
-    if total > _MOST_DOCUMENTS:
-        raise CrawlsiftError(f"trim works on up to {_MOST_DOCUMENTS:,} rows. Set scope = crawl.")
     size = _text_bytes(run, entry.crawl)
     for_threads = min(run.threads, size // _LEAST_BYTES_FOR_A_THREAD)
     share = math.ceil(entry.crawl.documents / run.partition_documents)
@@ -140,6 +147,7 @@ def next_untrimmed(run: Run) -> TrimJob | None:
         decision=entry.decision,
         earlier=[earlier.trim for earlier in compared if earlier.trim],
         starts={crawl.name: start for crawl, start in zip(crawls, starts, strict=True)},
+        offset_bits=min(_PLACE_BITS - (total - 1).bit_length(), STORED_OFFSET_BITS),
         partitions=partitions,
         slices_each=math.ceil(units / partitions / room) or 1,
         lot_size=min(room, size + 1),

@@ -17,7 +17,7 @@ from crawlsift.native.machine import Array
 from crawlsift.pipeline.trim.grouping import Grouper, gathered, take_earlier
 from crawlsift.pipeline.trim.hashing import Sightings
 from crawlsift.pipeline.trim.job import Matched, TrimJob, lots_of
-from crawlsift.pipeline.trim.places import OFFSET_BITS
+from crawlsift.pipeline.trim.places import STORED_OFFSET_BITS
 from crawlsift.pipeline.trim.sight import HASHED_UNITS
 from crawlsift.runner.run import Run
 from crawlsift.runner.shuffle import RecordShuffle
@@ -46,7 +46,7 @@ def find_first_occurrences(run: Run, work: Workspace, partition: int) -> None:
             for units, is_new in _matched(run, work, job, slices):
                 # With scope = crawl, no other crawl will look at them.
                 if job.settings.scope == "lake" and is_new.any():
-                    own = units._replace(places=units.places - (job.first_rank << OFFSET_BITS))
+                    own = units._replace(places=_as_stored(job, units.places))
                     table = pa.table(list(own), schema=_UNITS).filter(is_new)
                     new.write_table(table, _ROW_GROUP_UNITS)
                     has_any = True
@@ -94,4 +94,19 @@ def _earlier_units(run: Run, job: TrimJob, keys: Array) -> Iterator[Sightings]:
                     if any_within(known.min, known.max):
                         table = stored.read_row_group(group, use_threads=False)
                         units = Sightings(*(column.to_numpy() for column in table.columns))
-                        yield units._replace(places=units.places + (start << OFFSET_BITS))
+                        yield units._replace(places=_of_stored(job, units.places, start))
+
+
+def _as_stored(job: TrimJob, places: Array) -> Array:
+    own = places - (job.first_rank << job.offset_bits)
+    return _with_bits(own, job.offset_bits, STORED_OFFSET_BITS)
+
+
+def _of_stored(job: TrimJob, places: Array, first_rank: int) -> Array:
+    if job.offset_bits < STORED_OFFSET_BITS:
+        job.require_room_for(int((places % 2**STORED_OFFSET_BITS).max()))
+    return _with_bits(places, STORED_OFFSET_BITS, job.offset_bits) + (first_rank << job.offset_bits)
+
+
+def _with_bits(places: Array, had: int, wanted: int) -> Array:
+    return places if had == wanted else places >> had << wanted | places & (1 << had) - 1

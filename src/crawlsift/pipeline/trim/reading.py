@@ -32,7 +32,8 @@ def corpus_of(run: Run, job: TrimJob) -> Corpus:
 
 def kept_texts(run: Run, job: TrimJob, partition: int) -> Iterator[Kept]:
     corpus, wanted = corpus_of(run, job), job.rows_of(partition)
-    firsts = np.cumsum([0, *(shard.documents.rows for shard in corpus.shards)])
+    index = run.lake.shard_index(job.crawl)
+    firsts = np.array(index.starts)
     for piece in corpus.decisions(np.arange(wanted.start, wanted.stop), ["status", "rank"]):
         decisions = piece.read()
         is_kept = pc.equal(decisions["status"], "kept").to_numpy()
@@ -40,8 +41,9 @@ def kept_texts(run: Run, job: TrimJob, partition: int) -> Iterator[Kept]:
         ranks = job.first_rank + decisions["rank"].filter(is_kept).to_numpy()
         for start, stop, read in run.until_stopped(corpus.texts(docs)):
             texts = array_of(read(), "text").fill_null("")
+            job.require_room_for(pc.max(pc.binary_length(texts)).as_py())
             in_shard = firsts.searchsorted(docs[start:stop], "right") - 1  # a segment has several
             shards, begins = np.unique(in_shard, return_index=True)
             for shard, (a, b) in zip(shards, pairwise([*begins, len(texts)]), strict=True):
-                own, path = docs[start + a : start + b], corpus.shards[shard].path
+                own, path = docs[start + a : start + b], index.paths[shard]
                 yield Kept(own, path, own - firsts[shard], ranks[start + a : start + b], texts[a:b])

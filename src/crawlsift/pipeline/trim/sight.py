@@ -42,7 +42,7 @@ def hash_units(run: Run, work: Workspace, partition: int) -> None:
         held, lots = 0, lots + 1
 
     for kept in kept_texts(run, job, partition):
-        units, done = sightings_of(kept.texts, kept.ranks, job.tokens), 0
+        units, done = sightings_of(kept.texts, kept.ranks, job.tokens, job.offset_bits), 0
         while count := min(len(units.keys) - done, job.lot_size - held):
             grouper.sightings.fill(held, units.part(done, done + count))
             held, done = held + count, done + count

@@ -27,6 +27,11 @@ COPIES = RecordShuffle("copies", TEXTS.dtype)
 """Likewise the pages that repeat an earlier one, and so have no vote."""
 VOTES = RecordShuffle("votes", np.dtype([("key", "i8"), ("host", "u8"), ("votes", "i8")]))
 ELECTED = RecordShuffle("elected", _COMMON)
+CHUNK_COLUMNS = (
+    RecordShuffle("chunk_offsets", np.dtype(np.int64)),
+    RecordShuffle("chunk_codes", np.dtype(np.int32)),
+    RecordShuffle("chunk_sizes", np.dtype(np.uint8)),
+)
 
 
 class Tallied(Record):
@@ -52,7 +57,8 @@ def tallied_in(work: Workspace, batch: int) -> Tallied:
 def chunks_of(work: Workspace, tallied: Tallied, shard: int) -> Iterator[Chunk]:
     first = 0
     for number, rows in enumerate(tallied.rows[shard], shard * CHUNKS_A_SHARD):
-        yield Chunk(number, np.arange(first, first + rows), **work.load_arrays(f"chunk-{number}"))
+        offsets, codes, sizes = (column.load(work, number) for column in CHUNK_COLUMNS)
+        yield Chunk(number, np.arange(first, first + rows), offsets, codes, sizes)
         first += rows
 
 

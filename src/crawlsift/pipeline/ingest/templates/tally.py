@@ -21,6 +21,7 @@ from crawlsift.pipeline.ingest.templates.chunks import (
 )
 from crawlsift.runner.shuffle import Records, records_of
 from crawlsift.text.lines import lines_of
+from crawlsift.pipeline.ingest.templates.chunks import CHUNK_COLUMNS
 
 _CHUNK_LINES = 1_000_000
 _Send = Callable[[Records, Array], None]
@@ -49,7 +50,8 @@ class Tally:
         offsets = np.concatenate([[0], np.cumsum(counts)])
         codes, distinct, pages, size_of_code = _coded(offsets, hashes, sizes)
         keys = keys_of(distinct)
-        self._work.save_arrays(f"chunk-{chunk}", offsets=offsets, codes=codes, sizes=size_of_code)
+        for column, values in zip(CHUNK_COLUMNS, (offsets, codes, size_of_code), strict=True):
+            column.save(self._work, chunk, values)
         count, own = len(keys), np.arange(len(keys))
         lines = records_of(LINES.dtype, count, key=keys, chunk=chunk, code=own, pages=pages)
         self._lines(lines, range_of(self._job, keys))
