@@ -62,9 +62,9 @@ def edited(text, share, chance):
 def embedded(model, texts):
     """Their vectors, and the CPU-seconds for 1,000 once the model is loaded."""
     measure = measure_for(Settings(embedding=model))
-    measure.traits(pa.array(["Load the model."]))
+    measure.features(pa.array(["Load the model."]))
     started = time.process_time()
-    measure.traits(pa.array(texts))
+    measure.features(pa.array(texts))
     seconds = (time.process_time() - started) / len(texts) * 1000
     characters = sum(map(len, texts)) / len(texts)
     print(f"{model}: {seconds:.1f} CPU-s for 1,000 texts of {characters:,.0f} characters")
@@ -159,7 +159,7 @@ def recall(crawls):
     cosines = np.einsum("ij,ij->i", rows[later], rows[earlier])
     for cosine in (0.95, 0.9, 0.85, 0.8, 0.7):
         measure = measure_for(Settings(embedding="minilm", cosine=cosine))
-        keys = measure.keys(measure.traits(pa.array(texts))).keys.reshape(len(texts), -1)
+        keys = measure.keys(measure.features(pa.array(texts))).keys.reshape(len(texts), -1)
         pairs = cosines >= cosine
         closest = pairs & (cosines < cosine + 0.01)
         shares = (share_in_windows(keys, later[own], earlier[own]) for own in (pairs, closest))

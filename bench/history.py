@@ -87,8 +87,8 @@ def on_copies(runs: int, lake: Path, command: Callable[..., object], *crawls: Pa
 
 
 def check(lake: Path, threads: int) -> None:
-    if faults := crawlsift.check(lake, threads=threads)["faults"]:
-        raise SystemExit(f"`check` found: {faults}")
+    if errors := crawlsift.check(lake, threads=threads)["faults"]:
+        raise SystemExit(f"`check` found: {errors}")
 
 
 def sizes_of(lake: Path) -> list[str]:

@@ -19,9 +19,9 @@ import pyarrow.parquet as pq
 
 from crawlsift.minhash.sets import shingle_sets
 from crawlsift.minhash.signing import sign
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
-DEFAULT = Features()
+DEFAULT = TextOptions()
 SAMPLE_BYTES = 24_000_000
 PAGE_BYTES = 6_000
 ROWS_PER_CALL = 500
@@ -63,7 +63,7 @@ def to_size(pages):
     return pa.array([pages[i % len(pages)] for i in range(count)], pa.string())
 
 
-def speed(texts, threads=1, work=sign, features=DEFAULT):
+def speed(texts, threads=1, work=sign, text_options=DEFAULT):
     """MB/s in the best of several runs: by CPU time on one thread, by wall time on more."""
     size = pc.sum(pc.binary_length(texts)).as_py()
     step = ROWS_PER_CALL * max(PAGE_BYTES * len(texts) // size, 1)
@@ -71,7 +71,7 @@ def speed(texts, threads=1, work=sign, features=DEFAULT):
     clock = time.process_time if threads == 1 else time.perf_counter
 
     def call(part):
-        work(part, features)
+        work(part, text_options)
 
     seconds = []
     with ThreadPoolExecutor(threads) as pool:
@@ -82,11 +82,11 @@ def speed(texts, threads=1, work=sign, features=DEFAULT):
     return size / 1e6 / min(seconds)
 
 
-def measure(kinds, features):
+def measure(kinds, text_options):
     return {
         name: {
-            "signatures": round(speed(texts, 1, sign, features)),
-            "sets": round(speed(texts, 1, shingle_sets, features)),
+            "signatures": round(speed(texts, 1, sign, text_options)),
+            "sets": round(speed(texts, 1, shingle_sets, text_options)),
         }
         for name, texts in kinds.items()
     }
@@ -101,9 +101,11 @@ def main():
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     pairs = (setting.split("=", 1) for setting in args.set)
-    features = Features(**{key: int(value) if value.isdigit() else value for key, value in pairs})
-    features.check()
-    speeds = measure(samples(args.crawls), features)
+    text_options = TextOptions(
+        **{key: int(value) if value.isdigit() else value for key, value in pairs}
+    )
+    text_options.check()
+    speeds = measure(samples(args.crawls), text_options)
     if args.json:
         print(json.dumps(speeds))
         return

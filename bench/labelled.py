@@ -14,14 +14,16 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from crawlsift.minhash.sets import jaccard
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 SHINGLES = {
-    "1 word": Features(shingle_size=1),
-    **{f"{size} words": Features(shingle_size=size) for size in (2, 3, 5, 8, 13)},
-    **{f"{size} characters": Features(token_level="char", shingle_size=size) for size in (5, 24)},
-    "5 words, counted": Features(weights="count"),
+    "1 word": TextOptions(shingle_size=1),
+    **{f"{size} words": TextOptions(shingle_size=size) for size in (2, 3, 5, 8, 13)},
+    **{
+        f"{size} characters": TextOptions(token_level="char", shingle_size=size) for size in (5, 24)
+    },
+    "5 words, counted": TextOptions(weights="count"),
 }
 
 
@@ -41,8 +43,8 @@ def main():
     print(f"Precision / recall on {len(label)} pairs, {label.sum()} of them judged equivalent\n")
     print("| Shingle | " + " | ".join(map(str, THRESHOLDS)) + " |")
     print("| --- |" + " --- |" * len(THRESHOLDS))
-    for name, features in SHINGLES.items():
-        similarity = jaccard(pairs["text_a"], pairs["text_b"], features)
+    for name, text_options in SHINGLES.items():
+        similarity = jaccard(pairs["text_a"], pairs["text_b"], text_options)
         print(f"| {name} | " + " | ".join(cell(similarity >= t, label) for t in THRESHOLDS) + " |")
 
 

@@ -22,7 +22,7 @@ from bench.product import PRESET
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import store_table
 from crawlsift.pipeline.publish.summarize import summarize
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.sketches.sketch import Sketch
 
 HALF = 50_000
@@ -47,7 +47,7 @@ def publish(lake, entries):
     """The CPU seconds that the tables of overlap and novelty took."""
     before = lake.state().published
     started = time.process_time()
-    summaries = summarize(Run(lake), before.settings, entries, before)
+    summaries = summarize(Context(lake), before.settings, entries, before)
     seconds = time.process_time() - started
     published = before.model_copy(update={"crawls": entries, "summaries": summaries})
     lake.commit(lambda state: state.model_copy(update={"published": published}))

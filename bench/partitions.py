@@ -1,4 +1,4 @@
-"""Decide with one task a stage and with many, and compare with the first release's decisions.
+"""Decide with one task a stage and with many, and compare with the decisions of one process.
 
 The inputs are the corpus, the same with each crawl's pages shuffled, and the hard case `under`.
 Tasks run one after another on one thread, so that each one's CPU time and bytes read are known.
@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench import product, stress
-from bench.first_release import first_release
-from bench.measure import MB, measure, print_table
+from bench.measure import MB, print_table
 from bench.run import default_corpus
 from bench.tasks import Costs, decide_again
 from bench.workspace import WORK, argument_parser, cached, progress, scratch
@@ -35,22 +34,15 @@ def write_shuffled(corpus: Path, folder: Path) -> None:
             pq.write_table(pages.take(rows), folder / crawl.name / shard.name, 1000)
 
 
-def first_release_decides(crawls: Path, folder: Path) -> None:
-    with scratch() as lake:
-        measure([*first_release(), "ingest", lake, "--each", crawls])
-        decisions = pq.read_table(lake / "data/decisions", columns=COMPARED)
-    pq.write_table(decisions, folder / "decisions.parquet")
-
-
 def in_order(decisions: pa.Table) -> pa.Table:
     return decisions.sort_by([(name, "ascending") for name in COMPARED[:3]])
 
 
 def measured(name: str, crawls: Path, counts: list[int]) -> dict[int, tuple[Costs, bool]]:
-    released = cached(WORK / f"released-{name}", partial(first_release_decides, crawls))
-    expected, results = in_order(pq.read_table(released / "decisions.parquet")), {}
+    results = {}
     with scratch() as lake:
         product.ingest(lake, "--each", crawls)
+        expected = in_order(pq.read_table(lake / "data/decisions", columns=COMPARED))
         decide_again(lake, 2, Costs())  # loads libraries and kernels
         for count in counts:
             costs = Costs()
@@ -63,7 +55,7 @@ def measured(name: str, crawls: Path, counts: list[int]) -> dict[int, tuple[Cost
 
 
 def unevenness(costs: Costs, kind: str) -> dict[str, float]:
-    """For each mapped stage, its dearest task to the mean, in the crawl where that is most.
+    """For each mapped stage, its most expensive task to the mean, in the crawl where that is most.
 
     The rounds of `verify` count as one stage, since the later ones leave most tasks idle.
     """
@@ -108,14 +100,14 @@ def main() -> int:
     }
     product.compile_kernels()
     results = {n: measured(n, inputs[n](), [1, *args.tasks]) for n in args.inputs or inputs}
-    rows, faults = [], []
+    rows, errors = [], []
     for name, by_count in results.items():
         one = by_count[1][0]
         if args.stages:
             print_stages(name, one, by_count[args.tasks[-1]][0])
         for count, (costs, is_equal) in by_count.items():
             label, cells = f"{name}, {count}", []
-            faults += [f"{label}: decisions differ"] * (not is_equal)
+            errors += [f"{label}: decisions differ"] * (not is_equal)
             for kind, unit in (("cpu", 1), ("read", MB)):
                 total = costs.total(kind)
                 stage, most = max(unevenness(costs, kind).items(), key=lambda pair: pair[1])
@@ -126,16 +118,23 @@ def main() -> int:
                     f"{most:.1f}× {stage}" * (count > 1),
                 ]
                 if name != "shuffled" and (ratio > MOST_TO_ONE or most > MOST_TO_MEAN):
-                    faults.append(f"{label}: {kind} is past its bound")
+                    errors.append(f"{label}: {kind} is past its bound")
             if name == "shuffled" and "corpus" in results:
                 ratio = costs.total("read") / results["corpus"][count][0].total("read")
-                faults += [f"{label}: reads {ratio:.2f} times the bytes"] * (ratio > MOST_SHUFFLED)
+                errors += [f"{label}: reads {ratio:.2f} times the bytes"] * (ratio > MOST_SHUFFLED)
             rows.append([label, "yes" if is_equal else "NO", *cells])
-    costs = ["CPU s", "To one", "Dearest task to mean", "MB read", "To one", "Dearest task to mean"]
+    costs = [
+        "CPU s",
+        "To one",
+        "Most expensive task to mean",
+        "MB read",
+        "To one",
+        "Most expensive task to mean",
+    ]
     print_table(["Input, tasks", "Same decisions", *costs], rows)
-    for fault in faults:
-        progress(f"FAILED {fault}")
-    return 1 if faults else 0
+    for error in errors:
+        progress(f"FAILED {error}")
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

@@ -176,7 +176,7 @@ def warm_up(peer):
 
 def datatrove(shards, out):
     """datatrove's four MinHash stages with its defaults: 14 bands of 8, its own normalizer."""
-    from datatrove.executor import LocalPipelineExecutor as Run
+    from datatrove.executor import LocalPipelineExecutor as Context
     from datatrove.pipeline.dedup import minhash as m
     from datatrove.pipeline.readers import ParquetReader
     from datatrove.pipeline.writers import ParquetWriter
@@ -193,7 +193,7 @@ def datatrove(shards, out):
         ([read(), m.MinhashDedupFilter(f"{out}/remove"), write], len(shards)),
     ]
     for number, (steps, tasks) in enumerate(stages):
-        Run(
+        Context(
             steps, tasks=tasks, workers=min(WORKERS, tasks), logging_dir=f"{out}/logs{number}"
         ).run()
     kept = pa.concat_tables(

@@ -204,19 +204,19 @@ def ingest(source: Path, memory_gb: int, *options: str) -> tuple[Cost, int, int]
         return cost, counts["rows"], counts["bad"]
 
 
-def run_case(label: str, case: Case, rounds: int, faults: list[str]) -> list[str]:
+def run_case(label: str, case: Case, rounds: int, errors: list[str]) -> list[str]:
     with scratch() as folder:
         case.write(folder / case.name, rounds)
         cost, rows, rejected = ingest(folder / case.name, case.memory_gb, *case.options)
     if (rows, rejected) != (rounds * PAGES, 0):
-        faults.append(f"{label} gave {rows:,} rows of {rounds * PAGES:,}, {rejected:,} rejected")
+        errors.append(f"{label} gave {rows:,} rows of {rounds * PAGES:,}, {rejected:,} rejected")
     if cost.peak > case.memory_gb * GB:
-        faults.append(f"{label} peaked at {cost.peak / MB:,.0f} MB")
+        errors.append(f"{label} peaked at {cost.peak / MB:,.0f} MB")
     progress(f"{label}, {rounds} rounds: {cost.cpu:.1f} CPU s, {cost.peak / MB:,.0f} MB")
     return [f"{cost.cpu:.1f}", f"{cost.peak / MB:,.0f}"]
 
 
-def run_bomb(label: str, faults: list[str]) -> list[str]:
+def run_bomb(label: str, errors: list[str]) -> list[str]:
     name, packed = BOMBS[label]
     with scratch() as folder:
         for thread in range(THREADS):
@@ -224,9 +224,9 @@ def run_bomb(label: str, faults: list[str]) -> list[str]:
         (folder / "sound.csv").write_text("text\nA crawl needs a file that can be read.\n")
         cost, rows, rejected = ingest(folder, 1)
     if rows > 1 and rejected != THREADS:
-        faults.append(f"{label} was accepted")
+        errors.append(f"{label} was accepted")
     if cost.peak > GB:
-        faults.append(f"{label} peaked at {cost.peak / MB:,.0f} MB")
+        errors.append(f"{label} peaked at {cost.peak / MB:,.0f} MB")
     outcome = "row rejected" if rejected else "file refused"
     return [label, outcome, f"{cost.cpu:.1f}", f"{cost.peak / MB:,.0f}"]
 
@@ -245,27 +245,27 @@ def main() -> int:
     usual = max(1, round(USUAL_ROUNDS * args.scale))
     pin_cores()
     product.compile_kernels()
-    faults: list[str] = []
+    errors: list[str] = []
     try:
         rows = [
             [label, f"{CASES[label].memory_gb}GB"]
             + [
                 cell
                 for n in (usual, 10 * usual)
-                for cell in run_case(label, CASES[label], n, faults)
+                for cell in run_case(label, CASES[label], n, errors)
             ]
             for label in picked(CASES)
         ]
         sizes = [f"{n * ROUND_BYTES / MB:,.0f} MB" for n in (usual, 10 * usual)]
         figures = [f"{size}: {what}" for size in sizes for what in ("CPU s", "peak MB")]
         print_table(["Shard", "`--memory`", *figures], rows)
-        rows = [run_bomb(label, faults) for label in picked(BOMBS)]
+        rows = [run_bomb(label, errors) for label in picked(BOMBS)]
         print_table([f"{BOMB_BYTES / GB:.0f} GB in", "Outcome", "CPU s", "Peak MB"], rows)
     except CommandFailed as error:
-        faults.append(str(error))
-    for fault in faults:
-        progress(f"FAILED {fault}")
-    return 1 if faults else 0
+        errors.append(str(error))
+    for error in errors:
+        progress(f"FAILED {error}")
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

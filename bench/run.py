@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 
 from bench import product
 from bench.environments import REQUIREMENTS, environment
-from bench.exports import export_faults
+from bench.exports import export_errors
 from bench.measure import (
     MB,
     THREADS,
@@ -154,7 +154,7 @@ def print_comparison(tools: list[Tool], verdicts: dict[str, dict[str, int]]) -> 
 
 
 def benchmark(corpus: Path, peers: list[str], runs: int, folder: Path) -> list[str]:
-    """Print the figures, and return the faults of crawlsift's result."""
+    """Print the figures, and return the errors of crawlsift's result."""
     tools = [*starmap(Tool, OURS.items()), *map(peer, peers)]
     pin_cores()
     product.compile_kernels()
@@ -171,14 +171,14 @@ def benchmark(corpus: Path, peers: list[str], runs: int, folder: Path) -> list[s
         ("Lake to sources", f"{lake_bytes / source_bytes:.2f}×"),
     ]
     progress("The timed part is over")
-    faults = export_faults(corpus, lake, out) + export_faults(corpus, lake, folder / "dedupe/kept")
-    details.append(("Both outputs are the sources less the drops", "NO" if faults else "yes"))
+    errors = export_errors(corpus, lake, out) + export_errors(corpus, lake, folder / "dedupe/kept")
+    details.append(("Both outputs are the sources less the drops", "NO" if errors else "yes"))
     verdicts = {tool.name: judge(tool, corpus, folder) for tool in tools if tool.name != "copy"}
     print_comparison(tools, verdicts)
     print_table(["crawlsift in detail", "Value"], details)
     if unjustified := verdicts["lake"]["unjustified"]:
-        faults.append(f"{unjustified:,} drops have no kept page at the threshold")
-    return faults
+        errors.append(f"{unjustified:,} drops have no kept page at the threshold")
+    return errors
 
 
 def main() -> int:
@@ -200,12 +200,12 @@ def main() -> int:
     try:
         corpus = args.corpus.resolve() if args.corpus else default_corpus()
         with scratch() as folder:
-            faults = benchmark(corpus, args.peers, args.runs, folder)
+            errors = benchmark(corpus, args.peers, args.runs, folder)
     except (CommandFailed, subprocess.CalledProcessError) as error:
-        faults = [str(error)]
-    for fault in faults:
-        progress(f"FAILED {fault}")
-    return 1 if faults else 0
+        errors = [str(error)]
+    for error in errors:
+        progress(f"FAILED {error}")
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

@@ -23,9 +23,9 @@ from bench.run import default_corpus
 from bench.s3_requests import counted_bucket
 from bench.tasks import Costs, decide_again
 from bench.workspace import argument_parser, scratch
+from crawlsift.lake.key_index import stretches
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
-from crawlsift.lake.runs import stretches
 from crawlsift.runner.sorting import find
 
 TASKS, MOST_TASKS = (2, 4, 8), 1024

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from bench.workspace import argument_parser
 from crawlsift.minhash.sets import shingle_sets
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 
 def incidence(sets, known):
@@ -32,11 +32,11 @@ def main():
     parser.add_argument("train", type=Path)
     parser.add_argument("--threshold", type=float, default=0.7)
     args = parser.parse_args()
-    held_out = shingle_sets(pq.read_table(args.validation)["text"], Features())
+    held_out = shingle_sets(pq.read_table(args.validation)["text"], TextOptions())
     known, sizes = np.unique(held_out.values), np.diff(held_out.offsets)
     holders, best, count = incidence(held_out, known).T.tocsr(), np.zeros(len(sizes)), 0
     for batch in ds.dataset(args.train).to_batches(["text"], batch_size=2000):
-        sets = shingle_sets(batch["text"], Features())
+        sets = shingle_sets(batch["text"], TextOptions())
         shared = (incidence(sets, known) @ holders).toarray()
         similarity = shared / (np.diff(sets.offsets)[:, None] + sizes - shared)
         best, count = np.maximum(best, similarity.max(0, initial=0)), count + len(batch)

@@ -117,7 +117,7 @@ def broken_bounds(cost: Cost, outcome: Outcome) -> list[str]:
         f"dropped {outcome.recall:.2%} of the planted pages": outcome.recall >= LEAST_RECALL,
         f"lost {outcome.others_lost:,} pages that duplicate nothing": outcome.others_lost == 0,
     }
-    return [fault for fault, holds in bounds.items() if not holds]
+    return [error for error, holds in bounds.items() if not holds]
 
 
 def main() -> int:
@@ -135,16 +135,16 @@ def main() -> int:
         return 0
     pin_cores()
     product.compile_kernels()
-    rows, faults = [], []
+    rows, errors = [], []
     for name, both in corpora.items():
         quarter = None
         for data in both:
             try:
                 cost, outcome = run(CASES[name], data, args.timeout)
             except CommandFailed as error:
-                faults.append(f"{data.folder.name}: {error}")
+                errors.append(f"{data.folder.name}: {error}")
                 break
-            faults += [f"{data.folder.name}: {fault}" for fault in broken_bounds(cost, outcome)]
+            errors += [f"{data.folder.name}: {error}" for error in broken_bounds(cost, outcome)]
             rows.append(
                 [
                     name,
@@ -161,9 +161,9 @@ def main() -> int:
             quarter = cost
     header = ["Case", "Pages", "Text MB", "Wall s", "CPU s", "Growth", "Peak MB", "Kept"]
     print_table([*header, "Planted dropped"], rows)
-    for fault in faults:
-        progress(f"FAILED {fault}")
-    return 1 if faults else 0
+    for error in errors:
+        progress(f"FAILED {error}")
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from crawlsift.lake.records import Decided
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.decide.job import DedupJob
 from crawlsift.pipeline.decide.stages import DECIDE
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 
 class TaskCost(NamedTuple):
@@ -48,7 +48,7 @@ def decide_again(
     lake: Path | str, partitions: int, costs: Costs, memory: str = "1GB"
 ) -> list[Decided]:
     """Leaves the lake's published state without its decisions."""
-    run, decided = Run(Lake.open(lake), threads=1, memory=memory), []
+    run, decided = Context(Lake.open(lake), threads=1, memory=memory), []
     for kind in ("decisions", "hashes", "kept"):  # or storing would find its files there
         for file in list(run.lake.folder.walk(f"data/{kind}")):
             run.lake.folder.delete(file.path)
@@ -58,7 +58,7 @@ def decide_again(
             fingerprint=entry.decision.fingerprint,
             crawl=entry.crawl,
             earlier=decided,
-            partitions=partitions,
+            tasks=partitions,
             array_bytes=run.array_bytes,
         )
         work = Workspace.start(run.lake, job)

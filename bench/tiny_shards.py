@@ -14,7 +14,7 @@ from bench.measure import MB, THREADS, folder_bytes, pin_cores, print_table
 from bench.workspace import argument_parser, scratch
 
 PAGES_EACH, WORDS = 2, 300
-FATES = "SELECT id, status, kept_id, jaccard FROM decisions ORDER BY id"
+OUTCOMES = "SELECT id, status, kept_id, jaccard FROM decisions ORDER BY id"
 
 
 def pages(count: int) -> pa.Table:
@@ -52,7 +52,7 @@ def main() -> None:
     options = parser.parse_args()
     pin_cores()
     product.compile_kernels()
-    table, rows, costs, fates = pages(options.shards * PAGES_EACH), [], [], []
+    table, rows, costs, outcomes = pages(options.shards * PAGES_EACH), [], [], []
     with scratch() as folder:
         warm_cpu(folder / "warm-up", write(folder / "few", pages(200), PAGES_EACH))
         for shards in (1, options.shards):
@@ -61,14 +61,14 @@ def main() -> None:
             cold = statistics.median(product.ingest(lake, crawl)[0].cpu for lake in lakes)
             warm = statistics.median(warm_cpu(lake.with_suffix(".warm"), crawl) for lake in lakes)
             costs.append((cold, warm))
-            fates.append(product.query(lakes[0], FATES))
+            outcomes.append(product.query(lakes[0], OUTCOMES))
             figures = [cold, cold / costs[0][0], warm, warm / costs[0][1]]
             files = sum(file.is_file() for file in lakes[0].rglob("*"))
             size = folder_bytes(lakes[0]) / MB
             rows.append([f"{shards:,}", *(f"{n:.1f}" for n in figures), files, f"{size:.1f}"])
     header = ["Shards", "CPU s", "Relative", "Warm CPU s", "Relative", "Files", "Lake MB"]
     print_table(header, rows)
-    if fates[0] != fates[1]:
+    if outcomes[0] != outcomes[1]:
         raise SystemExit("The decisions differ.")
 
 

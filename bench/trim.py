@@ -100,7 +100,7 @@ def compile_kernels() -> None:
             trim(lake, mode)
 
 
-def side_by_side(corpus: Path, runs: int) -> tuple[Cost, dict[str, Trimmed]]:
+def in_parallel(corpus: Path, runs: int) -> tuple[Cost, dict[str, Trimmed]]:
     theirs, ours = [], {mode: [] for mode in MOST_OF_DOLMA}
     with scratch() as folder:
         write_for_dolma(corpus, folder)
@@ -164,7 +164,7 @@ def main() -> int:
     pin_cores()
     compile_kernels()
     corpus = args.corpus.resolve() if args.corpus else default_corpus()
-    dolma, usual = side_by_side(corpus, args.runs)
+    dolma, usual = in_parallel(corpus, args.runs)
     return 0 if report(dolma, usual, {} if args.no_tenfold else at_tenfold(corpus)) else 1
 
 

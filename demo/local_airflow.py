@@ -229,8 +229,8 @@ class LocalAirflow:
 
     def wait_for_dag(self, dag_id: str) -> None:
         def parsed() -> bool:
-            for fault in self.listed("importErrors", "import_errors"):
-                raise AirflowError(f"{fault['filename']}: {fault['stack_trace']}")
+            for error in self.listed("importErrors", "import_errors"):
+                raise AirflowError(f"{error['filename']}: {error['stack_trace']}")
             return any(dag["dag_id"] == dag_id for dag in self.listed("dags", "dags"))
 
         self.wait_until(parsed, f"{dag_id} to be parsed")

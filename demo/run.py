@@ -11,6 +11,7 @@ import crawlsift
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.cli.output import complain, plural, print_counts, say
 from crawlsift.cli.summary import COUNTS, print_trimmed
+from crawlsift.pipeline.ingest.stages import INGEST as INGEST_JOB
 from demo.crawls import from_arguments, shown
 from demo.embedded import EmbeddedAirflow, Ran
 
@@ -41,9 +42,9 @@ def main() -> int:
     _show_results(config, demo.folder / "report.html")
     failed = [run for run in runs if run.state != "success"]
     for run in failed:
-        # check_crawls sums up the faults of single crawls.
+        # check_crawls sums up the errors of single crawls.
         for task, error in run.errors.items():
-            if task not in ("normalize", "sign", "sketch", "admit"):
+            if task not in {stage.name for stage in INGEST_JOB.stages}:
                 for line in error.splitlines():
                     complain("Error", line)
         say(f"Airflow's log is in {shown(airflow.log)}")
@@ -118,7 +119,7 @@ def _show_results(config: LakeConfig, report: Path) -> None:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (crawlsift.CrawlsiftError, OSError) as fault:
-        sys.exit(f"Error: {fault}")
+    except (crawlsift.CrawlsiftError, OSError) as error:
+        sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

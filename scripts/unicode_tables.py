@@ -42,25 +42,25 @@ def compositions(chars):
             yield int(parts[0], 16), int(parts[1], 16), ord(char)
 
 
-def traits_of(char, seconds):
+def properties_of(char, seconds):
     category = unicodedata.category(char)
-    traits = u.ASSIGNED
+    properties = u.ASSIGNED
     if category[0] in "LMN":
-        traits |= u.UNSPACED if UNSPACED.match(char) else u.WORD
+        properties |= u.UNSPACED if UNSPACED.match(char) else u.WORD
     if category == "Cf":
-        traits |= u.FORMAT
+        properties |= u.FORMAT
     for form in (char, unicodedata.normalize("NFKC", char).casefold()):
         first = unicodedata.normalize("NFKD", form)[0]
         if unicodedata.combining(first) or ord(first) in seconds:
-            traits |= u.JOINS
-    if traits & u.JOINS or standard(char) != char or lowered(char) != char:
-        traits |= u.CHANGES
+            properties |= u.JOINS
+    if properties & u.JOINS or standard(char) != char or lowered(char) != char:
+        properties |= u.CHANGES
     # Python shows these two properties only in how it lowers a capital sigma.
     if (char + "Σ").lower().endswith("ς"):
-        traits |= u.CASED
+        properties |= u.CASED
     elif ("a" + char + "Σ").lower().endswith("ς"):
-        traits |= u.CASE_IGNORABLE
-    return traits
+        properties |= u.CASE_IGNORABLE
+    return properties
 
 
 def mappings(chars):
@@ -85,12 +85,12 @@ def mappings(chars):
     }
 
 
-def replacements(chars, traits):
+def replacements(chars, properties):
     words = np.stack([u.utf8_words()] * 2)
     for char in chars:
         if 0x80 <= (point := ord(char)) < 0x10000:
             room = len(char.encode())
-            rules = (standard, traits[point] & u.JOINS), (lowered, char == "Σ")
+            rules = (standard, properties[point] & u.JOINS), (lowered, char == "Σ")
             for row, (rule, needs_context) in enumerate(rules):
                 result = rule(char).encode().ljust(room, bytes([u.FILLER]))
                 fits = len(result) == room and not needs_context
@@ -103,15 +103,15 @@ def generate():
     chars = [char for char in every if unicodedata.category(char) not in ("Cn", "Cs")]
     pairs = sorted(compositions(chars))
     seconds = {second for _, second, _ in pairs} | set(HANGUL_VOWELS_AND_FINALS)
-    traits = np.zeros(u.CODE_POINTS, np.uint8)
-    traits[list(map(ord, chars))] = [traits_of(char, seconds) for char in chars]
+    properties = np.zeros(u.CODE_POINTS, np.uint8)
+    properties[list(map(ord, chars))] = [properties_of(char, seconds) for char in chars]
     marks = list(filter(unicodedata.combining, chars))
     return {
-        "traits": traits,
+        "properties": properties,
         "marks": np.array(list(map(ord, marks)), np.uint32),
         "mark_classes": np.array(list(map(unicodedata.combining, marks)), np.uint8),
         "pairs": np.array([a << 42 | b << 21 | both for a, b, both in pairs], np.int64),
-        "replacement_changes": replacements(chars, traits) ^ u.utf8_words(),
+        "replacement_changes": replacements(chars, properties) ^ u.utf8_words(),
         **mappings(chars),
     }
 

@@ -7,7 +7,7 @@ from crawlsift.lake.records import Part
 
 
 def forge_decisions(lake, statement):
-    """Publish other decisions for b, under a right checksum, as a faulty stage would."""
+    """Publish other decisions for b, under a right checksum, as a bad stage would."""
     opened = Lake.open(lake)
     state = opened.state()
     a, b = state.published.crawls

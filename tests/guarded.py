@@ -49,7 +49,7 @@ def contents(lake):
     return rows | {"decisions": decisions(lake)}
 
 
-def stock_fates(lake):
+def stock_outcomes(lake):
     """As a DuckDB with no crawlsift sees them."""
     with duckdb.connect() as connection:
         connection.execute("SET VARIABLE crawlsift_lake = ?", [str(lake)])

@@ -25,12 +25,12 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from lakes import fates, templated_texts, write_crawl
+from lakes import outcomes, templated_texts, write_crawl
 from reading_once import once
 from xxhash import xxh3_64_hexdigest
 
 import crawlsift
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 NAMES = st.sampled_from(["a", "b", "c", "é"])
 SEEDS = st.integers(0, 30)
@@ -62,7 +62,7 @@ TAKEDOWN = {
     "with_duplicates": st.booleans(),
 }
 LOSABLE = ["templates", "signatures", "keys", "decisions", "sketches", "cuts", "spans", "units"]
-LOSABLE += ["traits", "rules"]
+LOSABLE += ["features", "rules"]
 
 
 class Row(NamedTuple):
@@ -97,8 +97,8 @@ def own_key(row):
 def shown(lake):
     both = "SELECT id, status, kept_id, NULL AS text FROM decisions UNION ALL"
     rows = crawlsift.sql(lake, f"{both} SELECT id, NULL, NULL, text FROM trimmed")
-    fates = {row["id"]: (row["status"], row["kept_id"]) for row in rows if row["status"]}
-    return fates, {row["id"]: row["text"] for row in rows if not row["status"]}
+    outcomes = {row["id"]: (row["status"], row["kept_id"]) for row in rows if row["status"]}
+    return outcomes, {row["id"]: row["text"] for row in rows if not row["status"]}
 
 
 class LakeModel(RuleBasedStateMachine):
@@ -195,14 +195,14 @@ class LakeModel(RuleBasedStateMachine):
         return [None if row in self.forgotten else row.text for row in rows]
 
     def clean_run(self):
-        """The fates that one ingest into a new lake gives."""
+        """The outcomes that one ingest into a new lake gives."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         for name in self.crawls:
             ids, urls, _ = zip(*self.rows(name), strict=True)
             write_crawl(folder / name, self.texts(self.rows(name)), id=ids, url=urls)
         sources = [folder / name for name in self.crawls]
         crawlsift.ingest(folder / "lake", sources, settings=self.settings | {"trim": "none"})
-        return fates(folder / "lake")
+        return outcomes(folder / "lake")
 
     def assert_shown(self):
         decided, trimmed = shown(self.lake)
@@ -328,11 +328,11 @@ class LakeModel(RuleBasedStateMachine):
 
     def texts_and_duplicates(self, key, rule):
         """Of the rows that a rule covers, and of the others in the clusters of those texts."""
-        rows, fates = self.rows(), self.published
-        blank = {None, *(row.text for row in rows if fates[row.id][0] == "empty")}
+        rows, outcomes = self.rows(), self.published
+        blank = {None, *(row.text for row in rows if outcomes[row.id][0] == "empty")}
         own = {row.text for row in rows if covers(key, rule, row)} - blank
-        clustered = [row for row in rows if fates[row.id][0] in ("kept", "exact", "near")]
-        cluster_of = {row: fates[row.id][1] or row.id for row in clustered}
+        clustered = [row for row in rows if outcomes[row.id][0] in ("kept", "exact", "near")]
+        cluster_of = {row: outcomes[row.id][1] or row.id for row in clustered}
         clusters = {cluster_of[row] for row in clustered if row.text in own}
         left = {cluster_of[r] for r in clustered if not covers(key, rule, r)}
         return own, {row.text for row in clustered if cluster_of[row] in clusters & left}
@@ -365,13 +365,13 @@ def url_of(n, seed):
 
 def sharing_databases():
     """Starting DuckDB is a fifth of a run this small. Here runs share it as a run's tasks do."""
-    start, databases, arenas = Run.__init__, {}, []
+    start, databases, arenas = Context.__init__, {}, []
 
     def sharing(run, *arguments, **options):
         start(run, *arguments, **options)
         run.idle_databases, run.idle_arenas = databases, arenas
 
-    return mock.patch.object(Run, "__init__", sharing)
+    return mock.patch.object(Context, "__init__", sharing)
 
 
 def explore(histories, steps):

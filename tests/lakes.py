@@ -105,7 +105,7 @@ def decisions(lake):
     return crawlsift.sql(lake, "FROM decisions ORDER BY crawl, file, row")
 
 
-def fates(lake):
+def outcomes(lake):
     """Each id's status and witness."""
     return {row["id"]: (row["status"], row["kept_id"]) for row in decisions(lake)}
 
@@ -117,7 +117,7 @@ class Ran(NamedTuple):
 
 
 def cli(*arguments):
-    """Run the command line in this process. Any fault that would show a traceback is raised."""
+    """Run the command line in this process. Any error that would show a traceback is raised."""
     out, err, code = StringIO(), StringIO(), 0
     argv = ["crawlsift", *map(str, arguments)]
     with mock.patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):

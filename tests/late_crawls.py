@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import rule
 from guarded import contents
-from lakes import fates, words
+from lakes import outcomes, words
 from oracle import PLAIN
 
 import crawlsift
@@ -92,7 +92,7 @@ class History:
                 {key: len(done[key]) for key in ("decided", "carried", "carried_cuts")}
             )
             if PLAIN.items() <= self.settings.items():  # the model of the rule knows no more
-                assert fates(self.lake) == self.by_the_rule()
+                assert outcomes(self.lake) == self.by_the_rule()
             if step % clean_every == 0:
                 clean = self.folder / f"clean-{step}"
                 crawls = [self.folder / "crawls" / name for name in self.crawls]

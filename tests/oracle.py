@@ -38,22 +38,22 @@ def decide(documents, threshold=0.8, size=5, compared=None):
 
     `compared` has for each id what stands for its text in all but the search for copies.
     """
-    fates, kept, by_bytes = {}, [], {}
+    outcomes, kept, by_bytes = {}, [], {}
     for name, text in documents:
         if not (text or "").strip():
-            fates[name] = ("empty", None)
+            outcomes[name] = ("empty", None)
         elif text in by_bytes:
-            status, witness = fates[by_bytes[text]]
-            fates[name] = ("exact", by_bytes[text]) if status == "kept" else ("near", witness)
+            status, witness = outcomes[by_bytes[text]]
+            outcomes[name] = ("exact", by_bytes[text]) if status == "kept" else ("near", witness)
         else:
             by_bytes[text] = name
             own = shingles(compared[name] if compared else text, size)
             matches = (k for k, other in kept if len(own & other) / len(own | other) >= threshold)
             witness = next(matches, None)
-            fates[name] = ("kept", None) if witness is None else ("near", witness)
+            outcomes[name] = ("kept", None) if witness is None else ("near", witness)
             if witness is None:
                 kept.append((name, own))
-    return fates
+    return outcomes
 
 
 def lines_of(text):

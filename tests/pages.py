@@ -78,7 +78,7 @@ def _three_places(jaccard):
     return f"{math.floor(round(jaccard * 1000, 6)) / 1000:.3f}"
 
 
-def fates_of(lake):
+def outcomes_of(lake):
     """Each crawl's counts, with its drops split by where their witness is."""
     where = {True: "within", False: "earlier"}
     drops = Counter(
@@ -94,7 +94,7 @@ def fates_of(lake):
 
 
 def check_overview(page, lake):
-    wanted = fates_of(lake)
+    wanted = outcomes_of(lake)
     rows = page.css("#crawls [data-crawl]")
     assert {row.attributes["data-crawl"]: figures(row) for row in rows} == wanted
     assert figures(page.css_first(".tiles")) == {

@@ -23,7 +23,7 @@ def decide(pages, settings, proposed):
     among the matches of those kinds, which must be right, `proposed(id)` may choose one or none.
     """
     threshold, size = settings["threshold"], settings["shingle_size"]
-    fates, kept, originals, winners = {}, [], {}, {}
+    outcomes, kept, originals, winners = {}, [], {}, {}
 
     def similarity(a, b):
         return oracle.jaccard(" ".join(a), " ".join(b), size)
@@ -59,15 +59,15 @@ def decide(pages, settings, proposed):
 
     for page in pages:
         if not (page.text or "").strip():
-            fates[page.id] = "empty", None
+            outcomes[page.id] = "empty", None
         elif page.text in originals and not settings["duplicate_key"]:
-            witness = fates[originals[page.text]][1]
-            fates[page.id] = ("near", witness) if witness else ("exact", originals[page.text])
+            witness = outcomes[originals[page.text]][1]
+            outcomes[page.id] = ("near", witness) if witness else ("exact", originals[page.text])
         else:
             originals[page.text], winner = page.id, winners.setdefault(page.key, page)
             copy = next((other for other in kept if other.text == page.text), None)
             witness = copy or (page.key and winner is not page and winner) or by_similarity(page)
             status = "exact" if copy else "near"
-            fates[page.id] = (status, witness.id) if witness else ("kept", None)
+            outcomes[page.id] = (status, witness.id) if witness else ("kept", None)
             kept += [page] * (not witness)
-    return fates
+    return outcomes

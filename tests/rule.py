@@ -63,7 +63,7 @@ def decide(
 
     `key_of` has each id's value of `duplicate_key`, if that is set.
     """
-    fates, originals, buckets = {}, {}, defaultdict(list)
+    outcomes, originals, buckets = {}, {}, defaultdict(list)
     names, sets, signatures, kept = [], [], [], set()
 
     def equal(a, b):
@@ -113,10 +113,10 @@ def decide(
             members[:] = [member for member in members if member in kept]
         for name, text in crawl:
             if not (text or "").strip():
-                fates[name] = ("empty", None)
+                outcomes[name] = ("empty", None)
             elif text in originals and key_of is None:
-                witness = fates[originals[text]][1]
-                fates[name] = ("near", witness) if witness else ("exact", originals[text])
+                witness = outcomes[originals[text]][1]
+                outcomes[name] = ("near", witness) if witness else ("exact", originals[text])
             else:
                 originals[text], own, signature = name, len(names), signature_of[name]
                 names.append(name)
@@ -135,10 +135,10 @@ def decide(
                 witness = next((other for other in found if other is not None), None)
                 if witness is None:
                     kept.add(own)
-                    fates[name] = ("kept", None)
+                    outcomes[name] = ("kept", None)
                 else:
-                    fates[name] = ("exact" if texts[witness] == text else "near", names[witness])
+                    outcomes[name] = ("exact" if texts[witness] == text else "near", names[witness])
                 offered = contained[own].keys[8:] if containment else []
                 for key in [*(key for _, keys in measures for key in keys), *offered]:
                     buckets[key].append(own)
-    return fates
+    return outcomes

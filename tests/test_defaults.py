@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from forging import forge_decisions
-from lakes import cli, decisions, fates, words, write_crawl
+from lakes import cli, decisions, outcomes, words, write_crawl
 from visitors import Visitor
 
 import crawlsift
@@ -182,7 +182,7 @@ def test_explain_says_why_a_close_pair_was_kept_and_check_recomputes_that(sift, 
     crawls = [published.crawls[0], published.crawls[1].model_copy(update={"decision": dropped})]
     forged = published.model_copy(update={"crawls": crawls})
     Lake.open(lake).commit(lambda state: state.model_copy(update={"published": forged}))
-    assert any("do not bear out" in fault["problem"] for fault in crawlsift.check(lake)["faults"])
+    assert any("do not bear out" in error["problem"] for error in crawlsift.check(lake)["faults"])
 
 
 def test_a_crawl_that_is_part_of_another_adds_no_text(tmp_path):
@@ -277,7 +277,7 @@ def test_every_tool_takes_rows_that_have_only_a_picture(tmp_path, shards):
     lake, source = tmp_path / "lake", write_crawl(tmp_path / "a", texts, shards, image=pictures)
     crawlsift.ingest(lake, source, settings={"trim": "lines"})
     wanted = [("kept", None), ("exact", "a-0"), *[("kept", None)] * 3, ("empty", None)]
-    assert [fates(lake)[f"a-{n}"] for n in range(6)] == wanted
+    assert [outcomes(lake)[f"a-{n}"] for n in range(6)] == wanted
     assert Lake.open(lake).state().crawls["a"].empty == 1
     assert crawlsift.check(lake, all=True)["faults"] == []
     assert crawlsift.export(lake, tmp_path / "out")["crawls"][0]["exported"] == 74
@@ -285,4 +285,4 @@ def test_every_tool_takes_rows_that_have_only_a_picture(tmp_path, shards):
     assert len(crawlsift.search(lake, "A cat")) == 2
     crawlsift.report(lake, tmp_path / "report.html")
     assert crawlsift.forget(lake, ids="a-0", with_duplicates=True)["forgotten"] == {"a": 2}
-    assert fates(lake)["a-4"] == ("kept", None)
+    assert outcomes(lake)["a-4"] == ("kept", None)

@@ -1,4 +1,4 @@
-"""Faults that users of other deduplication tools have met, under the default settings."""
+"""Errors that users of other deduplication tools have met, under the default settings."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from lakes import decisions, fates, similar_texts, words, write_crawl
+from lakes import decisions, outcomes, similar_texts, words, write_crawl
 
 import crawlsift
 
@@ -44,9 +44,9 @@ def test_matches_are_not_chained(sift):
     assert found == [("near", n - 1) if n % 2 else KEPT for n in range(20)]
 
 
-@pytest.mark.parametrize(("shift", "fate"), [(10, ("near", 0)), (11, KEPT)])
-def test_the_threshold_is_exact(sift, lake, shift, fate):
-    assert sift([words(94, 100), words(94, 100 + shift)]) == [KEPT, fate]
+@pytest.mark.parametrize(("shift", "outcome"), [(10, ("near", 0)), (11, KEPT)])
+def test_the_threshold_is_exact(sift, lake, shift, outcome):
+    assert sift([words(94, 100), words(94, 100 + shift)]) == [KEPT, outcome]
     assert decisions(lake)[1]["jaccard"] == (0.8 if shift == 10 else None)
 
 
@@ -92,7 +92,7 @@ def test_a_new_crawl_loses_its_duplicates_and_the_old_one_is_untouched(tmp_path,
     for _ in range(2):
         crawlsift.ingest(lake, tmp_path / "B")
         assert exported(lake, tmp_path / "out", "id") == ["A-0", "A-1", "B-1"]
-        assert (fates(lake)["B-0"], fates(lake)["B-2"]) == (("near", "A-0"), ("exact", "B-1"))
+        assert (outcomes(lake)["B-0"], outcomes(lake)["B-2"]) == (("near", "A-0"), ("exact", "B-1"))
         assert files().items() >= before.items()
 
 
@@ -102,7 +102,7 @@ def test_shards_and_threads_do_not_choose_the_survivor(tmp_path):
     for shards, threads in [(1, 1), (1, 4), (7, 1), (7, 4)]:
         place = tmp_path / f"{shards}-{threads}"
         crawlsift.ingest(place / "lake", write_crawl(place / "a", texts, shards), threads=threads)
-        results.append((fates(place / "lake"), exported(place / "lake", place / "out", "id")))
+        results.append((outcomes(place / "lake"), exported(place / "lake", place / "out", "id")))
     assert results == results[:1] * 4
     assert 8 <= len(results[0][1]) < 100
 

@@ -22,11 +22,11 @@ def test_a_preset_replaces_any_other_whole():
         assert after(first, second) == Settings().changed(PRESETS[second])
 
 
-@pytest.mark.parametrize("preset", ["web", "code", "gpt3", "fineweb", "curator", "milvus"])
-@pytest.mark.parametrize("threshold", [0.5, 1])
-def test_the_users_own_threshold_and_roles_outlast_a_preset_that_names_none(preset, threshold):
-    own = {"threshold": threshold, "roles": "user", "weights": "count"}
-    assert after(preset, preset, start=own | {"seed": 7}) == after(start=own | PRESETS[preset])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_resets_what_any_preset_sets_and_nothing_else(preset):
+    own = {"weights": "count", "keep": "longest"}
+    start = own | {"seed": 7, "threshold": 0.6}
+    assert after(preset, start=start) == after(start=own | PRESETS[preset])
 
 
 def test_a_lake_goes_from_preset_to_preset(tmp_path):

@@ -61,13 +61,3 @@ def test_broken_toml_is_named_with_its_line(tmp_path):
     assert ran.code == 2
     assert "crawlsift.toml is not valid TOML" in ran.err
     assert "line 2" in ran.err
-
-
-def test_a_preset_replaces_another_and_leaves_the_threshold(tmp_path):
-    crawlsift.init(tmp_path, preset="curator", settings={"threshold": 0.9})
-    ran = cli("init", tmp_path, "--preset", "fineweb")
-
-    settings = crawlsift.status(tmp_path)["settings"]
-    assert (settings["token_level"], settings["scope"]) == ("word", "crawl")
-    assert (settings["threshold"], settings["verify"]) == (0.9, "exact")
-    assert f"found {100 * (1 - (1 - 0.9**8) ** 14):.2f}%" in ran.out

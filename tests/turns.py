@@ -27,13 +27,13 @@ class Turns:
         return stepped
 
     def run(self, seed, actors, after_each_turn=lambda: None, longest_turn=40):
-        chance, faults = random.Random(seed), []
+        chance, errors = random.Random(seed), []
 
         def act(actor):
             try:
                 self._stepwise(actor)()
-            except BaseException as fault:
-                faults.append(fault)
+            except BaseException as error:
+                errors.append(error)
             del self._gates[threading.current_thread()]
             self._paused.release()
 
@@ -49,8 +49,8 @@ class Turns:
                     self._gates[thread].release()
                     assert self._paused.acquire(timeout=60), "It waits for one that is stalled."
             after_each_turn()
-        if faults:
-            raise faults[0]
+        if errors:
+            raise errors[0]
 
 
 def stall_once(monkeypatch, owner, method, when, meanwhile):

@@ -1,4 +1,4 @@
-"""The faults that a user can mend. Each message names the cause and the way out."""
+"""The errors that a user can fix. Each message names the cause and the way out."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class CrawlsiftError(Exception):
-    """A fault in the data, the lake or the machine. The CLI exits with 1."""
+    """An error in the data, the lake or the machine. The CLI exits with 1."""
 
 
 class UsageError(CrawlsiftError):
@@ -25,7 +25,7 @@ class IngestError(CrawlsiftError):
 
 
 class CrawlError(CrawlsiftError):
-    """A fault in one crawl, which holds up no other."""
+    """An error in one crawl, which holds up no other."""
 
 
 class BadFileError(CrawlError):
@@ -73,7 +73,7 @@ def changed_error(what: str) -> CrawlError:
     return CrawlError(f"{what} changed during the run. Run again once it is finished.")
 
 
-def raise_storage_fault_in(error: Exception) -> None:
-    """DuckDB passes on a fault of a Python file system only as the text of a traceback."""
+def raise_storage_error_in(error: Exception) -> None:
+    """DuckDB passes on an error of a Python file system only as the text of a traceback."""
     if found := re.search(r"^(Storage|Access)Error: (.+)", str(error), re.MULTILINE):
         raise (AccessError if found[1] == "Access" else StorageError)(found[2]) from error

@@ -23,9 +23,9 @@ from pydantic import (
 
 from crawlsift.errors import UsageError
 from crawlsift.minhash import banding
-from crawlsift.presets import PRESETS, applied, changes_of
+from crawlsift.presets import PRESETS, changes_of
 from crawlsift.record_models import fields_of, name_for, warnings_of
-from crawlsift.text.features import MAX_HASHES, Features
+from crawlsift.text.options import MAX_HASHES, TextOptions
 
 # The settings that format 1 began with. Any other is stored and fingerprinted only away from its
 # default, so that adding one changes no lake.
@@ -245,8 +245,10 @@ class Settings(BaseModel):
     )
 
     @property
-    def features(self) -> Features:
-        return Features(**{field.name: getattr(self, field.name) for field in fields(Features)})
+    def text_options(self) -> TextOptions:
+        return TextOptions(
+            **{field.name: getattr(self, field.name) for field in fields(TextOptions)}
+        )
 
     @property
     def banding(self) -> tuple[int, int]:
@@ -346,10 +348,10 @@ class Settings(BaseModel):
             if name != "record_model" and re.search("[\ud800-\udfff]", _flat(value)):
                 raise UsageError(f"Wrong setting: {name!a} = {value!a} is not UTF-8 text.")
         try:
-            result = Settings.model_validate(applied(self.model_dump(), by_name(changes, origin)))
+            result = Settings.model_validate(self.model_dump() | by_name(changes, origin))
         except ValidationError as error:
             raise UsageError(_explain(error, origin)) from None
-        result.features.check()
+        result.text_options.check()
         _ = result.banding  # refuses bands that do not fit
         if result.trim != "none" and result.record_fields:
             raise UsageError("trim cannot cut records. Name a text to cut with text_columns.")
@@ -407,15 +409,15 @@ def with_preset(preset: str | None, changes: Mapping[str, Any] | None) -> dict[s
 
 
 def _explain(error: ValidationError, origin: str) -> str:
-    fault = error.errors()[-1]
-    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    last = error.errors()[-1]
+    reason = last["msg"].removeprefix("Value error, ").rstrip(".")
     where = origin and f" in {origin}"
-    name = fault["loc"][0]
+    name = last["loc"][0]
     if name in ("bands", "rows", "cosine"):
         reason += ', or "auto"'
     if name in ("containment", "fuzzy"):
         reason += ', or "off"'
-    return f"Wrong setting{where}: {name} = {fault['input']!r}. {reason[0].upper()}{reason[1:]}."
+    return f"Wrong setting{where}: {name} = {last['input']!r}. {reason[0].upper()}{reason[1:]}."
 
 
 def stated_in(data: bytes, origin: str) -> dict[str, Any]:

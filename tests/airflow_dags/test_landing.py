@@ -131,9 +131,9 @@ def test_a_cleared_run_takes_nothing_out_and_revives_only_what_it_failed_to(land
 
     assert taken("gone") == taken("removed") == []
     assert taken("whole") + taken("new") == [("whole", True), ("new", True)]
-    assert taken("removed", mended=["removed"]) == [("removed", True)]
+    assert taken("removed", fixed=["removed"]) == [("removed", True)]
     assert taken(None) == [("whole", True)]
-    assert taken(None, mended=["new"]) == [("new", True), ("whole", True)], "with no quiet period"
+    assert taken(None, fixed=["new"]) == [("new", True), ("whole", True)], "with no quiet period"
 
 
 @pytest.mark.parametrize("typed", ["a b", " a b/ ", "/landing/a b", "/landing/a b/\n"])
@@ -169,7 +169,7 @@ def test_a_shard_beside_the_crawls_is_named_on_s3(s3, landing):
     assert "landing: part-0000.parquet. Put each" in selection.warnings[0]
 
 
-def test_an_empty_prefix_is_no_fault_but_a_missing_bucket_is(s3, landing):
+def test_an_empty_prefix_is_no_error_but_a_missing_bucket_is(s3, landing):
     assert selected(landing, {"landing": f"{s3}/landing"}).errors == {}
     assert list(selected(landing, {"landing": f"{s3}x/landing"}).errors) == [f"{s3}x/landing"]
 

@@ -7,7 +7,7 @@ import oracle
 import pyarrow.parquet as pq
 import pytest
 from hub import loaded
-from lakes import cli, fates, words, write_crawl
+from lakes import cli, outcomes, words, write_crawl
 from months import FEBRUARY, JANUARY, MARCH, PAGES, write_month
 
 import crawlsift
@@ -107,14 +107,17 @@ def test_curated_beats_web(job):
     write_crawl("common-crawl", [words(104)])
     write_crawl("curated", [words(104, 8)])
     job("Curated text beats the web")
-    assert fates("lake") == {"curated-0": ("kept", None), "common-crawl-0": ("near", "curated-0")}
+    assert outcomes("lake") == {
+        "curated-0": ("kept", None),
+        "common-crawl-0": ("near", "curated-0"),
+    }
 
 
 def test_newest_wins(job):
     for shift, name in enumerate([JANUARY, FEBRUARY, MARCH]):
         write_crawl(f"crawls/{name}", [words(104, shift)])
     job("The newest copy wins")
-    assert [witness for _, witness in fates("lake").values()] == [f"{MARCH}-0"] * 2 + [None]
+    assert [witness for _, witness in outcomes("lake").values()] == [f"{MARCH}-0"] * 2 + [None]
 
 
 def test_latest_version_of_each_url(job):
@@ -134,7 +137,7 @@ def test_takedown_by_host(job):
     urls = exported("clean", "url")
     assert "https://b.example/home" in urls and not any("a.example" in url for url in urls)
     crawlsift.ingest("lake", write_crawl("later", [words(9)], url=["http://www.a.example/"]))
-    assert fates("lake")["later-0"] == ("rejected", None)
+    assert outcomes("lake")["later-0"] == ("rejected", None)
 
 
 def test_leak_list_and_takedown(job):
@@ -146,7 +149,7 @@ def test_leak_list_and_takedown(job):
     Path("takedowns.txt").write_text(urls[2])
     job("Leave out benchmarks and a list of takedowns")
     assert exported("clean") == ["a-0"]
-    assert [status for status, _ in fates("lake").values()] == ["kept", "kept", "rejected"]
+    assert [status for status, _ in outcomes("lake").values()] == ["kept", "kept", "rejected"]
 
 
 def test_losses_by_source(job):

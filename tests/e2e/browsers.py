@@ -35,23 +35,23 @@ def plain_tab(browser, **options):
 @contextmanager
 def watched_tab(browser, origin, **options):
     """Requests to anywhere else are stopped, and fail the test at its end."""
-    faults = []
+    errors = []
 
     def watch(request):
         if not request.url.startswith((origin, "data:", "blob:")):
-            faults.append(f"request to {request.url}")
+            errors.append(f"request to {request.url}")
 
     def note(message):
         if message.type == "error":
-            faults.append(f"console: {message.text} ({message.location['url']})")
+            errors.append(f"console: {message.text} ({message.location['url']})")
 
     with plain_tab(browser, **options) as tab:
         tab.context.on("request", watch)
         tab.on("console", note)
-        tab.on("pageerror", lambda error: faults.append(f"script: {error}"))
-        tab.on("dialog", lambda dialog: (faults.append("a dialog"), dialog.dismiss()))
+        tab.on("pageerror", lambda error: errors.append(f"script: {error}"))
+        tab.on("dialog", lambda dialog: (errors.append("a dialog"), dialog.dismiss()))
         yield tab
-    assert not faults, faults
+    assert not errors, errors
 
 
 def is_dark(frame):

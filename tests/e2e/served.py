@@ -22,7 +22,7 @@ WITH_DAGS = {
     "mistyped": {"since": "2100-01-01"},
     "wide": {"schedule": "none", "small_work_bytes": 1},
     "cleared": {"schedule": "none", "small_work_bytes": 0},
-    "mended": {"schedule": "none"},
+    "fixed": {"schedule": "none"},
 }
 PAGES_ONLY = ["usual", "markup", "long", "bucket"]
 DAG_FILE = """

@@ -110,10 +110,10 @@ def test_either_way_loads_the_plugin_and_nothing_heavy(airflow, entry_point):
         if not {entry_point}:
             importlib.metadata.entry_points = lambda **_: []
             module_loading.entry_points_with_dist = lambda _: []
-        plugins, faults = plugins_manager._get_plugins()
+        plugins, errors = plugins_manager._get_plugins()
         (source,) = (type(p.source).__name__ for p in plugins if p.name == "crawlsift")
         heavy = {{"duckdb", "numba", "pyarrow", "pygal", "crawlsift.web"}} & set(sys.modules)
-        print(source, faults, sorted(heavy))"""
+        print(source, errors, sorted(heavy))"""
     out = subprocess.check_output([sys.executable, "-c", script], env=airflow.env, text=True)
     source = "EntryPointSource" if entry_point else "PluginsDirectorySource"
     assert out.splitlines()[-1] == f"{source} {{}} []"
@@ -155,7 +155,8 @@ def test_every_page_from_the_navigation(airflow, lakes, tab):
     assert fits_its_width(frame)
     crawl = follow(frame, "#crawls a:has-text('2026-02')")
     assert (
-        pages.figures(crawl.css_first("#fates")).items() < pages.fates_of(lake)["2026-02"].items()
+        pages.figures(crawl.css_first("#decisions")).items()
+        < pages.outcomes_of(lake)["2026-02"].items()
     )
     assert "2026-03" in frame.locator("#largest td:nth-child(3)").all_inner_texts(), "last seen"
     pages.check_similarity(follow(frame, "nav >> text=Similarity"), lake)
@@ -274,8 +275,8 @@ def test_the_pages_of_a_lake_on_s3(airflow, lakes, tab, s3_endpoint, monkeypatch
     assert "w10" in follow(frame, "#hits a").css_first(".text").text()
 
 
-def test_an_operator_mends_a_crawl_and_follows_it_to_its_report(airflow, tab):
-    site = Site(airflow, "mended")
+def test_an_operator_fixes_a_crawl_and_follows_it_to_its_report(airflow, tab):
+    site = Site(airflow, "fixed")
     crawl = write_crawl(site.landing / CRAWL, ["oak", "elm", "oak", "ash"], shards=4)
     whole = {shard: shard.read_bytes() for shard in sorted(crawl.iterdir())[2:]}
     for shard in whole:
@@ -294,7 +295,7 @@ def test_an_operator_mends_a_crawl_and_follows_it_to_its_report(airflow, tab):
     assert " --" not in site.log(site.ingest, run, "check_crawls")["error"]
     tab.goto(f"{airflow.url}/dags/{site.ingest}/runs/{quote(run)}/tasks/wake_dedup")
     expect(tab.get_by_text("Skipped. The lake is up to date.")).to_be_in_viewport(timeout=120_000)
-    tab.goto(f"{airflow.url}/crawlsift/mended/")
+    tab.goto(f"{airflow.url}/crawlsift/fixed/")
     assert all(shard.name in tab.inner_text("#refused") for shard in whole)
 
     for shard, data in whole.items():
@@ -320,14 +321,16 @@ def test_an_operator_mends_a_crawl_and_follows_it_to_its_report(airflow, tab):
     listed.value.close()
     (dedup,) = airflow.runs(site.dedup)
     tasks = f"dags/{site.dedup}/dagRuns/{quote(dedup['dag_run_id'])}/taskInstances"
-    links = [airflow.api("GET", f"{tasks}/{task}/links") for task in ("next_stale", "publish")]
+    links = [
+        airflow.api("GET", f"{tasks}/{task}/links") for task in ("next_stale", "publish_state")
+    ]
     assert links[0] == links[1]
     page = f"dags/{site.dedup}/runs/{quote(dedup['dag_run_id'])}/tasks/next_stale/details"
     tab.goto(f"{airflow.url}/{page}")
     tab.click("a:text-is('Crawl report')")
     frame = frame_of(tab)
     assert frame.inner_text("h1") == CRAWL
-    assert frame.text_content("#fates [data-figure=exact_within]").strip() == "1"
+    assert frame.text_content("#decisions [data-figure=exact_within]").strip() == "1"
     assert follow(frame, "nav >> text=Overview").css(".badge.up")
 
     (write_crawl(site.landing / "later", ["fir"]) / "part-0000.parquet").write_bytes(b"PAR1")

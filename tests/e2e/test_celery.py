@@ -16,7 +16,7 @@ INGEST, DEDUP = "crawlsift_ingest", "crawlsift_dedup"
 
 
 # A `sign` task between a shard's signatures and its keys, and `verify` between its two last writes.
-WRITES = {"sign": "/data/keys/", "verify": "/visits_1-"}
+WRITES = {"sign": "/data/keys/", "verify_1": "/visits_1-"}
 TASKS = 2
 MOST_REQUESTS = 2500
 
@@ -101,7 +101,7 @@ def test_a_lost_worker_changes_no_decision(s3, tmp_path):
         cluster.wait_until(lambda: cluster.is_healthy("worker", "spared"), "a healthy worker", 120)
 
         assert cluster.wait_for_run(INGEST, run) == "success"
-        lose(cluster, doors, "new", "verify")
+        lose(cluster, doors, "new", "verify_1")
         cluster.wait_until(
             lambda: (
                 open_folder(s3).info("export/_manifest.json")
@@ -113,9 +113,9 @@ def test_a_lost_worker_changes_no_decision(s3, tmp_path):
         retried = [task["task_id"] for task in cluster.tasks("~") if task["try_number"] > 1]
 
     assert set(WRITES) <= set(retried)
-    for stage, lost in {"sign": "lost", "verify": "new"}.items():
+    for stage, lost in {"sign": "lost", "verify_1": "new"}.items():
         assert all(stage in mapped_tasks_of(cluster, name) for name in (lost, "spared"))
-    assert any(re.search(r"/fates-\d+-2", path) for _, path in requests), "a second round"
+    assert any(re.search(r"/saved_decisions-\d+-2", path) for _, path in requests), "a second round"
     counts = Counter(method for method, _ in requests)
     print(f"S3 requests: {dict(counts)}")
     assert counts.total() < MOST_REQUESTS

@@ -83,12 +83,12 @@ def test_the_dags_decide_as_the_cli_does_and_then_rest(site):
 
     shards = ["a/part-0000.parquet +1", "a/part-0002.parquet", "b/part-0000.parquet"]
     assert labels(ingest, "normalize") == labels(ingest, "sign") == shards
-    assert labels(ingest, "sketch") == [f"{name} keys {n}/2" for name in "ab" for n in (1, 2)]
+    assert labels(ingest, "sketch_keys") == [f"{name} keys {n}/2" for name in "ab" for n in (1, 2)]
     assert labels(second, "bucket") == ["b keys 1/2", "b keys 2/2"]
-    assert labels(second, "verify") == ["b pairs 1/2", "b pairs 2/2"]
+    assert labels(second, "verify_1") == ["b pairs 1/2", "b pairs 2/2"]
     assert labels(second, "sketch_clusters") == ["b keys 1/2", "b keys 2/2"]
     assert contents(site.lake) == contents(site.folder / "clean-lake")
-    assert labels(second, "next_untrimmed", "skipped") == [None]
+    assert labels(second, "hash_units", "skipped") == [None]
     assert ingest.events == {PENDING: {"crawls": 2, "documents": 120}}
     assert list(first.events) == [PENDING]
     kept = [row["id"] for row in expected if row["status"] == "kept"]
@@ -108,11 +108,11 @@ def test_crawls_that_a_late_one_does_not_meet_take_no_run_of_their_own(site):
     # Enough for the late crawl alone.
     site.config["small_work_bytes"] = (late / "part-0000.parquet").stat().st_size + 10
     _, dedup = site.tick()
-    assert "verify" not in ran(dedup) and PUBLISHED in dedup.events
+    assert "verify_1" not in ran(dedup) and PUBLISHED in dedup.events
     assert decisions(site.lake) == site.clean(*"abcd")
 
 
-def test_redo_mends_what_a_faulty_reader_stored(site, monkeypatch):
+def test_redo_fixes_what_a_bad_reader_stored(site, monkeypatch):
     """The source has not changed, so only `redo` has a reason to read it again."""
     site.config |= MAPPED
     crawl = site.land("a", 1)
@@ -153,12 +153,12 @@ def test_the_dags_ignore_boilerplate_and_trim_as_the_cli_does(site):
     runs.append(site.run(DEDUP))  # the first crawl in one task, since the second shows it all
     site.config = mapped
     runs += [site.run(DEDUP) for _ in range(3)]
-    assert labels(runs[2], "verify") == ["b pairs 1/2", "b pairs 2/2"]
+    assert labels(runs[2], "verify_1") == ["b pairs 1/2", "b pairs 2/2"]
     assert [run.state for run in runs] == ["success"] * 5
     assert [list(run.events) for run in runs] == [[PENDING]] * 4 + [[PUBLISHED]]
-    assert labels(runs[-1], "match") == ["b keys 1/2", "b keys 2/2"]
-    assert labels(runs[-1], "cut") == ["b rows 1/2", "b rows 2/2"]
-    assert labels(runs[-1], "follow_4") == ["b ranks 1/2", "b ranks 2/2"]
+    assert labels(runs[-1], "find_first_occurrences") == ["b keys 1/2", "b keys 2/2"]
+    assert labels(runs[-1], "find_cuts") == ["b rows 1/2", "b rows 2/2"]
+    assert labels(runs[-1], "follow_cuts_4") == ["b ranks 1/2", "b ranks 2/2"]
     assert labels(runs[-1], "write_export") == [f"files {n}/4" for n in range(1, 5)]
 
     site.clean("a", "b", settings=settings)
@@ -206,14 +206,17 @@ def test_small_crawls_are_decided_and_trimmed_by_the_first_task(site):
 
     site.config["small_work_bytes"] = "10MB"
     last = site.run(DEDUP)
-    assert (ran(last), list(last.events)) == (["next_stale", "publish", "announce"], [PUBLISHED])
+    assert (ran(last), list(last.events)) == (
+        ["next_stale", "publish_state", "announce"],
+        [PUBLISHED],
+    )
     site.clean(*"abcd", settings=settings)
     clean = contents(site.folder / "clean-lake")
     assert clean["cuts"] and contents(site.lake) == clean
 
 
 @pytest.mark.parametrize("small", [0, "1MB"])
-def test_faulty_crawls_are_named_and_hold_up_no_other(site, small):
+def test_bad_crawls_are_named_and_hold_up_no_other(site, small):
     site.config |= {"max_empty_share": 0.5, "max_rejected_share": 0.1, "small_work_bytes": small}
     crawlsift.init(site.lake, settings={"max_document_bytes": 2000})
     good = site.land("{{ not_a_template() }}.sql", 1).name
@@ -235,7 +238,7 @@ def test_faulty_crawls_are_named_and_hold_up_no_other(site, small):
     assert said.startswith("Left out blank, caf\\udce9, damaged, huge, notes.")
     assert "3 of the 4 rows of blank are empty (75.0%)" in said
     assert "1 of the 2 rows of huge are rejected (50.0%)" in said
-    assert all(said.count(name) == 1 for name in cut) and " --" not in said
+    assert all(said.count(name) == 1 for name in cut) and "the setting on_bad_file" in said
     refused = {row["crawl"]: row["cause"] for row in crawlsift.status(site.lake)["refused"]}
     assert list(refused) == ["blank", "caf\udce9", "damaged", "huge", "notes"]
     assert all(name in refused["damaged"] for name in cut)
@@ -297,12 +300,12 @@ def test_a_failed_export_is_made_up_for_before_the_asset_is_updated(site):
     out.touch()
     crawlsift.ingest(site.lake, site.land("a", 1))
     _, failed = site.tick()
-    assert (failed.state, list(failed.errors), failed.events) == ("failed", ["export"], {})
+    assert (failed.state, list(failed.errors), failed.events) == ("failed", ["plan_export"], {})
     out.unlink()
-    _, mended = site.tick()
-    assert mended.events[PUBLISHED]["export_to"] == str(out)
-    ran = [task.name for task in mended.tasks if "export" in task.name and task.state != "skipped"]
-    assert ran == ["export"]
+    _, fixed = site.tick()
+    assert fixed.events[PUBLISHED]["export_to"] == str(out)
+    ran = [task.name for task in fixed.tasks if "export" in task.name and task.state != "skipped"]
+    assert ran == ["plan_export"]
     assert (out / "a" / "part-0000.parquet").exists()
 
 
@@ -382,3 +385,17 @@ def test_the_dags_honour_a_takedown_and_finish_one_that_was_stopped(site):
     assert crawlsift.status(site.lake)["pending"]
     site.tick()
     assert crawlsift.status(site.lake)["pending"] == {}
+
+
+def test_no_stage_has_more_tasks_than_airflow_maps_over(site):
+    settings = {"trim": "passages", "trim_min_tokens": 20}
+    crawlsift.init(site.lake, settings=settings)
+    site.land("a", 1, shards=6)
+    config = site.config | MAPPED | {"batch_shards": 1, "partition_documents": 5}
+    env = {f"CRAWLSIFT_{key.upper()}": value for key, value in config.items()}
+    env |= {"CRAWLSIFT_EXPORT_TO": site.folder / "out", "AIRFLOW__CORE__MAX_MAP_LENGTH": 2}
+    runs = [site.airflow.run(dag_id, env) for dag_id in (INGEST, DEDUP, DEDUP)]
+    assert [run.state for run in runs] == ["success"] * 3 and PUBLISHED in runs[-1].events
+    for name in ("sign", "sketch_keys", "verify_1", "find_cuts", "sketch_clusters", "write_export"):
+        assert [len(own) for run in runs if (own := labels(run, name))] == [2], name
+    assert decisions(site.lake) == site.clean("a", settings=settings)

@@ -2,7 +2,7 @@
 
 import pytest
 from guarded import NO_GRACE, census, contents, copy, cut, delete, expected, flip, write_crawls
-from lakes import cli, fates
+from lakes import cli, outcomes
 
 import crawlsift
 from crawlsift.lake.lake import Lake
@@ -56,13 +56,13 @@ def test_check_names_the_file_and_ingest_rebuilds_it(built, sources_gone, harm, 
         checked = cli("check", lake)
         if harm is not delete or not path.endswith(".spare"):  # as if a run had been stopped
             assert checked.code == 1 and path in checked.out, path
-        mended = cli("ingest", lake)
+        fixed = cli("ingest", lake)
         if sources_gone and path.startswith(IRREPLACEABLE):
-            assert mended.code == 1 and f"{crawl} failed" in mended.err, path
-            assert fates(lake) == expected({"a", "b"} - {crawl}), path
+            assert fixed.code == 1 and f"{crawl} failed" in fixed.err, path
+            assert outcomes(lake) == expected({"a", "b"} - {crawl}), path
             (lake / path).write_bytes((folder / "lake" / path).read_bytes())
-            mended = cli("ingest", lake)
-        assert mended.code == 0, (path, mended.err)
+            fixed = cli("ingest", lake)
+        assert fixed.code == 0, (path, fixed.err)
         assert contents(lake) == clean, path
         assert crawlsift.check(lake, all=True)["faults"] == [], path
         assert census(lake) == census(folder / "lake"), path
@@ -91,9 +91,9 @@ def test_a_lake_on_s3_is_checked_rebuilt_and_cleaned(s3, tmp_path):
     keys, decisions = (min(folder.walk(f"data/{kind}")).path for kind in ("keys", "decisions"))
     folder.write(keys, folder.read(keys)[::-1])
     folder.delete(decisions)
-    assert {fault["file"] for fault in crawlsift.check(s3)["faults"]} == {keys, decisions}
+    assert {error["file"] for error in crawlsift.check(s3)["faults"]} == {keys, decisions}
     crawlsift.ingest(s3)
-    assert crawlsift.check(s3, all=True)["ok"] and fates(s3) == expected("ab")
+    assert crawlsift.check(s3, all=True)["ok"] and outcomes(s3) == expected("ab")
     crawlsift.remove(s3, "a")
     paths = [file.path for file in folder.walk()]
     assert {path.partition("/")[0] for path in paths if "/" in path} == {"data", "manifests"}

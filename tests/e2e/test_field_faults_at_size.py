@@ -1,4 +1,4 @@
-"""The faults of other deduplication tools that show only on larger input."""
+"""The errors of other deduplication tools that show only on larger input."""
 
 import pyarrow.parquet as pq
 from lakes import decisions, words, write_crawl

@@ -22,10 +22,11 @@ needs_avx2 = pytest.mark.skipif(not has_avx2, reason="runs AVX2 code")
 INSTRUCTIONS = """
 import pyarrow as pa
 from crawlsift.minhash import sets, signing
-from crawlsift.text import features, normalizing, tokenizing
+from crawlsift.text import normalizing, tokenizing
+from crawlsift.text import options
 texts = pa.array(["oak"])
-signing.sign(texts, features.Features())
-sets.jaccard(texts, texts, features.Features())
+signing.sign(texts, options.TextOptions())
+sets.jaccard(texts, texts, options.TextOptions())
 for kernel, wanted in [
     (normalizing.normalize, "vpshufb"),
     (tokenizing.tokenize, "vpcmpeqb"),

@@ -28,22 +28,32 @@ from reading_once import of_the_file, once
 
 import crawlsift
 from crawlsift.lake.records import FORMAT
-from crawlsift.runner import run
+from crawlsift.runner import context
 from crawlsift.storage.local import LocalFolder
 
 pytestmark = pytest.mark.apart
 
 SEED = 20260101
 STAGES = {"normalize", "sign", "sketching", "admit", "copies", "buckets", "fetching", "verify"}
-STAGES |= {"resolve", "sight", "match", "cut", "follow", "store", "settle", "publish", "cleanup"}
+STAGES |= {
+    "resolve",
+    "occurrences",
+    "match",
+    "cut",
+    "follow",
+    "store",
+    "record",
+    "publish",
+    "cleanup",
+}
 CHANGED = {"threshold": 0.7, "trim": "passages"}
 NO_READER = 2**62
 PARTITION_DOCUMENTS = 23
 """Of the 24 in each crawl."""
 
 # Most lakes here end with the same views over the same bytes.
-contents, fates = once(guarded.contents), once(lakes.fates)
-stock_fates = once(guarded.stock_fates, of_the_file)
+contents, outcomes = once(guarded.contents), once(lakes.outcomes)
+stock_outcomes = once(guarded.stock_outcomes, of_the_file)
 
 # Children are forked from a process that has the libraries loaded and no threads.
 forks = multiprocessing.get_context("forkserver")
@@ -97,8 +107,8 @@ def child(arguments, log, stop_at=("", -1), how=None, largest_file=None, reads=N
 
         return changed
 
-    assert run._PARTITION_DOCUMENTS
-    run._PARTITION_DOCUMENTS = PARTITION_DOCUMENTS
+    assert context._PARTITION_DOCUMENTS
+    context._PARTITION_DOCUMENTS = PARTITION_DOCUMENTS
     if largest_file is None:
         LocalFolder._place = with_points(LocalFolder._place, True)
         LocalFolder.delete = with_points(LocalFolder.delete, False)
@@ -141,7 +151,7 @@ class Scene:
         self.stages = stages_in(folder / "log")
         self.states = [expected("b"), expected("abc", threshold=0.7)]
         self.clean = contents(self.after)
-        assert fates(self.after) == self.states[1] and self.clean["cuts"]
+        assert outcomes(self.after) == self.states[1] and self.clean["cuts"]
 
     def points(self, stage, count):
         """Some of a stage's points, as `stop_at`."""
@@ -150,12 +160,12 @@ class Scene:
         return [(f"{stage} ", number) for number in sorted(chosen)]
 
     def assert_recovers(self, lake):
-        assert fates(lake) in self.states and stock_fates(lake) in self.states
+        assert outcomes(lake) in self.states and stock_outcomes(lake) in self.states
         assert crawlsift.check(lake)["faults"] == []
         finished = self.finished_shards(lake)
         crawlsift.ingest(lake, self.arguments[:2], settings=CHANGED)
         assert contents(lake) == self.clean
-        assert stock_fates(lake) == self.states[1]
+        assert stock_outcomes(lake) == self.states[1]
         assert census(lake) == census(self.after)
         assert finished.items() <= snapshot(lake).items()
         return len(finished)
@@ -170,7 +180,7 @@ class Scene:
 @pytest.fixture(autouse=True)
 def partitions_of_a_child(monkeypatch):
     """A lake has a file of decisions for each, so the run that recovers it must cut alike."""
-    monkeypatch.setattr(run, "_PARTITION_DOCUMENTS", PARTITION_DOCUMENTS)
+    monkeypatch.setattr(context, "_PARTITION_DOCUMENTS", PARTITION_DOCUMENTS)
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +209,7 @@ def test_kill_at_any_point(scene, tmp_path, stage):
     assert resumed or stage not in ("sketching", "admit")
 
 
-@pytest.mark.parametrize("table", ["standings", "notices_2"])
+@pytest.mark.parametrize("table", ["bucket_positions", "notices_2"])
 def test_kill_between_two_partitions(scene, tmp_path, table):
     point = f".*/{table}-1.bin", 0
     for lake, _, code in stopped_lakes(scene, tmp_path, [point], signal.SIGKILL, "--threads=1"):
@@ -290,7 +300,7 @@ def test_ctrl_c_in_a_long_step(long_crawl, tmp_path, step, delay):
 
 @pytest.mark.parametrize("grace_hours", [0, 24])
 @pytest.mark.parametrize("attempt", range(3))
-def test_writers_side_by_side(scene, tmp_path, grace_hours, attempt):
+def test_writers_in_parallel(scene, tmp_path, grace_hours, attempt):
     lake = tmp_path / "lake"
     a, b, c = (scene.arguments[0].parent / name for name in "abc")
     values = SURE | CHANGED | {"grace_hours": grace_hours}
@@ -306,7 +316,7 @@ def test_writers_side_by_side(scene, tmp_path, grace_hours, attempt):
             time.sleep(0.15 * attempt)
         while reads is not None and any(writer.is_alive() for writer in writers):
             if (lake / "views.sql").exists():
-                seen.append(guarded.stock_fates(lake))
+                seen.append(guarded.stock_outcomes(lake))
                 assert seen[-1] in whole
             reads.value += 1
             time.sleep(0.05)
@@ -316,7 +326,7 @@ def test_writers_side_by_side(scene, tmp_path, grace_hours, attempt):
     assert reads is None or scene.states[1] in seen
     assert list(map(finish, writers)) == [0] * 4, [p.read_text() for p in tmp_path.glob("*.err")]
     assert crawlsift.check(lake, all=True)["faults"] == []
-    assert contents(lake) == scene.clean and stock_fates(lake) == scene.states[1]
+    assert contents(lake) == scene.clean and stock_outcomes(lake) == scene.states[1]
     crawlsift.ingest(lake, settings={"grace_hours": 0})
     assert census(lake) == census(scene.after)
 
@@ -353,7 +363,7 @@ class Takedown:
         crawlsift.ingest(self.before, self.source, settings=SURE | {"trim": "passages"})
         copy(self.before, after)
         assert finish(start(["forget", after, *self.arguments], folder / "log")) == 0
-        self.states, self.clean = [fates(self.before), fates(after)], contents(after)
+        self.states, self.clean = [outcomes(self.before), outcomes(after)], contents(after)
         assert holders(self.before, "SECRET") and not holders(after, "SECRET")
 
 
@@ -386,15 +396,15 @@ def test_kill_during_a_takedown(takedown, tmp_path, point):
     lake = copy(takedown.before, tmp_path / "lake")
     killed = start(["forget", lake, *takedown.arguments], tmp_path / "log", point, signal.SIGKILL)
     assert finish(killed) == -signal.SIGKILL
-    assert fates(lake) in takedown.states and stock_fates(lake) in takedown.states
-    faults = [fault["problem"] for fault in crawlsift.check(lake)["faults"]]
+    assert outcomes(lake) in takedown.states and stock_outcomes(lake) in takedown.states
+    errors = [error["problem"] for error in crawlsift.check(lake)["faults"]]
     if crawlsift.forget(lake)["rules"]:
         assert crawlsift.status(lake)["pending"] == {"b": "forget"}
-        assert len(faults) == 1 and "takedown is unfinished" in faults[0]
+        assert len(errors) == 1 and "takedown is unfinished" in errors[0]
         crawlsift.ingest(lake)
     else:
-        assert not faults and cli("forget", lake, *takedown.arguments).code == 0
-    assert contents(lake) == takedown.clean and stock_fates(lake) == takedown.states[1]
+        assert not errors and cli("forget", lake, *takedown.arguments).code == 0
+    assert contents(lake) == takedown.clean and stock_outcomes(lake) == takedown.states[1]
     assert holders(lake, "SECRET") == [] and crawlsift.status(lake)["pending"] == {}
 
 
@@ -420,7 +430,7 @@ def test_a_takedown_passes_while_an_ingest_is_suspended(takedown, tmp_path, poin
 
 
 @pytest.mark.parametrize("delay", [0, 0.15])
-def test_takedowns_and_an_ingest_side_by_side(takedown, tmp_path, delay):
+def test_takedowns_and_an_ingest_in_parallel(takedown, tmp_path, delay):
     lake, writers = copy(takedown.before, tmp_path / "lake"), []
     commands = [("ingest", takedown.later), ("forget", "--id=b-0"), ("forget", *takedown.arguments)]
     for number, (command, *arguments) in enumerate(commands):
@@ -445,7 +455,7 @@ def test_kill_during_the_upgrade_of_format_1(tmp_path, point):
     with tarfile.open(Path(__file__).parents[1] / "released/format1/trimmed.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     lake, then = tmp_path / "lake", json.loads((tmp_path / "shown.json").read_text())["views"]
-    shown, before = contents(lake), stock_fates(lake)
+    shown, before = contents(lake), stock_outcomes(lake)
     assert before == {row["id"]: (row["status"], row["kept_id"]) for row in then["decisions"]}
     killed = start(["ingest", lake, "--set=grace_hours=0"], tmp_path / "log", point, signal.SIGKILL)
     assert finish(killed) == -signal.SIGKILL
@@ -456,7 +466,26 @@ def test_kill_during_the_upgrade_of_format_1(tmp_path, point):
         for view in "documents", "signatures", "clusters", "cuts", "trimmed":
             assert seen[view] == shown[view]
         pairs = zip(then["decisions"], seen["decisions"], strict=True)
-        assert all(old.items() <= new.items() for old, new in pairs) and stock_fates(lake) == before
+        assert (
+            all(old.items() <= new.items() for old, new in pairs) and stock_outcomes(lake) == before
+        )
         assert crawlsift.check(lake)["faults"] == []
     now = crawlsift.status(lake)
     assert (now["format"], now["upgrade"], now["pending"]) == (FORMAT, None, {})
+
+
+def test_kill_while_the_shared_files_of_format_2_are_rewritten(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "released/format2/packed.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    old, clean = tmp_path / "lake", copy(tmp_path / "lake", tmp_path / "clean")
+    before = outcomes(old)
+    assert finish(start(["ingest", clean, "--threads=1"], tmp_path / "log")) == 0
+    points = range(len(stages_in(tmp_path / "log")))
+    assert "normalize" in stages_in(tmp_path / "log")
+    for point in points[:: len(points) // 10]:
+        lake, log = copy(old, tmp_path / f"lake-{point}"), tmp_path / f"log-{point}"
+        killed = start(["ingest", lake, "--threads=1"], log, ("", point), signal.SIGKILL)
+        assert finish(killed) == -signal.SIGKILL
+        assert outcomes(lake) == stock_outcomes(lake) == before
+        assert cli("ingest", lake).code == 0
+        assert contents(lake) == contents(clean) and crawlsift.check(lake)["faults"] == []

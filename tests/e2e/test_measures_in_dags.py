@@ -55,7 +55,7 @@ def test_the_dags_decide_as_one_process_does(tmp_path, s3, s3_endpoint):
 
     assert [(run.state, run.errors) for run in runs] == [("success", {})] * 3
     ran = Counter(task.name for run in runs for task in run.tasks if task.state == "success")
-    assert (ran["sign"], ran["screen"], ran["verify"]) == (4, 4, 4)
+    assert (ran["sign"], ran["screen"], ran["verify_1"]) == (4, 4, 4)
     expected = decisions(tmp_path / "clean")
     assert decisions(s3) == expected
     drops = {(row["measure"], row["kept_crawl"]) for row in expected if row["crawl"] == "b"}

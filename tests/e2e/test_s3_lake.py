@@ -9,7 +9,7 @@ import pytest
 import seaweed
 from buckets import refusal
 from guarded import expected
-from lakes import cli, decisions, fates, similar_texts, write_crawl
+from lakes import cli, decisions, outcomes, similar_texts, write_crawl
 from turns import stall_once
 
 import crawlsift
@@ -58,7 +58,7 @@ def test_a_stalled_cleaner_spares_what_another_run_has_published_since(s3, origi
     again = partial(crawlsift.ingest, s3, original / "b")
     stalled = stall_once(monkeypatch, S3Folder, "delete_once", "data/documents", again)
     crawlsift.remove(s3, "b")
-    assert stalled and crawlsift.check(s3)["faults"] == [] and fates(s3) == expected("ab")
+    assert stalled and crawlsift.check(s3)["faults"] == [] and outcomes(s3) == expected("ab")
 
 
 @on_seaweed
@@ -81,7 +81,7 @@ def test_rights_to_the_lake_and_the_export_alone_are_enough(s3, tmp_path, monkey
     assert ran.code == 1 and "No access to" in ran.err
 
 
-def test_a_network_fault_is_never_damage_to_the_lake(s3, tmp_path, wire, narrow_reads):
+def test_a_network_error_is_never_damage_to_the_lake(s3, tmp_path, wire, narrow_reads):
     """Each kind of request for each kind of file fails once; run again, the lake is whole."""
     crawls = [write_crawl(tmp_path / name, similar_texts(n, 40)) for n, name in enumerate("ab")]
     crawlsift.ingest(tmp_path / "lake", crawls)

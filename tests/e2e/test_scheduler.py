@@ -58,7 +58,14 @@ def test_a_backfill_newest_first_and_all_at_once(airflow):
     assert max(run["start_date"] for run in runs) < min(run["end_date"] for run in runs)
     tasks = airflow.tasks(site.ingest) + airflow.tasks(site.dedup)
     ran = {task["task_id"] for task in tasks if task["try_number"]}
-    assert ran == {"select_crawls", "wake_dedup", "next_stale", "publish", "next_round", "announce"}
+    assert ran == {
+        "select_crawls",
+        "wake_dedup",
+        "next_stale",
+        "publish_state",
+        "next_round",
+        "announce",
+    }
     taking = [label for label in site.labels(site.ingest, "select_crawls") if "takes" in label]
     assert len(taking) == 1 and "takes 3:" in taking[0], "one process has taken them all"
 
@@ -125,7 +132,7 @@ def test_bad_input_is_not_retried_and_any_task_may_be_cleared(airflow):
     (dedup,) = airflow.runs(site.dedup)
     for dag_id, run, first in (
         (site.ingest, run_id, "normalize"),
-        (site.dedup, dedup["dag_run_id"], "collapse"),
+        (site.dedup, dedup["dag_run_id"], "find_exact_copies"),
     ):
         assert site.clear(dag_id, run, task_ids=[first], include_downstream=True) == "success"
     site.wait_for_clean_state()

@@ -32,7 +32,7 @@ def ipc(table, new=pa.ipc.new_stream, rows=128, **options):
 @pytest.fixture(params=["held", "mapped"])
 def either_way(request, monkeypatch):
     if request.param == "mapped":
-        monkeypatch.setattr("crawlsift.formats.arrow._HELD_BYTES", 0)
+        monkeypatch.setattr("crawlsift.formats.arrow.reading._HELD_BYTES", 0)
 
 
 @pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])

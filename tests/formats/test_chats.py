@@ -4,7 +4,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lakes import cli, fates, words
+from lakes import cli, outcomes, words
 from shard_helpers import read
 
 import crawlsift
@@ -85,7 +85,7 @@ def test_a_text_column_comes_before_a_chat_and_any_list_can_be_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("row", "fault"),
+    ("row", "error"),
     [
         ({"messages": OPENAI, "conversations": SHAREGPT}, "'messages' or 'conversations'"),
         ({"messages": [{"who": "a", "says": "b"}]}, "'messages' holds list.*says.*not text"),
@@ -93,8 +93,8 @@ def test_a_text_column_comes_before_a_chat_and_any_list_can_be_named(tmp_path):
         ({"messages": 12}, "no column is called text"),
     ],
 )
-def test_an_unclear_chat_is_a_fault(tmp_path, row, fault):
-    with pytest.raises(CrawlError, match=fault):
+def test_an_unclear_chat_is_a_error(tmp_path, row, error):
+    with pytest.raises(CrawlError, match=error):
         read(tmp_path / "a.jsonl", lines(row))
 
 
@@ -129,13 +129,13 @@ def test_a_shared_system_prompt_makes_no_duplicates_and_exports_are_whole(tmp_pa
     lake, source = tmp_path / "lake", tmp_path / "a.jsonl"
     source.write_text(lines(*CHATS))
     crawlsift.ingest(lake, source)
-    assert {status for status, _ in fates(lake).values()} == {"kept"}
+    assert {status for status, _ in outcomes(lake).values()} == {"kept"}
     assert cli("ingest", lake, "--set", "roles=system, User,assistant").code == 0
-    assert {status for status, _ in fates(lake).values()} == {"kept"}
+    assert {status for status, _ in outcomes(lake).values()} == {"kept"}
     assert cli("ingest", lake, "--set", "roles=system,user", "--preset", "plain").code == 0
-    assert [fates(lake)[n][0] for n in "012"] == ["kept", "near", "exact"]
+    assert [outcomes(lake)[n][0] for n in "012"] == ["kept", "near", "exact"]
     assert cli("ingest", lake, source, "--roles", "user").code == 0
-    assert fates(lake) == {"0": ("kept", None), "1": ("kept", None), "2": ("exact", "0")}
+    assert outcomes(lake) == {"0": ("kept", None), "1": ("kept", None), "2": ("exact", "0")}
     crawlsift.export(lake, tmp_path / "json", format="jsonl")
     crawlsift.export(lake, tmp_path / "parquet")
     exported = (tmp_path / "json/a/a.jsonl").read_text().splitlines()

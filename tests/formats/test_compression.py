@@ -68,7 +68,7 @@ def test_a_window_that_outgrows_the_memory_is_refused_but_never_skipped(
 
 
 @pytest.mark.parametrize(("memory", "waits"), [(5 * 10**9, True), (9 * 10**9, False)])
-def test_long_windows_take_turns_unless_they_fit_side_by_side(tmp_path, memory, waits):
+def test_long_windows_take_turns_unless_they_fit_in_parallel(tmp_path, memory, waits):
     path = tmp_path / "a.jsonl.zst"
     # The late field has the file read again, as the batches are asked for.
     path.write_bytes(long_window(line("word " * 1000) * 3000 + b'{"text": "a", "late": 1}\n'))

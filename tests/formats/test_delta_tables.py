@@ -20,7 +20,7 @@ from crawlsift.errors import IngestError
 from crawlsift.lake.lake import Lake
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 Z85 = str.maketrans(
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ!#$%&()*+-;<=>?@^_`{|}~",
@@ -108,7 +108,7 @@ def test_under_the_schedule_a_file_leaves_the_crawl_when_it_leaves_the_table(tmp
 
     def tick():
         request = Request("crawl", str(crawl), keep_missing=True, revive=False)
-        assert bring_up_to_date(Run(Lake.create(lake, {})), [request]).failed == {}
+        assert bring_up_to_date(Context(Lake.create(lake, {})), [request]).failed == {}
         return ids(lake)
 
     assert tick() == [1, 2, 3, 9]

@@ -4,7 +4,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lakes import cli, fates, words
+from lakes import cli, outcomes, words
 from shard_helpers import compressed, read
 
 import crawlsift
@@ -12,7 +12,7 @@ from crawlsift.errors import IngestError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 LINE = b'{"text": "one"}\n'
 
@@ -79,7 +79,7 @@ def test_each_text_file_is_a_document(tmp_path):
     }
     lake, crawl = tmp_path / "lake", write(tmp_path / "c", files)
     crawlsift.ingest(lake, crawl, format="text", max_document_bytes=1000)
-    assert fates(lake) == {
+    assert outcomes(lake) == {
         **dict.fromkeys(["README.md", "a/__init__.py", "a/package.json"], ("kept", None)),
         "b/copy.py.gz": ("exact", "a/__init__.py"),
         "blank.txt": ("empty", None),
@@ -93,24 +93,24 @@ def test_each_text_file_is_a_document(tmp_path):
         "text": [note, code, files["a/package.json"]],
     }
     crawlsift.ingest(tmp_path / "one", crawl / "README.md", format="text")
-    assert fates(tmp_path / "one") == {"README.md": ("kept", None)}
+    assert outcomes(tmp_path / "one") == {"README.md": ("kept", None)}
     (crawl / "link.txt").symlink_to("nowhere")
     with pytest.raises(IngestError, match=r"link\.txt"):
         crawlsift.ingest(lake, crawl)
 
 
 def test_text_files_rank_by_path_and_an_edit_costs_one_shard(tmp_path, monkeypatch):
-    monkeypatch.setattr("crawlsift.formats.bundles._USUAL_FILES", 8)
+    monkeypatch.setattr("crawlsift.formats.text.bundles._USUAL_FILES", 8)
     files = {f"{n % 4}/{n}.txt": words(9, 100 * n) for n in range(40)}
     lake, crawl = tmp_path / "lake", write(tmp_path / "c", files)
     assert 2 < crawlsift.ingest(lake, crawl, format="text", preset="plain")["signed"]["c"] < 12
-    assert list(fates(lake)) == sorted(files)
+    assert list(outcomes(lake)) == sorted(files)
     write(crawl, {"1/5.txt": files["0/0.txt"]})
     assert crawlsift.ingest(lake, crawl)["signed"] == {"c": 1}
-    assert fates(lake)["1/5.txt"] == ("exact", "0/0.txt")
+    assert outcomes(lake)["1/5.txt"] == ("exact", "0/0.txt")
     (crawl / "0/0.txt").unlink()
     crawlsift.ingest(lake, crawl)
-    assert list(fates(lake)) == sorted(files)[1:]
+    assert list(outcomes(lake)) == sorted(files)[1:]
 
 
 def test_under_the_schedule_a_text_file_that_is_gone_is_not_lost(tmp_path):
@@ -118,8 +118,8 @@ def test_under_the_schedule_a_text_file_that_is_gone_is_not_lost(tmp_path):
     lake = Lake.create(tmp_path / "lake", {"format": "text"})
 
     def tick():
-        done = bring_up_to_date(Run(lake), [Request("c", str(crawl), keep_missing=True)])
-        return list(fates(tmp_path / "lake")), done.failed
+        done = bring_up_to_date(Context(lake), [Request("c", str(crawl), keep_missing=True)])
+        return list(outcomes(tmp_path / "lake")), done.failed
 
     assert tick() == (["a.txt", "b.txt"], {})
     write(crawl, {"c.txt": words(9, 200)})

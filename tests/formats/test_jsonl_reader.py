@@ -8,7 +8,7 @@ from shard_helpers import compressed, read
 
 from crawlsift.errors import BadFileError
 from crawlsift.formats import rows
-from crawlsift.formats.json_writing import json_lines
+from crawlsift.formats.jsonl.writing import json_lines
 
 
 @pytest.fixture

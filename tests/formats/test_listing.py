@@ -50,7 +50,7 @@ def test_include_takes_a_file_by_its_own_name(tmp_path, name):
     assert listed(tmp_path, [name, "b.csv"], include=name) == ([name], [])
 
 
-def test_no_shards_is_a_fault(tmp_path):
+def test_no_shards_is_a_error(tmp_path):
     with pytest.raises(CrawlError, match=r"no shards, only notes\.txt"):
         listed(tmp_path, ["_SUCCESS", "notes.txt"], on_bad_file="skip")
     with pytest.raises(CrawlError, match=r"'\*\.csv' matches no file.*notes\.txt"):

@@ -167,7 +167,7 @@ def test_damage_is_named(path):
             read(path, damaged)
 
 
-def test_a_fault_of_the_caller_is_not_blamed_on_the_file(path):
+def test_a_error_of_the_caller_is_not_blamed_on_the_file(path):
     pq.write_table(pa.table({"text": ["a"]}), path)
     with (
         pytest.raises(OSError, match="disk full"),

@@ -7,9 +7,9 @@ from shard_helpers import compressed, read, traced
 
 import crawlsift
 from crawlsift.errors import BadFileError
-from crawlsift.formats import jsonl
+from crawlsift.formats.jsonl import reading
 from crawlsift.formats.rows import SourceFile
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 SHAPES = {
     "a.jsonl": '{"id": "1", "text": "😀%s"}\n{"id": "2", "text": "b"}\n',
@@ -46,7 +46,7 @@ def test_escapes_and_other_columns_do_not_count_toward_the_limit(tmp_path):
 def test_an_ingest_stops_within_its_first_passes(tmp_path, monkeypatch, during, preset):
     (tmp_path / "a.jsonl").write_text('{"text": "some words"}\n' * 200_000)
     passes = ["checksum"]
-    survey = jsonl._surveyed
+    survey = reading._surveyed
 
     def noted(*arguments):
         passes.append("survey")
@@ -59,8 +59,8 @@ def test_an_ingest_stops_within_its_first_passes(tmp_path, monkeypatch, during, 
             raise KeyboardInterrupt
 
     polls = []
-    monkeypatch.setattr(jsonl, "_surveyed", noted)
-    monkeypatch.setattr(Run, "checkpoint", checkpoint)
+    monkeypatch.setattr(reading, "_surveyed", noted)
+    monkeypatch.setattr(Context, "checkpoint", checkpoint)
     with pytest.raises(KeyboardInterrupt):
         crawlsift.ingest(tmp_path / "lake", tmp_path / "a.jsonl", preset=preset)
     assert passes[-1] == during

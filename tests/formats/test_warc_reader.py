@@ -116,7 +116,7 @@ def test_warc_gives_the_visible_text_of_each_page(tmp_path):
 
 
 def test_warc_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "crawlsift.formats.web_page", raising=False)
+    monkeypatch.delitem(sys.modules, "crawlsift.formats.warc.web_page", raising=False)
     monkeypatch.setitem(sys.modules, "resiliparse.extract.html2text", None)
     with pytest.raises(CrawlError, match=r"install crawlsift\[warc\]"):
         read(tmp_path / "a.warc", WET[0])

@@ -6,8 +6,8 @@ import brotli
 import pytest
 from shard_helpers import read, traced, warc_record
 
-from crawlsift.formats import web_page
 from crawlsift.formats.frames import zstd
+from crawlsift.formats.warc import web_page
 
 FERRY = "The ferry’s late – très tard"
 PAGE = f"<html><p>{FERRY}</p>".encode()

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from guarded import TEXTS, census, expected, flip, snapshot, stock_fates
-from lakes import cli, fates, sketch, write_crawl
+from guarded import TEXTS, census, expected, flip, snapshot, stock_outcomes
+from lakes import cli, outcomes, sketch, write_crawl
 
 import crawlsift
 from crawlsift.lake import layout
@@ -19,7 +19,7 @@ from crawlsift.pipeline.ingest.admit import assemble, commit
 from crawlsift.pipeline.ingest.batching import Batching
 from crawlsift.pipeline.ingest.plan import Request, plan
 from crawlsift.pipeline.ingest.sign import sign
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.storage.local import LocalFolder
 from crawlsift.storage.owners import owned_name, owner_is_alive, owner_is_dead
 
@@ -52,7 +52,7 @@ def test_an_open_reader_keeps_its_state_for_the_grace_period(lake):
         crawlsift.remove(lake, "a")
         let_hours_pass(lake, 1.9)
         crawlsift.ingest(lake)
-        assert reader.sql(query).fetchall() == before and fates(lake) == expected("b")
+        assert reader.sql(query).fetchall() == before and outcomes(lake) == expected("b")
     assert len(list(lake.glob("data/documents/*"))) == 4
     let_hours_pass(lake, 0.2)
     crawlsift.ingest(lake)
@@ -98,9 +98,9 @@ def test_the_grace_period_waits_for_views_that_a_stopped_run_left_behind(lake, m
     let_hours_pass(lake, 100)
     opened_just_now = (lake / "views.sql").read_text()
     crawlsift.ingest(lake)
-    assert stock_fates(lake) == expected("a")
+    assert stock_outcomes(lake) == expected("a")
     (lake / "views.sql").write_text(opened_just_now)
-    assert stock_fates(lake) == expected("ab")
+    assert stock_outcomes(lake) == expected("ab")
 
 
 def test_a_dead_run_s_files_go_at_once_and_no_stranger_s_ever(lake):
@@ -150,7 +150,7 @@ def test_cleaning_spares_what_a_job_has_made_and_what_it_began_with(lake):
 
 def test_a_job_whose_tasks_wait_for_a_year_goes_on(lake, tmp_path):
     """As in Airflow, where no process is the job's."""
-    run, source = Run(Lake.open(lake)), write_crawl(tmp_path / "c", TEXTS["c"])
+    run, source = Context(Lake.open(lake)), write_crawl(tmp_path / "c", TEXTS["c"])
     (job,) = plan(run.lake, [Request("c", str(source))], run.lake.settings(), Batching()).jobs
     work = Workspace.start(run.lake, job)
     sign(run, work, 0)
@@ -158,7 +158,7 @@ def test_a_job_whose_tasks_wait_for_a_year_goes_on(lake, tmp_path):
     crawlsift.remove(lake, "a")
     sketch(run, work)
     commit(run, work, assemble(run, work))
-    assert crawlsift.ingest(lake)["signed"] == {} and fates(lake) == expected("bc")
+    assert crawlsift.ingest(lake)["signed"] == {} and outcomes(lake) == expected("bc")
 
 
 def test_a_silent_job_of_a_living_process_stays(lake):
@@ -194,7 +194,7 @@ def test_a_run_whose_job_is_deleted_under_it_starts_that_job_again(lake, tmp_pat
             deleted.append(shutil.rmtree(lake / "work"))
 
     crawlsift.ingest(lake, write_crawl(tmp_path / "c", TEXTS["c"]), progress=progress)
-    assert deleted and fates(lake) == expected("abc")
+    assert deleted and outcomes(lake) == expected("abc")
 
 
 @pytest.mark.parametrize("kind", ["documents", "signatures"])
@@ -211,10 +211,10 @@ def test_the_write_of_shard_two_of_three_fails(lake, tmp_path, monkeypatch, kind
     with monkeypatch.context() as patch:
         patch.setattr(LocalFolder, "put", put)
         ran = cli("ingest", lake, crawl, "--on-bad-file", "skip")
-    assert ran.code == 1 and "No space left" in ran.err and fates(lake) == expected("ab")
+    assert ran.code == 1 and "No space left" in ran.err and outcomes(lake) == expected("ab")
     first = snapshot(lake)[written[0]]
     assert crawlsift.ingest(lake, crawl)["signed"] == {"c": 2}
-    assert snapshot(lake)[written[0]] == first and fates(lake) == expected("abc")
+    assert snapshot(lake)[written[0]] == first and outcomes(lake) == expected("abc")
 
 
 def test_expired_files_go_before_a_run_needs_their_room(lake, tmp_path, monkeypatch):

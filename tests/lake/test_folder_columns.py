@@ -2,7 +2,7 @@ from datetime import date
 
 import duckdb
 import pyarrow.parquet as pq
-from lakes import fates, words, write_crawl
+from lakes import outcomes, words, write_crawl
 
 import crawlsift
 
@@ -52,7 +52,9 @@ def test_keep_ranks_by_a_folder(tmp_path):
 
     def winner(keep):
         crawlsift.ingest(tmp_path / "lake", tmp_path / "c", settings={"keep": keep})
-        return [name for name, (status, _) in fates(tmp_path / "lake").items() if status == "kept"]
+        return [
+            name for name, (status, _) in outcomes(tmp_path / "lake").items() if status == "kept"
+        ]
 
     assert winner("day, V") == ["v=9-0"]
     assert winner("day desc") == ["v=2-0"]

@@ -1,6 +1,6 @@
 import pytest
-from guarded import SURE, TEXTS, expected, stock_fates
-from lakes import fates, write_crawl
+from guarded import SURE, TEXTS, expected, stock_outcomes
+from lakes import outcomes, write_crawl
 
 import crawlsift
 
@@ -9,5 +9,5 @@ import crawlsift
 def test_a_path_is_never_a_pattern(tmp_path, name):
     folder = tmp_path / name
     crawlsift.ingest(folder / "lake", write_crawl(folder / "a", TEXTS["a"]), settings=SURE)
-    assert fates(folder / "lake") == stock_fates(folder / "lake") == expected("a")
+    assert outcomes(folder / "lake") == stock_outcomes(folder / "lake") == expected("a")
     assert crawlsift.check(folder / "lake")["ok"]

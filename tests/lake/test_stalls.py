@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 from buckets import refusal
-from guarded import NO_GRACE, expected, stock_fates
-from lakes import fates
+from guarded import NO_GRACE, expected, stock_outcomes
+from lakes import outcomes
 from turns import Turns, stall_once
 
 import crawlsift
@@ -117,7 +117,7 @@ def test_a_stalled_cleaner_spares_what_another_run_has_published_since(lake, ori
     stalled = stall_once(monkeypatch, LocalFolder, "delete", "data/documents", again)
     crawlsift.remove(lake, "b")
     assert stalled and crawlsift.check(lake)["faults"] == []
-    assert fates(lake) == expected("ab")
+    assert outcomes(lake) == expected("ab")
 
 
 def test_a_deletion_that_reaches_s3_after_its_cleaner_has_ended(s3, wire, monkeypatch):
@@ -152,7 +152,7 @@ def test_a_run_whose_file_is_cleaned_up_before_its_commit_makes_it_again(
 
     stalled = stall_once(monkeypatch, LocalFolder, "write", "claims", lose_the_signatures)
     crawlsift.ingest(lake, original / "b")
-    assert stalled and crawlsift.check(lake)["faults"] == [] and fates(lake) == expected("ab")
+    assert stalled and crawlsift.check(lake)["faults"] == [] and outcomes(lake) == expected("ab")
 
 
 def test_a_stalled_run_never_puts_older_views_back(lake, original, monkeypatch):
@@ -168,7 +168,7 @@ def test_a_stalled_run_never_puts_older_views_back(lake, original, monkeypatch):
             real(folder, staged, path, exclusive, **options)
         finally:
             if is_first:
-                seen.append(stock_fates(lake))
+                seen.append(stock_outcomes(lake))
 
     monkeypatch.setattr(LocalFolder, "_place", place)
     crawlsift.remove(lake, "b")

@@ -6,7 +6,7 @@ import oracle
 import pytest
 import rule
 from forging import forge_decisions
-from lakes import cli, decisions, fates, hosts_of, templated_texts, words, write_crawl
+from lakes import cli, decisions, hosts_of, outcomes, templated_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.measures import containment
@@ -62,7 +62,7 @@ def test_crowds_follow_the_rule_however_the_work_is_cut(tmp_path, in_many_tasks)
 
     signed = {r["id"]: r["signature"] for r in crawlsift.sql(tmp_path / "lake", "FROM signatures")}
     ranked = [[(f"{name}-{n}", text) for n, text in enumerate(crawls[name])] for name in crawls]
-    assert fates(tmp_path / "lake") == rule.decide(ranked, signed, 21, 6, containment=0.9)
+    assert outcomes(tmp_path / "lake") == rule.decide(ranked, signed, 21, 6, containment=0.9)
     rows = decisions(tmp_path / "lake")
     assert decisions(in_many_tasks(folders, CONTAINED, 150, 400_000)) == rows
     for measure, least in (None, 200), ("jaccard", 10), ("containment", 50):
@@ -78,7 +78,7 @@ def test_what_is_ignored_contains_nothing_and_the_longest_can_come_first(tmp_pat
     lake = in_many_tasks([write_crawl(tmp_path / "a", texts)], settings, 40)
 
     assert share(texts[62], texts[61]) >= 0.9
-    assert [fates(lake)[f"a-{n}"][1] for n in (60, 61, 62)] == ["a-61", None, None]
+    assert [outcomes(lake)[f"a-{n}"][1] for n in (60, 61, 62)] == ["a-61", None, None]
     contents = oracle.contents(texts, hosts_of(texts))
     for drop in (row for row in decisions(lake) if row["measure"] == "containment"):
         assert drop["score"] == share(contents[drop["row"]], contents[drop["kept_row"]])

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pytest
 import rule
 from forging import forge_decisions
-from lakes import cli, decisions, fates, similar_texts, words, write_crawl
+from lakes import cli, decisions, outcomes, similar_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.lake.lake import Lake
 from crawlsift.measures.key import Key
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings
 
 BY_URL = {"duplicate_key": "url"}
@@ -94,7 +94,7 @@ def test_crowded_keys_and_copies_follow_the_rule(tmp_path, in_many_tasks):
     signed = {r["id"]: r["signature"] for r in crawlsift.sql(lake, "FROM signatures")}
     ranked = [[(f"a-{n}", text) for n, (text, _) in enumerate(rows)]]
     keys = {f"a-{n}": url for n, (_, url) in enumerate(rows)}
-    assert fates(lake) == rule.decide(ranked, signed, 21, 6, key_of=keys)
+    assert outcomes(lake) == rule.decide(ranked, signed, 21, 6, key_of=keys)
     assert crawlsift.check(lake, all=True)["faults"] == []
 
 
@@ -108,7 +108,7 @@ def versions(tmp_path_factory):
     return folder / "lake"
 
 
-def test_the_latest_version_wins_and_a_copy_of_an_older_one_has_its_own_fate(versions):
+def test_the_latest_version_wins_and_a_copy_of_an_older_one_has_its_own_outcome(versions):
     assert measured(versions) == {
         "mar-0": ("kept", None, None),
         "jan-3": ("near", "mar-0", "key"),
@@ -138,8 +138,8 @@ def test_check_recomputes_a_drop_by_key(tmp_path, change, problem):
     write_crawl(tmp_path / "b", ["ash"], url=["home"])
     crawlsift.ingest(tmp_path / "lake", tmp_path / "a", tmp_path / "b", settings=BY_URL)
     forge_decisions(tmp_path / "lake", f"UPDATE d SET {change}")
-    (fault,) = crawlsift.check(tmp_path / "lake")["faults"]
-    assert problem in fault["problem"]
+    (error,) = crawlsift.check(tmp_path / "lake")["faults"]
+    assert problem in error["problem"]
 
 
 def test_a_changed_value_decides_later_crawls_again(tmp_path):
@@ -148,13 +148,13 @@ def test_a_changed_value_decides_later_crawls_again(tmp_path):
     late = write_crawl(tmp_path / "b", ["elm", "ash"], DOI=["8", "7"])
     lacking = write_crawl(tmp_path / "c", ["fir", "yew"])
     crawlsift.ingest(lake, early, late, lacking, settings={"duplicate_key": "Doi"})
-    assert {n for n, (_, witness) in fates(lake).items() if witness} == {"b-1"}
+    assert {n for n, (_, witness) in outcomes(lake).items() if witness} == {"b-1"}
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", ["oak"], doi=[8.0]))
-    assert {n for n, (_, witness) in fates(lake).items() if witness} == {"b-0"}
+    assert {n for n, (_, witness) in outcomes(lake).items() if witness} == {"b-0"}
     with pytest.raises(crawlsift.UsageError, match=r"duplicate_key names dio.*doi"):
         crawlsift.ingest(lake, settings={"duplicate_key": "dio"})
     assert crawlsift.ingest(lake, settings={"duplicate_key": ""})["signed"] == {}
-    assert not any(witness for _, witness in fates(lake).values())
+    assert not any(witness for _, witness in outcomes(lake).values())
 
 
 def test_documents_that_a_late_crawl_leaves_alone_are_still_found(tmp_path):
@@ -162,7 +162,7 @@ def test_documents_that_a_late_crawl_leaves_alone_are_still_found(tmp_path):
     crawlsift.ingest(lake, write_crawl(tmp_path / "b", ["oak", "elm", "ash"]), settings=BY_URL)
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", ["elm"], url=["elsewhere"]))
     crawlsift.ingest(lake, write_crawl(tmp_path / "c", ["fir", "yew", "box"]))
-    drops = {name: witness for name, (_, witness) in fates(lake).items() if witness}
+    drops = {name: witness for name, (_, witness) in outcomes(lake).items() if witness}
     assert drops == {"b-1": "a-0", "c-0": "b-0", "c-1": "b-1", "c-2": "b-2"}
 
 
@@ -172,10 +172,10 @@ def test_a_folder_gives_the_key_of_packed_shards(tmp_path):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{n:02}.jsonl").write_text(f'{{"id": "{n}", "text": "{words(9, 9 * n)}"}}\n')
     crawlsift.ingest(tmp_path / "lake", tmp_path / "a", settings={"duplicate_key": "book"})
-    assert fates(tmp_path / "lake") == {
+    assert outcomes(tmp_path / "lake") == {
         str(n): ("kept", None) if n < 7 else ("near", str(n % 7)) for n in range(70)
     }
-    assert len(list((tmp_path / "lake/data/traits").iterdir())) == 1
+    assert len(list((tmp_path / "lake/data/features").iterdir())) == 1
     assert crawlsift.check(tmp_path / "lake", all=True)["faults"] == []
 
 
@@ -207,10 +207,12 @@ def test_no_copy_is_missed_in_a_crowd_whose_first_members_go_by_their_keys(
     urls = urls[:200] + urls + [urls[800], urls[5], "https://b.example/"]
     source = write_crawl(tmp_path / "a", texts, url=urls)
     lake = Lake.create(tmp_path / "lake", {"duplicate_key": "url"})
-    run = Run(lake, partition_documents=partition_documents)
+    run = Context(lake, partition_documents=partition_documents)
     bring_up_to_date(run, [Request("a", str(source))])
     pages = [pair_rule.Page(f"a-{n}", t, "", urls[n], set(), t) for n, t in enumerate(texts)]
-    assert fates(tmp_path / "lake") == pair_rule.decide(pages, lake.settings().model_dump(), None)
+    assert outcomes(tmp_path / "lake") == pair_rule.decide(
+        pages, lake.settings().model_dump(), None
+    )
     assert crawlsift.check(tmp_path / "lake", all=True)["faults"] == []
 
 
@@ -231,7 +233,7 @@ def test_an_error_page_displaces_no_good_version(tmp_path, statuses):
     write_crawl(tmp_path / "crawl-10", ["Service unavailable", "ash"], **statuses)
     sources, settings = sorted(tmp_path.iterdir()), BY_URL | {"order": "newest"}
     crawlsift.ingest(tmp_path / "lake", sources, settings=settings)
-    drops = {name: witness for name, (_, witness) in fates(tmp_path / "lake").items() if witness}
+    drops = {name: witness for name, (_, witness) in outcomes(tmp_path / "lake").items() if witness}
     assert drops == {"crawl-2-1": "crawl-10-1"}
 
 

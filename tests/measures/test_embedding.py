@@ -8,7 +8,7 @@ import oracle
 import pyarrow as pa
 import pytest
 from forging import forge_decisions
-from lakes import cli, decisions, fates, similar_texts, words, write_crawl
+from lakes import cli, decisions, outcomes, similar_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.measures.semantic import directions
@@ -74,13 +74,13 @@ def test_matches_are_not_chained_and_are_explained_and_checked(tmp_path):
     a, lake = write_crawl(tmp_path / "a", ["oak"], Vector=turned[:1]), tmp_path / "lake"
     b = write_crawl(tmp_path / "b", ["elm", "ash"], vector=turned[1:])
     crawlsift.ingest(lake, a, b, settings={"embedding": " Column: vector"})
-    assert fates(lake) == {"a-0": ("kept", None), "b-0": ("near", "a-0"), "b-1": ("kept", None)}
+    assert outcomes(lake) == {"a-0": ("kept", None), "b-0": ("near", "a-0"), "b-1": ("kept", None)}
     assert "at cosine 0.970 (threshold 0.95; Jaccard 0.000)" in cli("explain", lake, "b", "b-0").out
 
-    stored = list((lake / "data/traits").iterdir())
+    stored = list((lake / "data/features").iterdir())
     crawlsift.ingest(lake, settings={"cosine": 0.85})
-    assert fates(lake)["b-1"] == ("near", "a-0")
-    assert list((lake / "data/traits").iterdir()) == stored
+    assert outcomes(lake)["b-1"] == ("near", "a-0")
+    assert list((lake / "data/features").iterdir()) == stored
     forge_decisions(lake, "UPDATE d SET score = score + 0.0001")
     assert "do not bear out" in crawlsift.check(lake)["faults"][0]["problem"]
 
@@ -121,7 +121,7 @@ def test_a_vector_with_no_direction_is_null():
 
 
 @pytest.mark.parametrize(
-    ("column", "fault"),
+    ("column", "error"),
     [
         (["[0.1 ... 0.3]"] * 2, "column vector must hold vectors"),
         ([7, 8], "must hold vectors"),
@@ -129,12 +129,12 @@ def test_a_vector_with_no_direction_is_null():
         ([[1] * 4097] * 2, "up to 4,096 numbers"),
     ],
 )
-def test_a_column_of_something_else_fails_its_crawl_alone(tmp_path, column, fault):
+def test_a_column_of_something_else_fails_its_crawl_alone(tmp_path, column, error):
     good = write_crawl(tmp_path / "a", ["oak"], vector=[[1, 2]])
     bad = write_crawl(tmp_path / "b", [words(3), words(4)], vector=column)
-    with pytest.raises(crawlsift.IngestError, match=fault):
+    with pytest.raises(crawlsift.IngestError, match=error):
         crawlsift.ingest(tmp_path / "lake", good, bad, settings=BY_VECTOR)
-    assert fates(tmp_path / "lake") == {"a-0": ("kept", None)}
+    assert outcomes(tmp_path / "lake") == {"a-0": ("kept", None)}
 
 
 @pytest.mark.parametrize("settings", [{"cosine": 0.5}, {"cosine": True}, {"embedding": "column:"}])

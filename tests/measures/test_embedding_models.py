@@ -10,7 +10,7 @@ import onnx
 import pyarrow as pa
 import pytest
 from forging import forge_decisions
-from lakes import cli, decisions, fates, write_crawl
+from lakes import cli, decisions, outcomes, write_crawl
 from onnx import TensorProto, helper
 
 import crawlsift
@@ -64,7 +64,7 @@ def test_a_folders_model_finds_rewordings_and_is_held_to_its_checksum(tmp_path, 
     texts += [f"{opening} dog dog dog dog dog", "кошка спит", "собака бежит", " ", *["cat"] * 20]
     crawl, lake = write_crawl(tmp_path / "a", texts), tmp_path / "lake"
     crawlsift.ingest(lake, crawl, settings={"embedding": "model"})
-    assert {n: w for n, (status, w) in fates(lake).items() if status == "near"} == {"a-1": "a-0"}
+    assert {n: w for n, (status, w) in outcomes(lake).items() if status == "near"} == {"a-1": "a-0"}
     monkeypatch.chdir(crawl)
     assert crawlsift.check(lake, all=True)["faults"] == []
     compared = crawlsift.compare(*texts[:2], settings={"embedding": str(tmp_path / "model")})
@@ -80,7 +80,7 @@ def test_a_folders_model_finds_rewordings_and_is_held_to_its_checksum(tmp_path, 
         crawlsift.ingest(lake, later)
     crawlsift.ingest(lake, later, settings={"embedding": str(tmp_path / "model")})
     assert decisions(lake)[1]["score"] != compared["score"]
-    assert fates(lake)["b-0"] == ("near", "a-0")
+    assert outcomes(lake)["b-0"] == ("near", "a-0")
 
     toml = lake / "crawlsift.toml"
     toml.write_text(f"embedding = '{tmp_path / 'model'}'")
@@ -103,21 +103,21 @@ def test_a_vector_is_pooled_as_the_model_says(tmp_path, pooling, pooled):
 def test_a_missing_or_broken_model_or_extra_is_named(tmp_path, monkeypatch):
     crawl, model = write_crawl(tmp_path / "a", ["cat"]), tmp_path / "model"
 
-    def fault(embedding):
+    def error(embedding):
         ran = cli("ingest", tmp_path / "lake", crawl, "--set", f"embedding={embedding}")
         assert ran.code
         return " ".join(ran.err.split())
 
-    assert "no such folder. It can also be retsim, minilm" in fault(model)
-    assert "no ONNX sentence model: it must have tokenizer.json" in fault(crawl)
+    assert "no such folder. It can also be retsim, minilm" in error(model)
+    assert "no ONNX sentence model: it must have tokenizer.json" in error(crawl)
     with monkeypatch.context() as patch:
         patch.setattr(util, "find_spec", lambda name: None)
-        assert "install crawlsift[semantic]" in fault("minilm")
-        assert "install crawlsift[retsim]" in fault("retsim")
+        assert "install crawlsift[semantic]" in error("minilm")
+        assert "install crawlsift[retsim]" in error("retsim")
     assert not (tmp_path / "lake").exists()
     write_model(model)
     shutil.copy(model / "tokenizer.json", model / "onnx/model.onnx")
-    assert "Cannot embed with" in fault(model)
+    assert "Cannot embed with" in error(model)
 
 
 def edited(text, share, chance):
@@ -139,7 +139,7 @@ def test_retsim_finds_a_noisy_copy_and_leaves_another_page_of_the_template(tmp_p
     later = write_crawl(tmp_path / "b", [other, edited(page, 0.1, random.Random(1))])
     lake, first = tmp_path / "lake", write_crawl(tmp_path / "a", [page])
     crawlsift.ingest(lake, first, later, settings={"embedding": "RETSim"})
-    assert fates(lake) == {"a-0": ("kept", None), "b-0": ("kept", None), "b-1": ("near", "a-0")}
+    assert outcomes(lake) == {"a-0": ("kept", None), "b-0": ("kept", None), "b-1": ("near", "a-0")}
     compared = crawlsift.compare(page, other, lake=lake)
     assert compared["reason"].endswith("reaches 0.85, but they differ by more than noise")
 

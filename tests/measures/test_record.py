@@ -90,7 +90,7 @@ def test_check_recomputes_scores(made, tmp_path):
     lake = shutil.copytree(made / "lake", tmp_path / "lake")
     assert crawlsift.check(lake, all=True)["faults"] == []
     forged = forge_decisions(lake, "UPDATE d SET score = 0.95 WHERE measure = 'record'")
-    assert forged in {fault["file"] for fault in crawlsift.check(lake, all=True)["faults"]}
+    assert forged in {error["file"] for error in crawlsift.check(lake, all=True)["faults"]}
 
 
 def test_the_lake_holds_the_model_by_its_checksum(made, tmp_path):
@@ -115,13 +115,15 @@ def test_the_lake_holds_the_model_by_its_checksum(made, tmp_path):
     assert crawlsift.check(lake)["ok"]
 
 
-def test_a_forgotten_record_leaves_the_traits_too(made, tmp_path):
+def test_a_forgotten_record_leaves_the_features_too(made, tmp_path):
     lake, note = shutil.copytree(made / "lake", tmp_path / "lake"), ROWS[0]["note"]
 
     def holders():
-        files = (lake / "data/traits").iterdir()
-        traits = [trait for file in files for trait in pq.read_table(file)["record"].to_pylist()]
-        return sum(note.encode() in (trait or b"") for trait in traits)
+        files = (lake / "data/features").iterdir()
+        features = [
+            feature for file in files for feature in pq.read_table(file)["record"].to_pylist()
+        ]
+        return sum(note.encode() in (feature or b"") for feature in features)
 
     assert holders()
     crawlsift.forget(lake, ids=[row["id"] for row in ROWS if row["who"] == ROWS[0]["who"]])

@@ -1,4 +1,4 @@
-"""Signatures behave as independent random permutations would, whatever the features.
+"""Signatures behave as independent random permutations would, whatever the text_options.
 
 Each statistic must lie within 4.5 standard errors of its theory, which chance alone would break
 once in 150,000 times. Seeds are fixed.
@@ -12,32 +12,32 @@ from scipy.stats import binom
 from crawlsift.minhash import banding
 from crawlsift.minhash.sets import jaccard
 from crawlsift.minhash.signing import band_keys, sign
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 PAIRS = 2000
 FEATURES = [
-    Features(),
-    Features(analyzer="whitespace", shingle_size=1),
-    Features(analyzer="commas", shingle_size=2),
-    Features(analyzer="code"),
-    Features(token_level="char"),
-    Features(token_level="char", analyzer="whitespace", shingle_size=24),
-    Features(hash_function="sha1", seed=0),
-    Features(weights="count", shingle_size=1, seed=-1),
+    TextOptions(),
+    TextOptions(analyzer="whitespace", shingle_size=1),
+    TextOptions(analyzer="commas", shingle_size=2),
+    TextOptions(analyzer="code"),
+    TextOptions(token_level="char"),
+    TextOptions(token_level="char", analyzer="whitespace", shingle_size=24),
+    TextOptions(hash_function="sha1", seed=0),
+    TextOptions(weights="count", shingle_size=1, seed=-1),
 ]
 
 
-def overlapping_runs(features, shared, own):
+def overlapping_runs(text_options, shared, own):
     """Pairs of runs of consecutive numbers, or of characters, that share `shared` windows."""
-    length = shared + own + features.shingle_size - 1
-    if features.token_level == "char":
+    length = shared + own + text_options.shingle_size - 1
+    if text_options.token_level == "char":
         points = np.random.default_rng(5).integers(0x4E00, 0x9FA5, (PAIRS, length + own))
         runs, joint = [list(map(chr, row)) for row in points.tolist()], ""
     else:
         starts = range(0, PAIRS * 1000, 1000)
         runs, joint = [list(map(str, range(s, s + length + own))) for s in starts], ", "
-        joint = " " if features.analyzer == "code" else joint
-    repeats = 3 if features.weights == "count" else 1
+        joint = " " if text_options.analyzer == "code" else joint
+    repeats = 3 if text_options.weights == "count" else 1
     # The last joint keeps a run's last word like the others for the whitespace analyzer.
     a = pa.array([joint.join(run[:length] * repeats) + joint for run in runs])
     b = pa.array([joint.join(run[own:] * repeats) + joint for run in runs])
@@ -50,13 +50,13 @@ def assert_rate(hits, chance):
     assert low <= hits.sum() <= high
 
 
-@pytest.mark.parametrize("features", FEATURES, ids=str)
+@pytest.mark.parametrize("text_options", FEATURES, ids=str)
 @pytest.mark.parametrize(("shared", "own"), [(1, 1), (2, 1), (14, 3), (80, 10)])
-def test_rates_bias_and_variance(features, shared, own):
-    a, b = overlapping_runs(features, shared, own)
+def test_rates_bias_and_variance(text_options, shared, own):
+    a, b = overlapping_runs(text_options, shared, own)
     similarity = shared / (shared + 2 * own)
-    assert (jaccard(a, b, features) == similarity).all()
-    ours, theirs = sign(a, features).signatures, sign(b, features).signatures
+    assert (jaccard(a, b, text_options) == similarity).all()
+    ours, theirs = sign(a, text_options).signatures, sign(b, text_options).signatures
 
     equal = ours == theirs
     assert_rate(equal, similarity)

@@ -6,40 +6,40 @@ from crawlsift.errors import UsageError
 from crawlsift.minhash import banding
 from crawlsift.minhash.signing import sign
 from crawlsift.text import reference
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 
 @pytest.mark.parametrize(
-    ("features", "reason"),
+    ("text_options", "reason"),
     [
-        (Features(analyzer="klingon"), "no analyzer 'klingon'.*standard, whitespace, .*commas"),
-        (Features(analyzer="commas", token_level="char"), "cuts words"),
-        (Features(shingle_size=0), "1 or more"),
-        (Features(num_hashes=10**9), "1 to 65,536"),
-        (Features(weights="tf-idf"), "set or count"),
+        (TextOptions(analyzer="klingon"), "no analyzer 'klingon'.*standard, whitespace, .*commas"),
+        (TextOptions(analyzer="commas", token_level="char"), "cuts words"),
+        (TextOptions(shingle_size=0), "1 or more"),
+        (TextOptions(num_hashes=10**9), "1 to 65,536"),
+        (TextOptions(weights="tf-idf"), "set or count"),
     ],
 )
-def test_impossible_features_are_refused_with_the_reason(features, reason):
+def test_impossible_features_are_refused_with_the_reason(text_options, reason):
     with pytest.raises(UsageError, match=reason):
-        features.check()
+        text_options.check()
 
 
 def test_a_plugin_is_recorded_with_its_version():
-    assert Features(analyzer="commas").identity()["analyzer_version"] == "comma-analyzer 1.5"
-    assert Features(seed=1).identity() != Features().identity()
+    assert TextOptions(analyzer="commas").identity()["analyzer_version"] == "comma-analyzer 1.5"
+    assert TextOptions(seed=1).identity() != TextOptions().identity()
 
 
 def test_a_plugin_cuts_normalized_text_and_may_give_tokens_with_spaces():
-    features = Features(analyzer="commas", shingle_size=1)
+    text_options = TextOptions(analyzer="commas", shingle_size=1)
     text = "New  York, ,Paris"
-    assert reference.tokens(reference.normalize(text), features) == ["new\xa0york", "paris"]
-    assert sign(pa.array([text]), features).shingles.tolist() == [2]
+    assert reference.tokens(reference.normalize(text), text_options) == ["new\xa0york", "paris"]
+    assert sign(pa.array([text]), text_options).shingles.tolist() == [2]
 
 
-@pytest.mark.parametrize(("name", "fault"), [("failing", "failed on"), ("missing", "not load")])
-def test_a_broken_plugin_is_named(name, fault):
-    with pytest.raises(UsageError, match=f"'{name}'.*{fault}"):
-        sign(pa.array(["oak"]), Features(analyzer=name))
+@pytest.mark.parametrize(("name", "error"), [("failing", "failed on"), ("missing", "not load")])
+def test_a_broken_plugin_is_named(name, error):
+    with pytest.raises(UsageError, match=f"'{name}'.*{error}"):
+        sign(pa.array(["oak"]), TextOptions(analyzer=name))
 
 
 @pytest.mark.parametrize(

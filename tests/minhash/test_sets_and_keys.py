@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from crawlsift.minhash.runs import count_shared_by_runs, drop_anchors, workbench_for
 from crawlsift.minhash.sets import count_shared, fill_table, jaccard, table_size
 from crawlsift.minhash.signing import band_keys
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 
 def filled(values):
@@ -39,14 +39,14 @@ def test_counted_weights_give_the_sum_of_minima_over_the_sum_of_maxima():
         (a & b).total() / (a | b).total() for a, b in zip(counts[:30], counts[30:], strict=True)
     ]
     texts = pa.array(map(" ".join, pages))
-    found = jaccard(texts[:30], texts[30:], Features(shingle_size=1, weights="count"))
+    found = jaccard(texts[:30], texts[30:], TextOptions(shingle_size=1, weights="count"))
     assert found.tolist() == expected
 
 
 def test_jaccard_of_many_pairs_and_of_blanks():
     a = pa.array([None, "", "oak"] + [f"{i} a b c" for i in range(2500)])
     b = pa.array([None, "oak", "OAK "] + [f"{i - i % 2} a b c" for i in range(2500)])
-    assert jaccard(a, b, Features(shingle_size=1)).tolist() == [0, 0, 1] + [1, 0.6] * 1250
+    assert jaccard(a, b, TextOptions(shingle_size=1)).tolist() == [0, 0, 1] + [1, 0.6] * 1250
 
 
 @pytest.mark.parametrize(("bands", "rows"), [(1, 128), (1, 10), (21, 6), (128, 1)])

@@ -7,29 +7,29 @@ import pytest
 
 from crawlsift.minhash.signing import band_keys, hash_strings, sign
 from crawlsift.text import reference, unicode
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 SENTENCE = (
     "The Straße to 東京 is ２０ km long, and ΟΔΟΣ is a road; a road is a road is a road is a road."
 )
 PINNED = [
-    (Features(), [30686339, 104312979, 97802229]),
-    (Features(seed=7), [21109334, 37484320, 52085381]),
-    (Features(hash_function="sha1"), [80025078, 33249346, 304608614]),
-    (Features(weights="count", shingle_size=1), [11454461, 77734409, 189513706]),
-    (Features(analyzer="whitespace"), [15466637, 22281899, 2079709]),
-    (Features(token_level="char", shingle_size=24), [231420252, 183948688, 52699042]),
+    (TextOptions(), [30686339, 104312979, 97802229]),
+    (TextOptions(seed=7), [21109334, 37484320, 52085381]),
+    (TextOptions(hash_function="sha1"), [80025078, 33249346, 304608614]),
+    (TextOptions(weights="count", shingle_size=1), [11454461, 77734409, 189513706]),
+    (TextOptions(analyzer="whitespace"), [15466637, 22281899, 2079709]),
+    (TextOptions(token_level="char", shingle_size=24), [231420252, 183948688, 52699042]),
 ]
 
 
-@pytest.mark.parametrize(("features", "minima"), PINNED)
-def test_pinned_signatures(features, minima):
-    assert sign(pa.array([SENTENCE]), features).signatures[0, :3].tolist() == minima
-    assert reference.signature(SENTENCE, features)[:3] == minima
+@pytest.mark.parametrize(("text_options", "minima"), PINNED)
+def test_pinned_signatures(text_options, minima):
+    assert sign(pa.array([SENTENCE]), text_options).signatures[0, :3].tolist() == minima
+    assert reference.signature(SENTENCE, text_options)[:3] == minima
 
 
 def test_pinned_hashes_and_keys():
-    signed = sign(pa.array([SENTENCE]), Features())
+    signed = sign(pa.array([SENTENCE]), TextOptions())
     assert hash_strings(pa.array([SENTENCE])).tolist() == [14289099721313543819]
     assert signed.text_hashes.tolist() == [3181823977151671139]
     assert band_keys(signed.signatures, 21, 6)[[0, 20], 0].tolist() == [

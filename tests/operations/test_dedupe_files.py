@@ -37,7 +37,7 @@ KEPT, DROPPED, LAYOUT, BLANK = "kept", "dropped", "in both", "in neither"
 
 
 def spelled(name):
-    """Files as people have them, each a list of its pieces and their fates."""
+    """Files as people have them, each a list of its pieces and their outcomes."""
 
     def own(text):  # no file has a duplicate in another
         return text.replace("w", "".join(filter(str.isalpha, name))).encode()
@@ -146,7 +146,7 @@ def mixed(tmp_path_factory):
 
 @pytest.mark.parametrize("name", SPELLED)
 def test_kept_rows_are_copied_byte_for_byte(mixed, name):
-    wanted = b"".join(piece for fate, piece in spelled(name) if fate in (KEPT, LAYOUT))
+    wanted = b"".join(piece for outcome, piece in spelled(name) if outcome in (KEPT, LAYOUT))
     assert read(mixed / "out" / name) == wanted
 
 
@@ -177,7 +177,7 @@ def test_dropped_rows_are_sound_and_name_their_witness(mixed):
     statuses = ["rejected", "near", "rejected", "empty", "rejected", "rejected"]
     assert [row["status"] for row in rows] == statuses
     assert [rows[at]["crawlsift_unparsed"] for at in (0, 2)] == ['{"text": "cut', "[1]"]
-    near = [piece for fate, piece in spelled("in/a.jsonl") if fate == DROPPED][1]
+    near = [piece for outcome, piece in spelled("in/a.jsonl") if outcome == DROPPED][1]
     assert read(mixed / "dropped/in/a.jsonl").splitlines()[1].startswith(near[:-2])
     # A shard has a column Score, so that name is prefixed in all of them.
     witness = {"kept_crawl": "source", "kept_id": "a", "measure": "jaccard"}
@@ -210,7 +210,9 @@ def test_every_row_with_nothing_added_is_the_source_less_its_blank_lines(mixed, 
     settings = {"max_document_bytes": 5000}
     crawlsift.dedupe(mixed / "source", output=tmp_path, rows="all", settings=settings)
     for name in SPELLED:
-        assert read(tmp_path / name) == b"".join(p for fate, p in spelled(name) if fate != BLANK)
+        assert read(tmp_path / name) == b"".join(
+            p for outcome, p in spelled(name) if outcome != BLANK
+        )
 
 
 def test_an_export_in_the_same_formats_holds_the_same_values(mixed, tmp_path):

@@ -16,7 +16,7 @@ from crawlsift.operations import dedupe_table
 
 TEXTS = similar_texts(4, 120)
 TABLE = pa.table({"n": range(len(TEXTS)), "text": TEXTS})
-FATES = oracle.decide(enumerate(TEXTS))
+OUTCOMES = oracle.decide(enumerate(TEXTS))
 KINDS = {
     "arrow": lambda: TABLE,
     "batch": lambda: TABLE.to_batches()[0],
@@ -38,18 +38,18 @@ def test_each_kind_comes_back_with_the_rows_that_brute_force_keeps(kind):
     kept = crawlsift.dedupe(table, settings=oracle.SURE_BANDING)
     every = crawlsift.dedupe(table, settings=oracle.SURE_BANDING, annotate=True)
     assert type(kept) is type(every) is type(table)
-    expected = [(n, TEXTS[n]) for n, (status, _) in FATES.items() if status == "kept"]
+    expected = [(n, TEXTS[n]) for n, (status, _) in OUTCOMES.items() if status == "kept"]
     assert [(row["n"], row["text"]) for row in rows_of(kept)] == expected
     for row in rows_of(every):
         witness = row["kept_row"]
-        assert (row["status"], witness) == FATES[row["n"]]
+        assert (row["status"], witness) == OUTCOMES[row["n"]]
         assert witness is None or row["jaccard"] == oracle.jaccard(row["text"], TEXTS[witness])
 
 
 def test_witnesses_are_positions_in_the_whole_table(monkeypatch):
     monkeypatch.setattr(dedupe_table, "_SHARD_BYTES", 6_000)
     every = crawlsift.dedupe(TABLE, settings=oracle.SURE_BANDING, annotate=True).to_pylist()
-    assert {row["n"]: (row["status"], row["kept_row"]) for row in every} == FATES
+    assert {row["n"]: (row["status"], row["kept_row"]) for row in every} == OUTCOMES
 
 
 def test_a_pandas_index_and_columns_that_arrow_cannot_hold_are_kept():
@@ -118,7 +118,7 @@ def test_wrong_use_is_explained(table, options, cause):
 def test_the_cuts_are_made_in_a_copy(kind, monkeypatch):
     monkeypatch.setattr(dedupe_table, "_SHARD_BYTES", TABLE.nbytes // 2)
     table, trim = KINDS[kind](), {"trim": "passages", "trim_min_tokens": 10}
-    left = cutting.trimmed([(n, TEXTS[n]) for n in FATES if FATES[n][0] == "kept"], **trim)
+    left = cutting.trimmed([(n, TEXTS[n]) for n in OUTCOMES if OUTCOMES[n][0] == "kept"], **trim)
     assert "" in left.values()
     annotate = kind == "batch"
     result = crawlsift.dedupe(table, settings=oracle.SURE_BANDING | trim, annotate=annotate)

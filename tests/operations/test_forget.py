@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from forgetting import holders
 from guarded import copy, flip, snapshot
-from lakes import cli, fates, sketch, through_signing, words, write_crawl
+from lakes import cli, outcomes, sketch, through_signing, words, write_crawl
 
 import crawlsift
 from crawlsift.errors import CrawlsiftError, DamageError, IngestError, UsageError
@@ -21,7 +21,7 @@ from crawlsift.lake.workspace import JobGoneError, Workspace
 from crawlsift.pipeline.ingest.admit import assemble, commit
 from crawlsift.pipeline.ingest.batching import Batching
 from crawlsift.pipeline.ingest.plan import Request, plan
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 PAGE = "https://www.gone.example/page"
 TEXT = f"SECRET {words(100)}"
@@ -81,7 +81,7 @@ def test_a_takedown_from_start_to_undo(scene, lake, tmp_path):
     ran = cli("forget", lake, "--host", "GONE.example")
     assert ran.code == 0 and "1 duplicate, of which 1 came back" in ran.out and "grace" in ran.out
     assert_gone(lake)
-    assert forgotten(lake) == ["a-0"] and fates(lake)["b-0"] == ("kept", None)
+    assert forgotten(lake) == ["a-0"] and outcomes(lake)["b-0"] == ("kept", None)
     copies = {path for path in before if path.startswith(("data/documents", "data/signatures"))}
     assert len(copies - dict(before.items() & snapshot(lake).items()).keys()) == 2
     crawlsift.export(lake, out)
@@ -194,7 +194,7 @@ def test_lines_of_boilerplate_go_with_their_site(tmp_path):
 
 def signed_job(lake, source):
     """As tasks of a DAG leave it."""
-    run = Run(Lake.open(lake))
+    run = Context(Lake.open(lake))
     requests = [Request(source.name, str(source))]
     (job,) = plan(run.lake, requests, run.lake.settings(), Batching()).jobs
     work = Workspace.start(run.lake, job)
@@ -237,7 +237,7 @@ def test_a_rule_that_comes_during_an_ingest_holds_for_it(lake, tmp_path):
     assert_gone(lake)
 
 
-def test_an_unfinished_takedown_is_pending_and_a_fault(lake):
+def test_an_unfinished_takedown_is_pending_and_a_error(lake):
     def stop(label, done, total):
         if label == "Reading and signing":
             raise KeyboardInterrupt
@@ -393,6 +393,6 @@ def test_a_rule_takes_in_later_duplicates_only_when_asked(tmp_path):
     crawlsift.forget(lake, hosts="gone.example", with_duplicates=True)
     crawlsift.ingest(lake, write(tmp_path / "b", [(PAGE, TEXT), ("https://mirror.example/", TEXT)]))
     crawlsift.forget(lake, hosts="gone.example")
-    assert fates(lake)["b-1"] == ("kept", None) and crawlsift.check(lake)["faults"] == []
+    assert outcomes(lake)["b-1"] == ("kept", None) and crawlsift.check(lake)["faults"] == []
     crawlsift.forget(lake, hosts="gone.example", with_duplicates=True)
     assert holders(lake, "SECRET") == [] and crawlsift.check(lake)["faults"] == []

@@ -9,7 +9,7 @@ import buckets
 import pyarrow as pa
 import pytest
 from forgetting import holders
-from lakes import cli, decisions, fates, words, write_crawl
+from lakes import cli, decisions, outcomes, words, write_crawl
 from people import FIELDS, people
 
 import crawlsift
@@ -58,8 +58,8 @@ def test_what_an_earlier_release_left_is_found_and_goes_with_the_next_write(tmp_
         archive.extractall(tmp_path, filter="data")
     lake = tmp_path / "lake"
     kinds = {path.split("/")[1] for path in holders(lake, "(?i)SECRET") if "/" in path}
-    assert kinds >= {"traits", "documents", "shards"}
-    problems = " ".join(fault["problem"] for fault in crawlsift.check(lake)["faults"])
+    assert kinds >= {"features", "documents", "shards"}
+    problems = " ".join(error["problem"] for error in crawlsift.check(lake)["faults"])
     assert "rows of no shard" in problems and "JSON keys" in problems and "covers" in problems
     assert not crawlsift.ingest(lake)["failed"] and is_clean(lake)
     assert [row["id"] for row in decisions(lake) if row["status"] == "rejected"] == [
@@ -103,7 +103,7 @@ def test_check_knows_a_stray_file_of_any_kind(tmp_path):
     assert is_clean(lake)
     stray.parent.mkdir(exist_ok=True)
     shutil.copy2(tmp_path / "saved", stray)
-    assert [fault["file"] for fault in crawlsift.check(lake)["faults"]] == [
+    assert [error["file"] for error in crawlsift.check(lake)["faults"]] == [
         str(stray.relative_to(lake))
     ]
     crawlsift.ingest(lake)
@@ -176,7 +176,7 @@ def test_a_key_column_that_left_with_its_crawl_holds_nothing_up(tmp_path):
     crawlsift.ingest(lake, keyed, pair(tmp_path / "b"), settings={"duplicate_key": "key"})
     crawlsift.remove(lake, "a")
     assert crawlsift.forget(lake, urls=PAGE)["finished"] and is_clean(lake)
-    assert fates(lake) == {"b-0": ("rejected", None), "b-1": ("kept", None)}
+    assert outcomes(lake) == {"b-0": ("rejected", None), "b-1": ("kept", None)}
 
 
 @pytest.mark.parametrize("with_duplicates", [False, True])
@@ -186,7 +186,7 @@ def test_settings_that_cannot_be_published_do_not_hold_up_the_erasing(tmp_path, 
         crawlsift.ingest(lake, settings={"duplicate_key": "mistyped"})
     result = crawlsift.forget(lake, urls=PAGE, with_duplicates=with_duplicates)
     assert result["finished"] and "mistyped" in result["warnings"][0] and is_clean(lake)
-    assert fates(lake) == {"a-0": ("rejected", None), "a-1": ("kept", None)}
+    assert outcomes(lake) == {"a-0": ("rejected", None), "a-1": ("kept", None)}
 
 
 def test_where_nothing_can_be_decided_the_crawl_is_erased_and_withdrawn(tmp_path, monkeypatch):
@@ -201,11 +201,11 @@ def test_where_nothing_can_be_decided_the_crawl_is_erased_and_withdrawn(tmp_path
     with monkeypatch.context() as patched:
         patched.setattr("crawlsift.pipeline.update.decide", fail)
         assert crawlsift.forget(lake, urls=PAGE)["finished"]
-    assert is_clean(lake) and list(fates(lake)) == ["a-0"]
+    assert is_clean(lake) and list(outcomes(lake)) == ["a-0"]
     crawlsift.export(lake, out)
     assert holders(out, "SECRET") == []
     crawlsift.ingest(lake)
-    assert fates(lake)["b-1"] == ("kept", None) and is_clean(lake)
+    assert outcomes(lake)["b-1"] == ("kept", None) and is_clean(lake)
 
 
 @pytest.mark.slow
@@ -226,7 +226,7 @@ def test_one_bad_vector_rejects_its_row_and_a_column_of_them_keeps_the_last_stat
     assert crawlsift.export(lake, out)["crawls"][0]["exported"] == 2
 
     assert cli("forget", lake, "--id", "a-3").code == 1  # for the settings, which still fail
-    assert is_clean(lake) and fates(lake)["a-1"] == ("near", "a-0")
+    assert is_clean(lake) and outcomes(lake)["a-1"] == ("near", "a-0")
 
 
 SPELLINGS = [

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from guarded import TEXTS, cut, expected, snapshot, write_crawls
-from lakes import cli, fates, words, write_crawl
+from lakes import cli, outcomes, words, write_crawl
 
 import crawlsift
 from crawlsift.lake.records import require_crawl
@@ -44,7 +44,7 @@ def test_each_bad_crawl_gets_one_message_and_the_good_one_goes_through(lake, tmp
     assert ran.code == 1 and len(errors) == len(causes)
     for name, cause in causes.items():
         assert any(f"{name} failed" in line and cause in line for line in errors), name
-    assert fates(lake) == expected("abc")
+    assert outcomes(lake) == expected("abc")
 
 
 @pytest.mark.parametrize(
@@ -82,21 +82,21 @@ def test_a_slip_is_explained_and_changes_nothing(lake, original, tmp_path, argum
     assert (snapshot(tmp_path), snapshot(original)) == before
 
 
-def test_a_bad_version_leaves_the_last_good_one_until_the_file_is_skipped_or_mended(tmp_path):
+def test_a_bad_version_leaves_the_last_good_one_until_the_file_is_skipped_or_fixed(tmp_path):
     lake, crawl = tmp_path / "lake", write_crawl(tmp_path / "a", ["oak", "elm"], 2)
     crawlsift.ingest(lake, crawl)
     cut(write_crawl(crawl, ["oak", "ash", "fir"], 3) / "part-0001.parquet")
     with pytest.raises(crawlsift.IngestError, match="part-0001"):
         crawlsift.ingest(lake, crawl)
-    assert list(fates(lake)) == ["a-0", "a-1"]
+    assert list(outcomes(lake)) == ["a-0", "a-1"]
     assert "part-0001" in crawlsift.ingest(lake, crawl, on_bad_file="skip")["warnings"][0]
-    assert list(fates(lake)) == ["a-0", "a-2"]
+    assert list(outcomes(lake)) == ["a-0", "a-2"]
     before = snapshot(lake)
     assert crawlsift.ingest(lake, crawl)["crawls"][0]["skipped_files"] == ["part-0001.parquet"]
     assert snapshot(lake) == before and "part-0001" in cli("status", lake).out
     write_crawl(crawl, ["oak", "ash", "fir"], 3)
     assert crawlsift.ingest(lake, crawl)["signed"] == {"a": 3}  # as its boilerplate may change
-    assert list(fates(lake)) == ["a-0", "a-1", "a-2"]
+    assert list(outcomes(lake)) == ["a-0", "a-1", "a-2"]
 
 
 def test_reading_options_stay_with_their_crawl_even_when_it_moves(tmp_path):
@@ -110,7 +110,7 @@ def test_reading_options_stay_with_their_crawl_even_when_it_moves(tmp_path):
     assert result["crawls"][0]["source"] == str(moved)
     assert [crawl["kept"] for crawl in crawlsift.ingest(lake, b)["crawls"]] == [1, 2]
     assert cli("ingest", lake, moved, "--name", "a", "--text-column", "").code == 0
-    assert fates(lake)["a-1"] == ("kept", None)
+    assert outcomes(lake)["a-1"] == ("kept", None)
 
 
 def test_each_and_name_with_odd_names(tmp_path):
@@ -125,7 +125,7 @@ def test_each_and_name_with_odd_names(tmp_path):
     assert "part-0000.parquet" in crawlsift.ingest(lake, landing, each=True)["warnings"][0]
     assert crawlsift.ingest(lake, landing, each=True)["decided"] == []
     assert crawlsift.ingest(lake, one_file, name="A")["decided"] == ["A", odd]
-    assert fates(lake)[f"{odd}-0"] == ("exact", f"{landing.name}-0")
+    assert outcomes(lake)[f"{odd}-0"] == ("exact", f"{landing.name}-0")
     assert crawlsift.check(lake)["ok"]
 
 
@@ -147,11 +147,11 @@ def test_remove_and_bring_back(lake, original):
     assert "Would decide b" in cli("remove", lake, "a", "--dry-run").out
     assert snapshot(lake) == before
     assert json.loads(cli("remove", lake, "a", "--json").out)["decided"] == ["b"]
-    assert fates(lake) == expected("b") and crawlsift.status(lake)["removed"] == ["a"]
+    assert outcomes(lake) == expected("b") and crawlsift.status(lake)["removed"] == ["a"]
     crawlsift.remove(lake, "b")
-    assert fates(lake) == {} and not list(lake.glob("data/documents/*"))
+    assert outcomes(lake) == {} and not list(lake.glob("data/documents/*"))
     crawlsift.ingest(lake, original / "a")
-    assert fates(lake) == expected("a") and crawlsift.status(lake)["removed"] == ["b"]
+    assert outcomes(lake) == expected("a") and crawlsift.status(lake)["removed"] == ["b"]
 
 
 def test_a_dry_run_makes_no_lake(original, tmp_path):

@@ -5,20 +5,20 @@ import os
 
 import pyarrow.parquet as pq
 import pytest
-from lakes import cli, fates, words, write_crawl
+from lakes import cli, outcomes, words, write_crawl
 from people import FIELDS, people
 
 import crawlsift
 from crawlsift.lake.lake import Lake
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 
 def scheduled(lake, source):
     """As a run of the ingest DAG takes a crawl."""
     request = Request(source.name, str(source), keep_missing=True, revive=False)
-    assert not bring_up_to_date(Run(Lake.open(lake)), [request]).failed
+    assert not bring_up_to_date(Context(Lake.open(lake)), [request]).failed
     return [row["text"] for row in crawlsift.sql(lake, "SELECT text FROM documents ORDER BY 1")]
 
 
@@ -56,7 +56,7 @@ def test_shards_that_a_new_glob_leaves_out_are_named(tmp_path, how):
     for dry_run in ["--dry-run"], []:
         said = cli("ingest", lake, *narrowing, *dry_run).err
         assert "taken out of the lake" in said and "part-0001.parquet" in said
-    assert list(fates(lake)) == ["a-0"]
+    assert list(outcomes(lake)) == ["a-0"]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

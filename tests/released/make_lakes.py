@@ -131,7 +131,7 @@ def measured(lake, crawls):
 
 
 def leftovers(lake, crawls):
-    """Its takedown left SECRET in a pack of traits and in a schema, and missed a spelling."""
+    """Its takedown left SECRET in a pack of features and in a schema, and missed a spelling."""
     rows = people(1, 90)
     crawlsift.learn(pa.Table.from_pylist(rows), fields=FIELDS, output=lake.parent / "model.json")
     del rows[84:]

@@ -6,12 +6,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from guarded import snapshot, stock_fates
-from lakes import cli, decisions, fates
+from guarded import snapshot, stock_outcomes
+from lakes import cli, decisions, outcomes
 from make_lakes import parquet, shown
 
 import crawlsift
 from crawlsift.lake import manifests
+from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import FORMAT
 from crawlsift.settings import UNSTATED
 
@@ -67,7 +68,7 @@ def test_it_shows_what_it_showed_and_reading_changes_nothing(released):
     pending |= dict.fromkeys(signed_again(then), "sign")
     assert as_released(now, then) == then
     assert len(then["views"]) >= 10 and then["views"]["decisions"]
-    assert stock_fates(lake) == fates(lake)
+    assert stock_outcomes(lake) == outcomes(lake)
     assert crawlsift.check(lake, all=True)["faults"] == []
     assert snapshot(lake) == before
 
@@ -118,7 +119,7 @@ def test_an_upgrade_that_is_stopped_loses_nothing(released, tmp_path, monkeypatc
         now = shown(lake)
         assert as_released(now["views"], then["views"]) == then["views"]
         assert (now["status"]["format"], now["status"]["upgrade"]) == (format, FORMAT)
-        assert stock_fates(lake) == fates(lake) and crawlsift.check(lake, all=True)["ok"]
+        assert stock_outcomes(lake) == outcomes(lake) and crawlsift.check(lake, all=True)["ok"]
     assert crawlsift.ingest(lake)["decided"] == ["d", "e"]
     old = [row for row in decisions(lake) if row["crawl"] != "e"]
     assert as_released(old, then["views"]["decisions"]) == then["views"]["decisions"]
@@ -141,7 +142,7 @@ def test_with_a_late_crawl_it_equals_a_clean_run(released, tmp_path):
     crawlsift.ingest(clean, set(crawls).difference(texts))
     crawlsift.ingest(clean, texts, **({"format": "text"} if texts else {}))
     assert shown(lake)["views"] == shown(tmp_path / "clean")["views"]
-    assert stock_fates(lake) == fates(lake)
+    assert stock_outcomes(lake) == outcomes(lake)
     assert crawlsift.check(lake, all=True)["faults"] == []
 
 
@@ -154,3 +155,22 @@ def test_it_is_trimmed_without_its_sources(released, tmp_path):
     whole = crawlsift.sql(lake, "SELECT sum(strlen(text)) AS bytes FROM kept")[0]["bytes"]
     exported = crawlsift.export(lake, tmp_path / "trimmed")["crawls"]
     assert sum(crawl["trimmed_bytes"] for crawl in exported) == whole - left > 0
+
+
+@pytest.mark.parametrize("released", [FORMAT_1.parent / "format2/packed.tar.xz"], indirect=True)
+def test_the_next_write_turns_the_packs_of_format_2_into_segments_with_no_source(released):
+    lake, _ = released
+
+    def members():
+        opened = Lake.open(lake)
+        shards = [s for crawl in opened.state().by_name() for s in opened.shards(crawl)]
+        return [
+            file.member for s in shards for file in (s.documents.file, s.keys.file) if file.member
+        ]
+
+    before = shown(lake)["views"]
+    assert members() and not any(member.of for member in members())
+    result = crawlsift.ingest(lake)
+    assert (result["signed"], result["decided"], result["warnings"]) == ({}, [], [])
+    assert members() and all(member.of for member in members())
+    assert shown(lake)["views"] == before and crawlsift.check(lake, all=True)["faults"] == []

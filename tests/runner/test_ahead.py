@@ -1,15 +1,15 @@
-"""`Run.ahead` changes when items are made, and nothing else."""
+"""`Context.ahead` changes when items are made, and nothing else."""
 
 from contextlib import closing
 
 import pytest
 
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 
 @pytest.mark.parametrize("threads", [1, 2, 4])
 @pytest.mark.parametrize(("size", "most_ahead"), [(10, 3), (10**9, 1)])
-def test_items_come_in_order_then_the_fault_and_few_wait(threads, size, most_ahead):
+def test_items_come_in_order_then_the_error_and_few_wait(threads, size, most_ahead):
     made, used = [], []
 
     def numbers():
@@ -18,7 +18,7 @@ def test_items_come_in_order_then_the_fault_and_few_wait(threads, size, most_ahe
             yield number
         raise OSError("cut")
 
-    coming = Run(None, threads=threads).ahead(numbers(), lambda _: size)
+    coming = Context(None, threads=threads).ahead(numbers(), lambda _: size)
     with pytest.raises(OSError, match="cut"), closing(coming):
         for number in coming:
             used.append(number)

@@ -1,4 +1,4 @@
-"""Folders in S3, against moto on loopback, with faults put on the wire."""
+"""Folders in S3, against moto on loopback, with errors put on the wire."""
 
 import gzip
 import io
@@ -293,7 +293,7 @@ def test_duckdb_threads_share_a_file_in_few_requests(s3, wire):
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl", "jsonl.gz", "csv"])
-def test_a_network_fault_is_never_a_bad_source_file(s3, tmp_path, wire, narrow_reads, suffix):
+def test_a_network_error_is_never_a_bad_source_file(s3, tmp_path, wire, narrow_reads, suffix):
     chance = random.Random(0)
     texts = [chance.randbytes(800).hex() for _ in range(30)]
     lines = "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
@@ -314,6 +314,6 @@ def test_a_network_fault_is_never_a_bad_source_file(s3, tmp_path, wire, narrow_r
         ran = cli("ingest", tmp_path / "lake", f"{s3}/a")
         if ran.code == 0:
             break
-        assert "S3 failed" in ran.err and "Mend the file" not in ran.err
+        assert "S3 failed" in ran.err and "Fix the file" not in ran.err
     assert failing > 3
     assert len(decisions(tmp_path / "lake")) == len(texts)

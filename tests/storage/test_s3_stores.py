@@ -127,7 +127,7 @@ def test_a_wrong_variable_is_named(s3, monkeypatch, name):
         (403, "AccessDenied", "credentials allow.*AWS_REQUEST_PAYER"),
     ],
 )
-def test_a_refusal_says_what_to_mend(s3, wire, ask, status, code, said):
+def test_a_refusal_says_what_to_fix(s3, wire, ask, status, code, said):
     wire.answer = lambda request, real: refusal(status, code)
     with pytest.raises(StorageError, match=said) as raised:
         getattr(open_folder(s3), ask)("file")
@@ -136,7 +136,7 @@ def test_a_refusal_says_what_to_mend(s3, wire, ask, status, code, said):
 
 
 @pytest.mark.parametrize(
-    "fault",
+    "error",
     [
         UnauthorizedSSOTokenError(),
         RuntimeError(
@@ -144,9 +144,9 @@ def test_a_refusal_says_what_to_mend(s3, wire, ask, status, code, said):
         ),
     ],
 )
-def test_credentials_that_cannot_renew_themselves_are_called_expired(s3, monkeypatch, fault):
+def test_credentials_that_cannot_renew_themselves_are_called_expired(s3, monkeypatch, error):
     def refresh(credentials):
-        raise fault
+        raise error
 
     monkeypatch.setattr("botocore.credentials.Credentials.get_frozen_credentials", refresh)
     with pytest.raises(StorageError, match=r"have expired.*Renew"):

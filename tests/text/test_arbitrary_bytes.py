@@ -1,4 +1,4 @@
-"""The text kernels on any bytes at all. Each buffer lies between pages that fault when touched."""
+"""The text kernels on any bytes at all. Each buffer lies between pages that error when touched."""
 
 import ctypes
 import itertools
@@ -14,7 +14,7 @@ from crawlsift.errors import CrawlError
 from crawlsift.minhash import sets, signing
 from crawlsift.native.machine import BLOCK
 from crawlsift.text import normalizing, reference, shingling, tokenizing
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.segments import NO_ROOM
 from crawlsift.text.unicode import tables
 
@@ -26,11 +26,11 @@ SOUND = [
 EDGES = bytes.fromhex("00 7f 80 8f 90 9f a0 bf c0 c1 c2 df e0 e1 ec ed ee ef f0 f1 f3 f4 f5 ff")
 BROKEN = [*(bytes([byte]) for byte in EDGES), b"\xe4\xb8", b"\xf0\x9f\x98", b"\xad", b"\xcc"]
 FEATURES = [
-    Features(),
-    Features(shingle_size=1, weights="count"),
-    Features(token_level="char", hash_function="sha1"),
-    Features(analyzer="whitespace", shingle_size=2),
-    Features(analyzer="code", shingle_size=2),
+    TextOptions(),
+    TextOptions(shingle_size=1, weights="count"),
+    TextOptions(token_level="char", hash_function="sha1"),
+    TextOptions(analyzer="whitespace", shingle_size=2),
+    TextOptions(analyzer="code", shingle_size=2),
 ]
 
 
@@ -85,18 +85,18 @@ def test_any_bytes_are_signed_or_refused(side, monkeypatch):
         rows = drawn_rows(draw, SOUND + BROKEN if number % 2 else SOUND)
         if number % 20 == 0:
             rows.append(draw.randbytes(500))
-        array, features = strings(rows, side), draw.choice(FEATURES)
+        array, text_options = strings(rows, side), draw.choice(FEATURES)
         assert signing.hash_strings(array).tolist() == list(map(xxh3_64_intdigest, rows))
         if all(map(decodes, rows)):
-            assert signing.sign(array, features).shingles.all() == all(
-                reference.normalize(row[:400].decode(errors="ignore"), features) for row in rows
+            assert signing.sign(array, text_options).shingles.all() == all(
+                reference.normalize(row[:400].decode(errors="ignore"), text_options) for row in rows
             )
-            assert set(sets.jaccard(array, array, features)) <= {0, 1}
+            assert set(sets.jaccard(array, array, text_options)) <= {0, 1}
             continue
         refused += 1
         for work in signing.sign, sets.shingle_sets, shingling.windows:
             with pytest.raises(CrawlError, match="not valid UTF-8"):
-                work(array, features)
+                work(array, text_options)
     assert 100 < refused < 220
 
 
@@ -118,7 +118,7 @@ def test_just_what_python_cannot_decode_is_refused():
 
 def test_a_character_may_not_straddle_two_texts():
     with pytest.raises(CrawlError):
-        signing.sign(strings([b"caf\xc3", b"\xa9"]), Features())
+        signing.sign(strings([b"caf\xc3", b"\xa9"]), TextOptions())
 
 
 def test_the_bytes_behind_a_null_do_not_count():
@@ -127,10 +127,10 @@ def test_the_bytes_behind_a_null_do_not_count():
     def with_validity(bits):
         return pa.Array.from_buffers(pa.large_string(), 4, [pa.py_buffer(bytes([bits])), *buffers])
 
-    assert signing.sign(with_validity(0b0101), Features()).shingles.tolist() == [1, 0, 1, 0]
+    assert signing.sign(with_validity(0b0101), TextOptions()).shingles.tolist() == [1, 0, 1, 0]
     for bits in 0b0011, 0b1101:
         with pytest.raises(CrawlError):
-            signing.sign(with_validity(bits), Features())
+            signing.sign(with_validity(bits), TextOptions())
 
 
 def test_the_normalizer_keeps_to_the_room_that_it_is_given():
@@ -142,9 +142,9 @@ def test_the_normalizer_keeps_to_the_room_that_it_is_given():
         done, bounds = normalized(*laid_out(rows), lower_only, target, points)
         outcomes.add(done)
         if done == normalizing.DONE and len(rows[-1]) < 300:
-            features = Features(analyzer="whitespace" if lower_only else "standard")
+            text_options = TextOptions(analyzer="whitespace" if lower_only else "standard")
             last = target[slice(*bounds[-2:] - target.ctypes.data)].tobytes().decode()
-            assert last == reference.normalize(rows[-1].decode(), features)
+            assert last == reference.normalize(rows[-1].decode(), text_options)
     assert outcomes == {normalizing.DONE, NO_ROOM}
 
 
@@ -161,7 +161,7 @@ def test_the_tokenizer_keeps_to_the_room_that_it_is_given(rule):
         room[draw.randrange(3)] = draw.randrange(len(memory) * draw.choice([1, 4]) // 2)
         buffers = map(fenced, room, [np.uint8, np.uint8, np.int64])
         outcomes.add(
-            tokenizing.tokenize(bounds, bounds, rule, 2, tables().traits, *buffers, counts)
+            tokenizing.tokenize(bounds, bounds, rule, 2, tables().properties, *buffers, counts)
         )
     assert outcomes == {True, False}
 
@@ -169,4 +169,4 @@ def test_the_tokenizer_keeps_to_the_room_that_it_is_given(rule):
 def test_even_an_empty_text_needs_room_in_the_list():
     bounds, counts = np.zeros(2, np.int64), np.empty(1, np.int64)
     buffers = fenced(4096), fenced(4096), fenced(1, np.int64)
-    assert not tokenizing.tokenize(bounds, bounds, 0, 2, tables().traits, *buffers, counts)
+    assert not tokenizing.tokenize(bounds, bounds, 0, 2, tables().properties, *buffers, counts)

@@ -9,8 +9,8 @@ import pytest
 
 from crawlsift.text import boilerplate, distinct
 from crawlsift.text.differences import differences
-from crawlsift.text.features import Features
 from crawlsift.text.main_text import main_texts
+from crawlsift.text.options import TextOptions
 from crawlsift.text.pairing import Pages, paired
 from crawlsift.text.pairs import pair_of
 from crawlsift.text.reasons import Reason, Strictness
@@ -79,7 +79,7 @@ def pages(pairs, side):
 
 @pytest.mark.parametrize("analyzer", ["standard", "code"])
 def test_the_kernels_equal_their_twins(analyzer):
-    features, pairs = Features(analyzer=analyzer), list(pairs_of(len(analyzer), 250))
+    text_options, pairs = TextOptions(analyzer=analyzer), list(pairs_of(len(analyzer), 250))
     found, wanted = paired(pages(pairs, 0), pages(pairs, 1)), [pair_of(*pair) for pair in pairs]
     assert found.size.tolist() == [pair.size for pair in wanted]
     assert found.is_outweighed.tolist() == [pair.is_outweighed for pair in wanted]
@@ -95,10 +95,10 @@ def test_the_kernels_equal_their_twins(analyzer):
     seen = Counter()
     for strictness in Strictness:
         reasons = [
-            distinct.difference(*texts, pair.size, strictness, features)
+            distinct.difference(*texts, pair.size, strictness, text_options)
             for texts, pair in zip(contents, wanted, strict=True)
         ]
-        assert differences(found, strictness, features).tolist() == reasons
+        assert differences(found, strictness, text_options).tolist() == reasons
         seen.update(reasons)
     assert (
         min(seen[each] for each in (Reason.NONE, Reason.PASSAGES, Reason.TERMS, Reason.NAMES)) > 2

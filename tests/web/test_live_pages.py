@@ -57,10 +57,10 @@ def test_figures_equal_the_views(visitor, usual_lake):
     pages.check_overview(visitor.get("/a/report.html"), usual_lake)
     for key in KEYS:
         pages.check_overlap(visitor.get("/a/overlap", by=key), usual_lake, key)
-    for name, counts in pages.fates_of(usual_lake).items():
+    for name, counts in pages.outcomes_of(usual_lake).items():
         page = visitor.get("/a/crawl", name=name)
         documents = figures(page.css_first(".tiles"))["documents"]
-        assert figures(page.css_first("#fates")) | {"documents": documents} == counts
+        assert figures(page.css_first("#decisions")) | {"documents": documents} == counts
 
 
 def test_a_crawls_clusters_say_when_they_were_last_seen_in_any_crawl(visitor, usual_lake):

@@ -24,7 +24,7 @@ def broken(folder):
     return folder
 
 
-def test_refused_crawls_and_files_are_named_until_they_are_mended(tmp_path, monkeypatch):
+def test_refused_crawls_and_files_are_named_until_they_are_fixed(tmp_path, monkeypatch):
     lake, landing = tmp_path / "lake", tmp_path / "landing"
     old = write_crawl(landing / "old", ["oak"])
     crawlsift.ingest(lake, old)

@@ -31,7 +31,8 @@ def small_lake(folder, texts, **settings):
 def test_figures_equal_the_views(usual_lake, report):
     page = report(usual_lake)
     assert all(
-        any(row[name] for row in pages.fates_of(usual_lake).values()) for name in snapshot.FATES
+        any(row[name] for row in pages.outcomes_of(usual_lake).values())
+        for name in snapshot.OUTCOMES
     )
     assert "–" in text_of(page.css_first("#by-text [data-figure=interval]"))
     pages.check_overview(page, usual_lake)

@@ -5,16 +5,16 @@ from typing import Any
 from airflow.sdk import Asset, get_current_context
 
 from crawlsift.airflow.config import LakeConfig
-from crawlsift.airflow.telling import in_words, log
+from crawlsift.airflow.task_logs import in_words, log
 from crawlsift.lake.records import Published, State
-from crawlsift.pipeline.standing import Standing
+from crawlsift.pipeline.backlog import Backlog
 
 
 def emit(asset: str, extra: dict[str, Any]) -> None:
     get_current_context()["outlet_events"][Asset(asset)].extra = extra
 
 
-def emit_pending(config: LakeConfig, now: Standing) -> None:
+def emit_pending(config: LakeConfig, now: Backlog) -> None:
     waiting = [now.state.crawls[name] for name in now.undecided | now.untrimmed]
     counts = {"crawls": len(waiting), "documents": sum(crawl.documents for crawl in waiting)}
     log.info("To decide: %s", in_words(counts))

@@ -158,14 +158,14 @@ def _validated(name: str, table: dict[str, Any], path: str | None) -> LakeConfig
     try:
         return LakeConfig(name=name, **table)
     except ValidationError as error:
-        fault = error.errors()[0]
-    key = str(fault["loc"][0])
+        first = error.errors()[0]
+    key = str(first["loc"][0])
     places = [_variable(key)] if name == DEFAULT else []
     if path:
         places.append(f"{key} of [lakes.{name}] in {path}")
     # The value is not repeated, since a wrong URL may hold a secret.
-    why = fault["msg"].removeprefix("Value error, ")
-    problem = "is not set" if fault["type"] == "missing" else f"is wrong: {why}"
+    why = first["msg"].removeprefix("Value error, ")
+    problem = "is not set" if first["type"] == "missing" else f"is wrong: {why}"
     raise UsageError(f"{' or '.join(places)} {problem}.")
 
 

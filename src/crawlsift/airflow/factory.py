@@ -8,12 +8,12 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 
-from crawlsift.airflow import deciding_tasks, ingest_tasks, publishing_tasks
+from crawlsift.airflow import dedup_tasks, ingest_tasks, publishing_tasks
 from crawlsift.airflow.config import LakeConfig, load_lakes
 from crawlsift.airflow.links import CrawlLink, instances_page
 from crawlsift.airflow.stage_tasks import group, list_tasks, wire
+from crawlsift.airflow.task_logs import LABEL, logging_why, tell_cause
 from crawlsift.airflow.tasks import Step
-from crawlsift.airflow.telling import LABEL, tell_cause, telling_why
 from crawlsift.errors import UsageError
 from crawlsift.pipeline.decide.stages import DECIDE
 from crawlsift.pipeline.export.stages import EXPORT
@@ -43,8 +43,8 @@ Reads and signs the crawls in `{c.landing}`, admits them to the lake `{c.lake}`,
 - **A manual run** takes the crawl that you name, or else does what a scheduled run does.
 
 `select_crawls` takes small crawls through all stages by itself, and skips the tasks that this
-leaves without work. A faulty crawl holds up no other: `check_crawls` fails at the end and names
-it. Once the file is mended, clear that task. A clear never takes documents out of the lake.
+leaves without work. A bad crawl holds up no other: `check_crawls` fails at the end and names
+it. Once the file is fixed, clear that task. A clear never takes documents out of the lake.
 
 [What each run took]({listed}) stands under Map Index.
 """
@@ -107,7 +107,7 @@ def _steps(config: LakeConfig) -> Step:
 
         @wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            with telling_why():
+            with logging_why():
                 return function(config, *args, **kwargs)
 
         signature = inspect.signature(function)
@@ -158,7 +158,7 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
         regardless = {"trigger_rule": "all_done"}
         # What is admitted is to be published before more runs of a backfill begin.
         in_turn = {"weight_rule": "upstream"}
-        # Side by side, a backfill's runs would each load the libraries for one small crawl, and
+        # In parallel, a backfill's runs would each load the libraries for one small crawl, and
         # take the cores from the one run that could do them all.
         alone = {"max_active_tis_per_dag": 1, "map_index_template": LABEL}
         with group(dag, "plan"):
@@ -193,12 +193,12 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
     }
     with DAG(config.dedup_dag_id, **own | common) as dag:
         with group(dag, "plan"):
-            jobs = step(deciding_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
+            jobs = step(dedup_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
             instances = step(list_tasks)(jobs)
         decided, trimmed = (wire(dag, step, kind, instances) for kind in (DECIDE, TRIM))
         unless_failed = {"trigger_rule": "none_failed"}
         with group(dag, "sketch"):
-            plan = step(deciding_tasks.plan_cluster_sketches, task.short_circuit, **unless_failed)()
+            plan = step(dedup_tasks.plan_cluster_sketches, task.short_circuit, **unless_failed)()
         [decided, trimmed] >> plan
         sketched = wire(dag, step, SKETCH_CLUSTERS, plan)
         with group(dag, "publish"):

@@ -3,18 +3,18 @@
 from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from crawlsift.airflow import landing, taking
+from crawlsift.airflow import ingest_planning, landing
 from crawlsift.airflow.assets import emit_pending, is_announced
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.stage_tasks import Job, failure_of, stages_with_tasks
+from crawlsift.airflow.task_logs import as_text, label, log, some_of, tell
 from crawlsift.airflow.tasks import from_on, most_mapped, running, skip_all_but, small_work_bytes
-from crawlsift.airflow.telling import as_text, label, log, some_of, tell
 from crawlsift.lake.refusals import refuse
 from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import Workspace
+from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.ingest.job import IngestJob
 from crawlsift.pipeline.ingest.stages import INGEST
-from crawlsift.pipeline.standing import standing
 
 
 def select_crawls(config: LakeConfig) -> list[Job]:
@@ -23,22 +23,22 @@ def select_crawls(config: LakeConfig) -> list[Job]:
     why any other crawl was passed over."""
     context = get_current_context()
     dag_run, params, instance = context["dag_run"], context["params"], context["ti"]
-    tick, most = taking.backfill_tick(), most_mapped()
+    tick, most = ingest_planning.backfill_tick(), most_mapped()
     ahead, beside = [], []
     with running(config, create=True) as run:
-        planned, errors = taking.plan_run(config, run)
-        small, large = taking.small_and_large(planned, small_work_bytes(config))
-        jobs = taking.take_small(run, small, errors)
+        planned, errors = ingest_planning.plan_run(config, run)
+        small, large = ingest_planning.small_and_large(planned, small_work_bytes(config))
+        jobs = ingest_planning.take_small(run, small, errors)
         if (waiting := len(jobs) + len(large) - most) > 0:
             log.warning("%d crawls are left for the next run.", waiting)
         jobs = jobs[:most]
-        jobs += [taking.start(run, job) for job in large[: most - len(jobs)]]
+        jobs += [ingest_planning.start(run, job) for job in large[: most - len(jobs)]]
         works = [Workspace(run.lake, job["id"]) for job in jobs]
         idle = {stage.name for stage in INGEST.stages} - stages_with_tasks(INGEST, works)
         if tick and not params["crawl"] and config.landing not in errors:
             if small and not (jobs or params["redo"]):
-                ahead = taking.take_ahead(config, run, tick)
-            beside = taking.warn_of_neighbours(config, run, tick)
+                ahead = ingest_planning.take_ahead(config, run, tick)
+            beside = ingest_planning.warn_of_neighbours(config, run, tick)
     taken = {job.name for job in planned if job.name not in errors}.union(ahead)
     done = {"takes": taken, "leaves out": errors, "does not reach": beside}
     said = "; ".join(f"{verb} {some_of(sorted(names))}" for verb, names in done.items() if names)
@@ -63,7 +63,7 @@ def wake_dedup(config: LakeConfig) -> None:
     """Starts the dedup DAG if the lake has anything to decide, publish, export or announce,
     whichever run left it there. So a lost event or a failed run only delays the work."""
     with running(config) as run:
-        now = standing(run.lake)
+        now = backlog_of(run.lake)
         if now.unsigned:
             raise AirflowSkipException(f"{', '.join(now.unsigned)} must be signed first.")
         is_swept = not is_unfinished(run.lake, now.state)
@@ -76,35 +76,37 @@ def check_crawls(config: LakeConfig) -> None:
     """Fails, and names each crawl with its cause, if this run left any out. The others have been
     handed on by then. Once it is cleared, it reads those crawls again, and hands them on too."""
     context = get_current_context()
-    jobs, faults, clears = (
+    jobs, errors, clears = (
         context["ti"].xcom_pull(task_ids="select_crawls", key=key)
         for key in ("return_value", "left_out", "clears")
     )
-    if jobs is None or faults is None:
+    if jobs is None or errors is None:
         raise AirflowFailException("No crawl was taken, because select_crawls failed. See its log.")
     with running(config) as run:
         state, unfinished = run.lake.state(), {}
         for job in jobs:
             if failure := failure_of(run.lake, job["id"]):
-                faults[job["crawl"]] = failure.message
+                errors[job["crawl"]] = failure.message
             elif stuck := Workspace(run.lake, job["id"]).load("job", IngestJob):
                 cause = "One of its tasks failed on every try. See that one's log."
                 unfinished[stuck.name] = cause
                 if stuck.refreshes is None:
                     refuse(run.lake, stuck.name, stuck.source, cause)
             elif job["crawl"] not in [*state.crawls, *state.removed]:
-                faults[job["crawl"]] = "Its job ended before it was admitted."
-        # A cause that is older than the last clear may have been mended since.
-        is_dated = faults and (context["dag_run"].clear_number or 0) > (clears or 0)
-        left_out = unfinished | (taking.try_again(config, run, faults) if is_dated else faults)
+                errors[job["crawl"]] = "Its job ended before it was admitted."
+        # A cause that is older than the last clear may have been fixed since.
+        is_dated = errors and (context["dag_run"].clear_number or 0) > (clears or 0)
+        left_out = unfinished | (
+            ingest_planning.try_again(config, run, errors) if is_dated else errors
+        )
         if not left_out and is_dated:
-            return emit_pending(config, standing(run.lake))
+            return emit_pending(config, backlog_of(run.lake))
     if not left_out:
         raise AirflowSkipException("No crawl was left out.")
-    if mended := sorted(faults.keys() - left_out.keys()):
-        tell(f"Mended, and decided after the next run at the latest: {', '.join(mended)}.")
+    if fixed := sorted(errors.keys() - left_out.keys()):
+        tell(f"Fixed, and decided after the next run at the latest: {', '.join(fixed)}.")
     causes = "".join(f"\n{name}: {why}" for name, why in sorted(left_out.items()))
     raise AirflowFailException(
-        f"Left out {', '.join(sorted(left_out))}. Once the cause is mended, clear the failed tasks "
+        f"Left out {', '.join(sorted(left_out))}. Once the cause is fixed, clear the failed tasks "
         f"or start another run. The settings are in {config.lake}/crawlsift.toml.{causes}"
     )

@@ -35,7 +35,7 @@ class Selection:
     notes: list[str] = field(default_factory=list)
     emptied: list[str] = field(default_factory=list)
     """Crawls of the lake whose folders hold no shard any more."""
-    mended: Collection[str] = ()
+    fixed: Collection[str] = ()
 
     def refuse(self, name: str, folder: Folder, cause: str) -> None:
         self.errors[name], self.sources[name] = cause, folder.url
@@ -104,15 +104,15 @@ def select(
     backfill_tick: datetime | None = None,
     format: str = "",
     is_cleared: bool = False,
-    mended: Collection[str] = (),
+    fixed: Collection[str] = (),
 ) -> Selection:
     """`crawl` is the operator's word that this one is finished and wanted as it now stands.
 
     That word was for the folder as it stood then. Once its run `is_cleared`, nothing leaves the
-    lake and no removed crawl comes back. But the clear says that the refused crawls are `mended`,
+    lake and no removed crawl comes back. But the clear says that the refused crawls are `fixed`,
     and so finished and wanted, however lately they changed. `format` is the lake's setting.
     """
-    selection = Selection(mended=mended)
+    selection = Selection(fixed=fixed)
     try:
         folders = _crawl_folders(config, selection, format)
     except (AccessError, PermissionError) as error:
@@ -134,7 +134,7 @@ def select(
             f"This run was cleared, so it takes nothing out of {crawl} and brings no removed crawl "
             "back. A new run that names it takes it as it now stands."
         )
-        if crawl in folders and (crawl in mended or crawl not in {*state.crawls, *state.removed}):
+        if crawl in folders and (crawl in fixed or crawl not in {*state.crawls, *state.removed}):
             request = Request(crawl, folders[crawl].url, keep_missing=True, redo=redo)
             selection.requests.append(request)
         else:
@@ -183,7 +183,7 @@ def _take_due(
             known = state.crawls.get(name)
             if known and not any(is_shard(f, known.overrides.get("format", format)) for f in files):
                 selection.emptied.append(name)
-            elif name not in selection.mended and (
+            elif name not in selection.fixed and (
                 unfinished := _why_unfinished(files, config.quiet_minutes)
             ):
                 # A tick comes again by itself; a backfill run does not.

@@ -9,12 +9,12 @@ from crawlsift.airflow.assets import emit, emit_pending, identity, is_announced
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.results import log_result
 from crawlsift.airflow.stage_tasks import Instance, job_of, list_tasks
+from crawlsift.airflow.task_logs import in_words, log
 from crawlsift.airflow.tasks import running, small_work_bytes
-from crawlsift.airflow.telling import in_words, log
 from crawlsift.lake.records import STATUSES, Published
 from crawlsift.lake.workspace import Workspace
+from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.export.stages import EXPORT
-from crawlsift.pipeline.standing import standing
 
 
 def check_crawl(config: LakeConfig) -> None:
@@ -91,7 +91,7 @@ def announce(config: LakeConfig, exported: str | None = None) -> None:
 def next_round(config: LakeConfig) -> None:
     """Starts this DAG again if another crawl is ready to be decided or trimmed."""
     with running(config) as run:
-        now = standing(run.lake)
+        now = backlog_of(run.lake)
         if now.unsigned or now.is_published:
             raise AirflowSkipException("No crawl is ready to be decided.")
         emit_pending(config, now)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from crawlsift.airflow.telling import log, warn
+from crawlsift.airflow.task_logs import log, warn
 from crawlsift.lake.records import Crawl
 from crawlsift.pipeline.carry.carry import carry_over
 from crawlsift.pipeline.decide.job import DedupJob, next_stale
 from crawlsift.pipeline.failures import LeftOutError
 from crawlsift.pipeline.trim.job import TrimJob, next_untrimmed
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 # Looking through one page of the earlier crawls takes about as long as this much source does.
 _BYTES_PER_EARLIER_PAGE = 10
@@ -24,12 +24,12 @@ class Outcome:
     """The job for this run's mapped tasks. Whatever else is stale waits for the next run."""
 
 
-def take_small(run: Run, budget: int) -> Outcome:
+def take_small(ctx: Context, budget: int) -> Outcome:
     """Decides and then trims stale crawls, in order, while they fit in `budget` bytes together."""
     outcome, room = Outcome(), budget
-    while job := _next(run):
-        size = _size(run, job.crawl, budget)
-        if budget and isinstance(job, DedupJob) and job.partitions == 1:
+    while job := _next(ctx):
+        size = _size(ctx, job.crawl, budget)
+        if budget and isinstance(job, DedupJob) and job.tasks == 1:
             size = min(size, budget)  # its twenty stages would only follow each other
         if size > budget:
             break
@@ -37,7 +37,7 @@ def take_small(run: Run, budget: int) -> Outcome:
             return outcome
         room -= size
         try:
-            _perform(run, job)
+            _perform(ctx, job)
             done = outcome.decided if isinstance(job, DedupJob) else outcome.trimmed
             done.append(job.crawl.name)
         except LeftOutError as error:
@@ -52,27 +52,27 @@ def take_small(run: Run, budget: int) -> Outcome:
     return outcome
 
 
-def _next(run: Run) -> DedupJob | TrimJob | None:
-    if carried := carry_over(run).decisions:
+def _next(ctx: Context) -> DedupJob | TrimJob | None:
+    if carried := carry_over(ctx).decisions:
         log.info("The decisions of these crawls stand: %s", ", ".join(carried))
-    return next_stale(run) or next_untrimmed(run)
+    return next_stale(ctx) or next_untrimmed(ctx)
 
 
-def _size(run: Run, crawl: Crawl, budget: int) -> int:
+def _size(ctx: Context, crawl: Crawl, budget: int) -> int:
     """Of its source and its history. It is exact only up to `budget`."""
-    crawls, settings = run.lake.state().crawls, run.lake.settings()
+    crawls, settings = ctx.lake.state().crawls, ctx.lake.settings()
     earlier = takewhile(lambda name: name != crawl.name, settings.ranking(crawls))
     pages = sum(crawls[name].documents for name in earlier) if settings.scope == "lake" else 0
     size = 1 + crawl.documents + pages * _BYTES_PER_EARLIER_PAGE
-    return size if size > budget else size + sum(shard.size for shard in run.lake.shards(crawl))
+    return size if size > budget else size + sum(shard.size for shard in ctx.lake.shards(crawl))
 
 
-def _perform(run: Run, job: DedupJob | TrimJob) -> None:
+def _perform(ctx: Context, job: DedupJob | TrimJob) -> None:
     from crawlsift.pipeline import update
 
     if isinstance(job, TrimJob):
-        update.trim(run, job)
+        update.trim(ctx, job)
         log.info("Trimmed %s.", job.crawl.name)
     else:
-        update.decide(run, job)
+        update.decide(ctx, job)
         log.info("Decided %s.", job.crawl.name)

@@ -9,15 +9,15 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.results import log_result
+from crawlsift.airflow.task_logs import LABEL, label, log
 from crawlsift.airflow.tasks import Step, most_mapped, running
-from crawlsift.airflow.telling import LABEL, label, log
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import fingerprint
 from crawlsift.lake.workspace import JobGoneError, Workspace
 from crawlsift.pipeline.export.stages import SupersededError
 from crawlsift.pipeline.failures import LeftOutError
-from crawlsift.pipeline.ingest.faults import IngestFailedError, IngestFailure
-from crawlsift.runner.run import Run
+from crawlsift.pipeline.ingest.failures import IngestFailedError, IngestFailure
+from crawlsift.runner.context import Context
 from crawlsift.runner.stage import JobFailedError, JobKind, Stage, UnfinishedError
 
 _GROUPS = {
@@ -112,10 +112,10 @@ def _mapped(kind: JobKind, stage: Stage, isolates: bool) -> Callable[..., Any]:
     def task(config: LakeConfig, of: Any) -> None:
         job, number = (of["job"], of["number"]) if stage.partitioning else (of, 0)
         label(job["crawl"])
-        with running(config) as run, _opened(run, kind, job, isolates) as work:
+        with running(config) as ctx, _opened(ctx, kind, job, isolates) as work:
             if tasks := stage.tasks(work)[number:]:
                 label(tasks[0].label or job["crawl"])
-                log_result(run, kind.perform(run, work, stage, number))
+                log_result(ctx, kind.perform(ctx, work, stage, number))
 
     return task
 
@@ -127,11 +127,11 @@ def _single(kind: JobKind, stage: Stage, isolates: bool) -> Callable[..., Any]:
         jobs, following = [each["job"] for each in instances if not each["number"]], []
         # The last stage of each of several jobs tells what became of it.
         passed_over = (AirflowSkipException, JobFailedError) if isolates else ()
-        with running(config) as run:
-            run.most_tasks = min(run.most_tasks, most_mapped() // len(jobs))
+        with running(config) as ctx:
+            ctx.most_tasks = min(ctx.most_tasks, most_mapped() // len(jobs))
             for job in jobs:
-                with suppress(*passed_over), _opened(run, kind, job, isolates) as work:
-                    log_result(run, kind.perform(run, work, stage, 0))
+                with suppress(*passed_over), _opened(ctx, kind, job, isolates) as work:
+                    log_result(ctx, kind.perform(ctx, work, stage, 0))
                     if stage.plans_tasks:
                         following.append(job_of(kind, work, job["crawl"], after=stage))
         return list_tasks(config, following) if stage.plans_tasks else None
@@ -144,7 +144,7 @@ def failure_of(lake: Lake, job_id: str) -> IngestFailure | None:
 
 
 @contextmanager
-def _opened(run: Run, kind: JobKind, job: Job, isolates: bool) -> Iterator[Workspace]:
+def _opened(ctx: Context, kind: JobKind, job: Job, isolates: bool) -> Iterator[Workspace]:
     """Turns what becomes of a job into the state of its task.
 
     An ingest fails in the task where its crawl does, and its others skip. Deciding and trimming
@@ -153,9 +153,9 @@ def _opened(run: Run, kind: JobKind, job: Job, isolates: bool) -> Iterator[Works
     if job["kind"] != kind.name:
         raise AirflowSkipException(f"This run has nothing to {kind.name}.")
     try:
-        yield Workspace(run.lake, job["id"])
+        yield Workspace(ctx.lake, job["id"])
     except IngestFailedError as error:
-        run.lake.remember(fingerprint("failure", job["id"]), error.failure)
+        ctx.lake.remember(fingerprint("failure", job["id"]), error.failure)
         if not error.is_new:
             raise AirflowSkipException(f"This crawl is left out. {error}") from None
         if bad := list(error.failure.bad_files):
@@ -170,11 +170,11 @@ def _opened(run: Run, kind: JobKind, job: Job, isolates: bool) -> Iterator[Works
             raise AirflowSkipException(str(error)) from None
         raise
     except JobGoneError:
-        if failure_of(run.lake, job["id"]):
+        if failure_of(ctx.lake, job["id"]):
             raise AirflowSkipException(
                 "This crawl was left out, and its job has ended. `check_crawls` reads it again, "
                 "if that task is cleared too."
             ) from None
-        if job["crawl"] in run.lake.state().failures:
+        if job["crawl"] in ctx.lake.state().failures:
             raise AirflowSkipException(f"{job['crawl']} is left out.") from None
         log.info("This job has ended, so there is nothing to do again.")

@@ -13,7 +13,7 @@ from crawlsift.airflow.connections import use_connections
 from crawlsift.errors import CrawlError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.operations.init import init
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.storage.opening import open_folder
 
 Step: TypeAlias = Callable[..., Any]
@@ -27,15 +27,15 @@ def most_mapped() -> int:
 
 
 @contextmanager
-def running(config: LakeConfig, *, create: bool = False) -> Iterator[Run]:
-    """Opens the lake for a task, and sorts its faults: what a retry cannot mend gets none."""
+def running(config: LakeConfig, *, create: bool = False) -> Iterator[Context]:
+    """Opens the lake for a task, and sorts its errors: what a retry cannot fix gets none."""
     # No stage does linear algebra, and the threads that NumPy starts for it spin on our cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     use_connections()
     try:
         if create and not Lake(open_folder(config.lake)).exists():
             init(config.lake)
-        yield Run(
+        yield Context(
             Lake.open(config.lake),
             threads=config.threads,
             memory=config.memory,

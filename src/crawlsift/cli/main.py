@@ -1,4 +1,4 @@
-"""The `crawlsift` program: its commands, and the turning of faults into messages."""
+"""The `crawlsift` program: its commands, and the turning of errors into messages."""
 
 import errno
 import gc
@@ -15,7 +15,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from crawlsift.cli import commands
 from crawlsift.cli.options import PANELS
-from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_fault_in
+from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_error_in
 
 _CHANGE_NO_RESULT = ("threads", "memory")
 _FIRST_IN_PANEL = ("dedupe", "ingest", "status", "tune")
@@ -105,7 +105,7 @@ def build_app() -> typer.Typer:
     return app
 
 
-def _system_fault(error: OSError) -> str:
+def _system_error(error: OSError) -> str:
     from crawlsift.storage.folder import STAGING_PREFIX
 
     cause = str(error)
@@ -118,7 +118,7 @@ def _system_fault(error: OSError) -> str:
         # A half-written file's name means nothing to the user.
         place = f"Cannot write in {folder}" if name.startswith(STAGING_PREFIX) else error.filename
         cause = f"{place}: {error.strerror}"
-    return f"{cause.rstrip('.')}. Mend that and run again: finished work is kept."
+    return f"{cause.rstrip('.')}. Fix that and run again: finished work is kept."
 
 
 def main() -> None:
@@ -127,12 +127,12 @@ def main() -> None:
             build_app()(prog_name="crawlsift")
         except Exception as error:
             if type(error).__module__.lstrip("_").startswith("duckdb"):
-                raise_storage_fault_in(error)
+                raise_storage_error_in(error)
             raise
     except (CrawlsiftError, OSError) as error:
         from crawlsift.cli.output import complain
 
-        complain("Error", _system_fault(error) if isinstance(error, OSError) else str(error))
+        complain("Error", _system_error(error) if isinstance(error, OSError) else str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
 
 
@@ -179,7 +179,7 @@ def program() -> None:
     try:
         main()
     except BaseException:
-        # DuckDB and numba turn Ctrl-C into faults of their own.
+        # DuckDB and numba turn Ctrl-C into errors of their own.
         if not interrupted:
             raise
         sys.exit(128 + interrupted)

@@ -34,7 +34,7 @@ class Allowance:
 
     @contextmanager
     def holding(self, window: int) -> Iterator[None]:
-        """Files with long windows take turns, unless they fit side by side."""
+        """Files with long windows take turns, unless they fit in parallel."""
         if window <= USUAL_WINDOW:
             yield
             return

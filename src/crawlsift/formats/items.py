@@ -103,7 +103,7 @@ def _shard_rows(
         with open_shard(file.parent, file.name, options) as shard:
             for batch in shard.batches():
                 for reason in batch.reason.drop_null().to_pylist():
-                    raise CrawlsiftError(f"A row of {file.url} cannot be read: {reason}. Mend it.")
+                    raise CrawlsiftError(f"A row of {file.url} cannot be read: {reason}. Fix it.")
                 yield from zip(batch.id.to_pylist(), batch.text.to_pylist(), strict=True)
     except BadFileError as error:  # which these commands cannot pass over
         raise CrawlsiftError(error.causes[file.name]) from error

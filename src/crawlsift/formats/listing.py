@@ -8,13 +8,13 @@ from itertools import accumulate
 from typing import NamedTuple, Self
 
 from crawlsift.errors import CrawlError, UsageError, first_few
-from crawlsift.formats.bundles import bundled
+from crawlsift.formats.composition import Composition
 from crawlsift.formats.dataset import Dataset
-from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.registry import FORMATS, reader_identity
 from crawlsift.formats.splits import configs_of, evaluation_ranks
 from crawlsift.formats.tables.finding import Table, tables_of
+from crawlsift.formats.text.bundles import bundled
 from crawlsift.storage.folder import FileInfo, Folder
 
 _BY_ENDING = {ending: name for name, format in FORMATS.items() for ending in format.extensions}
@@ -59,7 +59,7 @@ class Listing(NamedTuple):
     shards: list[FileInfo]
     unknown: list[str]
     """Files that were passed over, which the summary must name."""
-    makeups: dict[str, Makeup]
+    compositions: dict[str, Composition]
     """By path, of the shards that are not just a file as it stands."""
     tables: tuple[str, ...]
     """How the paths of tables' files start. One that its table no longer lists is deleted."""
@@ -68,7 +68,7 @@ class Listing(NamedTuple):
     @classmethod
     def of(
         cls,
-        shards: list[tuple[FileInfo, Makeup | None]],
+        shards: list[tuple[FileInfo, Composition | None]],
         unknown: Sequence[str] = (),
         tables: Sequence[Table] = (),
         dataset: Dataset | None = None,
@@ -76,7 +76,7 @@ class Listing(NamedTuple):
         return cls(
             sorted((file for file, _ in shards), key=_by_path),
             list(unknown),
-            {file.path: makeup for file, makeup in shards if makeup},
+            {file.path: composition for file, composition in shards if composition},
             tuple(table.prefix for table in tables),
             dataset or Dataset(),
         )
@@ -186,7 +186,9 @@ def list_shards(folder: Folder, options: ReadOptions) -> Listing:
         )
     unknown = {*notes, *strangers}.difference(file.path for file, _ in shards)
     # A shard of text files goes where its first one does.
-    firsts = {makeup.files[0]: file.path for file, makeup in shards if makeup and is_text}
+    firsts = {
+        composition.files[0]: file.path for file, composition in shards if composition and is_text
+    }
     for paths in (own for config in configs.values() for own in config.splits.values()):
         paths += [firsts[path] for path in paths if path in firsts]
     dataset = Dataset(
@@ -200,7 +202,7 @@ def list_shards(folder: Folder, options: ReadOptions) -> Listing:
 
 def as_shards(
     files: list[FileInfo], options: ReadOptions, ranks: Mapping[str, int]
-) -> list[tuple[FileInfo, Makeup | None]]:
+) -> list[tuple[FileInfo, Composition | None]]:
     if _is_text(options.format):
         return [*bundled(files, ranks)]
     return [(file, None) for file in files]

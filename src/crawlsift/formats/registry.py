@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 class Format(NamedTuple):
     extensions: tuple[str, ...]
-    reader: str
-    """The module whose `read` takes a `SourceFile`."""
+    folder: str
+    """Its `reading.py` has a `read`, which takes a `SourceFile`."""
     version: int = 1
     """Raise it when a file that was read before now gives other rows."""
     libraries: tuple[str, ...] = ()
@@ -16,45 +16,45 @@ class Format(NamedTuple):
     imports: tuple[str, ...] = ()
     """What the reader imports only once it meets a file that needs it."""
     writer: str = ""
-    """The module whose `writing` takes a file, a schema and a `Style`."""
+    """The module there whose `writing` takes a file, a schema and a `Style`."""
     copier: str = ""
-    """The module whose `copier` gives a file's rows as it spells them."""
+    """The one whose `copier` gives a file's rows as it spells them."""
 
 
 FORMATS = {
-    "parquet": Format(("parquet", "parq", "pq"), "parquet", writer="parquet_writing"),
+    "parquet": Format(("parquet", "parq", "pq"), "parquet", writer="writing"),
     "jsonl": Format(
         ("jsonl", "ndjson", "json"),
         "jsonl",
         version=2,
-        writer="json_writing",
-        copier="json_copying",
+        writer="writing",
+        copier="copying",
     ),
-    "arrow": Format(("arrow", "arrows", "feather", "ipc"), "arrow", writer="arrow_writing"),
-    "csv": Format(("csv",), "delimited", version=3, writer="csv_writing", copier="csv_writing"),
-    "tsv": Format(("tsv",), "delimited", version=3, writer="csv_writing", copier="csv_writing"),
+    "arrow": Format(("arrow", "arrows", "feather", "ipc"), "arrow", writer="writing"),
+    "csv": Format(("csv",), "csv", version=3, writer="writing", copier="writing"),
+    "tsv": Format(("tsv",), "csv", version=3, writer="writing", copier="writing"),
     "wet": Format(("warc.wet", "wet"), "warc"),
     "warc": Format(
         ("warc",),
         "warc",
         version=3,
         libraries=("resiliparse", "w3lib", "frostwork"),
-        imports=("crawlsift.formats.web_page",),
+        imports=("crawlsift.formats.warc.web_page",),
     ),
     "text": Format((), "text"),
 }
 
 
 def reader(format: str) -> Any:
-    return import_module(f"{__package__}.{FORMATS[format].reader}").read
+    return import_module(f"{__package__}.{FORMATS[format].folder}.reading").read
 
 
 def writer(format: str) -> Any:
-    return import_module(f"{__package__}.{FORMATS[format].writer}").writing
+    return import_module(f"{__package__}.{FORMATS[format].folder}.{FORMATS[format].writer}").writing
 
 
 def copier(format: str) -> Any:
-    return import_module(f"{__package__}.{FORMATS[format].copier}").copier
+    return import_module(f"{__package__}.{FORMATS[format].folder}.{FORMATS[format].copier}").copier
 
 
 def reader_identity(format: str) -> str | None:

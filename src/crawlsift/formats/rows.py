@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 
 from crawlsift.formats.allowance import UNLIMITED, Allowance
+from crawlsift.formats.composition import Composition
 from crawlsift.formats.compression import decompressed
-from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
 from crawlsift.storage.folder import Folder
 
@@ -61,7 +61,7 @@ class SourceFile:
     codec: str | None
     options: ReadOptions
     allowance: Allowance = UNLIMITED
-    makeup: Makeup | None = None
+    composition: Composition | None = None
 
     def open(self) -> io.BufferedReader:
         """The decompressed bytes, and of text in another encoding its UTF-8."""

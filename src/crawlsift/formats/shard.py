@@ -11,10 +11,10 @@ from crawlsift.errors import BadFileError
 from crawlsift.formats import chats, strings
 from crawlsift.formats.allowance import UNLIMITED, Allowance
 from crawlsift.formats.columns import ColumnError, places_of
+from crawlsift.formats.composition import Composition
 from crawlsift.formats.context import as_python, hashes_of, short_answer
 from crawlsift.formats.keys import KeySearch
 from crawlsift.formats.listing import FileType, file_type
-from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.records import record_texts
 from crawlsift.formats.registry import reader
@@ -56,7 +56,7 @@ class Shard:
 
     def batches(self) -> Generator[Batch, None, None]:
         """The rows in order, once."""
-        with naming_faults(self._file.folder, self._file.path):
+        with naming_errors(self._file.folder, self._file.path):
             searches = self._key_searches()
             for chunk in self._chunks:
                 batch = self._batch(chunk)
@@ -68,7 +68,7 @@ class Shard:
 
     def source_batches(self) -> Iterator[pa.RecordBatch]:
         """In place of `batches`, for a shard that is known to have no rejected row."""
-        with naming_faults(self._file.folder, self._file.path):
+        with naming_errors(self._file.folder, self._file.path):
             yield from (chunk.source for chunk in self._chunks)
 
     def _key_searches(self) -> list[KeySearch]:
@@ -83,8 +83,8 @@ class Shard:
         reasons = {row: reason for row, reason in enumerate(chunk.reasons or ()) if reason}
         for index, field in enumerate(self.schema):
             if not strings.is_valid(source.column(index)):
-                mended, rows = strings.mend(source.column(index))
-                source = source.set_column(index, field, mended)
+                fixed, rows = strings.fix(source.column(index))
+                source = source.set_column(index, field, fixed)
                 reasons = dict.fromkeys(rows, f"invalid UTF-8 in {field.name}") | reasons
         beside: dict[str, list[Any]] = {}
         text = self._text(source, reasons, beside)
@@ -132,7 +132,7 @@ class Shard:
             part = strings.as_bytes(values)
             checked = values.type in (pa.string(), pa.large_string())
             if not checked and not strings.is_valid(_as_strings(part)):
-                for row in strings.mend(_as_strings(part))[1]:
+                for row in strings.fix(_as_strings(part))[1]:
                     reasons.setdefault(row, f"invalid UTF-8 in {name}")
             parts.append(part)
         text = parts[0]
@@ -161,14 +161,14 @@ def _as_strings(data: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def naming_faults(folder: Folder, path: str) -> Iterator[None]:
+def naming_errors(folder: Folder, path: str) -> Iterator[None]:
     where = f"{folder.url.rstrip('/')}/{path}"
     try:
         yield
     except ColumnError as error:
         raise error.reworded(f"In {where}, {error}") from None
     except MemoryError:
-        raise  # the machine's fault, for which no file may be skipped
+        raise  # the machine's error, for which no file may be skipped
     except (Unreadable, OSError, UnicodeError, RecursionError, pa.ArrowException) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise BadFileError({path: f"Cannot read {where}: {cause}."}) from error
@@ -180,16 +180,18 @@ def open_shard(
     path: str,
     options: ReadOptions,
     allowance: Allowance = UNLIMITED,
-    makeup: Makeup | None = None,
+    composition: Composition | None = None,
 ) -> Iterator[Shard]:
     with ExitStack() as stack:
-        # The caller's own faults, such as a full disk, must not be blamed on the file.
-        with naming_faults(folder, path):
-            in_table = makeup is not None and bool(makeup.columns)
+        # The caller's own errors, such as a full disk, must not be blamed on the file.
+        with naming_errors(folder, path):
+            in_table = composition is not None and bool(composition.columns)
             kind = FileType("parquet", None) if in_table else file_type(path, options.format)
             if kind is None:
                 raise Unreadable("its extension is not that of a known format")
-            file = SourceFile(folder, path, kind.format, kind.codec, options, allowance, makeup)
+            file = SourceFile(
+                folder, path, kind.format, kind.codec, options, allowance, composition
+            )
             read = data_files.read if in_table else reader(kind.format)
             shard = Shard(file, stack.enter_context(read(file)))
         yield shard

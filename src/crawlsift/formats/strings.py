@@ -92,7 +92,7 @@ def without(values: pa.Array, mask: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, values.type), values)
 
 
-def mend(values: pa.Array) -> tuple[pa.Array, list[int]]:
+def fix(values: pa.Array) -> tuple[pa.Array, list[int]]:
     """The column with invalid UTF-8 replaced at any depth, and the rows that had some."""
     rows = [row for row in range(len(values)) if not is_valid(_alone(values, row))]
     return _replaced(pa.concat_arrays([values])), rows
@@ -103,7 +103,7 @@ def is_valid(values: pa.Array) -> bool:
     try:
         values.validate(full=True)
     except pa.ArrowInvalid:
-        # The fault may be another field's, such as a decimal with too many digits.
+        # The error may be another field's, such as a decimal with too many digits.
         return values.type not in STRINGS and all(map(is_valid, _children(values)))
     return True
 

@@ -74,7 +74,7 @@ class Notices:
 
 @contextmanager
 def claim(folder: Folder, number: int, paths: Collection[str]) -> Iterator[None]:
-    """For the manifest `number`. After a fault it stays, as that write may yet reach the store."""
+    """For the manifest `number`. After an error it stays, as that write may yet reach the store."""
     path = f"{layout.CLAIMS}/{number}.{owned_name()}.txt"
     folder.write(path, _lines(paths))
     yield

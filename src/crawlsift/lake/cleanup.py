@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from crawlsift.errors import DamageError
 from crawlsift.lake import layout
 from crawlsift.lake.claims import claims
+from crawlsift.lake.dead_jobs import Job, drop_dead_work, jobs_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.layout import HEX
-from crawlsift.lake.leavings import Job, drop_dead_work, jobs_in
 from crawlsift.lake.manifests import ManifestError
 from crawlsift.lake.records import State
 from crawlsift.lake.results import held_by

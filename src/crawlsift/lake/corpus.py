@@ -29,7 +29,7 @@ Place: TypeAlias = tuple[str, str, int]
 class Corpus:
     """The rows of some crawls, numbered through from 0 in the order of crawl, file and row.
 
-    Each method takes numbers that ascend, and gives pieces that can be read side by side.
+    Each method takes numbers that ascend, and gives pieces that can be read in parallel.
     It holds the footer of every file that it has read from.
     """
 
@@ -102,7 +102,7 @@ class Corpus:
     def late_reasons(self, docs: Numbers) -> pa.Array:
         """Why a measure rejects each; as a rule null."""
         may_reject = self.settings.measures_may_reject
-        pieces = self.stored("traits", docs, ["reason"]) if may_reject else ()
+        pieces = self.stored("features", docs, ["reason"]) if may_reject else ()
         tables = ((piece.stop - piece.start, piece.read()) for piece in pieces)
         reasons = [  # format 2 has no such column
             array_of(table, "reason") if table.num_columns else pa.nulls(rows, pa.string())

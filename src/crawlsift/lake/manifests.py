@@ -36,10 +36,10 @@ def unsealed(fields: Any, kind: type[R]) -> R:
 
 
 def written_by_newer(what: str, error: ValidationError) -> CrawlsiftError:
-    fault = error.errors()[0]
+    first = error.errors()[0]
     return CrawlsiftError(
         f"{what} was written by a newer crawlsift: this one does not know "
-        f"{fault['loc'][-1]} = {fault['input']!r:.80}. Upgrade crawlsift."
+        f"{first['loc'][-1]} = {first['input']!r:.80}. Upgrade crawlsift."
     )
 
 
@@ -145,7 +145,7 @@ class Manifests:
         return False
 
     def settle(self, state: State) -> None:
-        """Give a manifest its spare, or mend one from the other.
+        """Give a manifest its spare, or fix one from the other.
 
         Call it once `views.sql` shows this state or a later one: the readers' grace period for
         earlier states runs from the spare's time.

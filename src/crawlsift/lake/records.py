@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 import xxhash
 from pydantic import (
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -173,7 +174,7 @@ class Signatures(Record):
     empty: int
 
 
-class Traits(Record):
+class Features(Record):
     """Row for row, what each measure other than Jaccard notes of a document."""
 
     fingerprint: str
@@ -192,7 +193,11 @@ class Shard(Record):
     documents: Documents
     templates: Templates | None = None
     signatures: Signatures
-    traits: Traits | None = Field(default=None, exclude_if=lambda traits: traits is None)
+    features: Features | None = Field(
+        default=None,
+        validation_alias=AliasChoices("features", "traits"),  # as format 2 has it
+        exclude_if=lambda features: features is None,
+    )
     keys: Keys
 
 
@@ -225,9 +230,9 @@ class Crawl(Record):
     skipped: dict[str, str]
     """Why each file that was passed over could not be read."""
     skipped_stamps: dict[str, str]
-    """Of those, the ones whose contents are at fault. The others are tried again."""
+    """Of those, the ones whose contents are to blame. The others are tried again."""
     skipped_by: dict[str, str] = {}
-    """The reader that found each such fault."""
+    """The reader that found each such error."""
     sketches: dict[str, Blob]
     seconds: dict[str, float]
     rules: str = Field(default="", exclude_if=not_)
@@ -261,7 +266,7 @@ class Decision(Record):
     parts: list[Part]
     """In the order of the crawl's rows. There is at least one."""
     hashes: list[KeyFile] = []
-    """The sorted runs of the texts that it is the first to have; see `runs.py`."""
+    """The key index of the texts that it is the first to have; see `key_index.py`."""
     kept: list[KeyFile] = []
     """Likewise, of its kept documents' keys."""
     first_doc: int | None = None

@@ -17,7 +17,7 @@ from crawlsift.formats.options import ReadOptions
 from crawlsift.lake.records import Crawl, Documents, Made, Record, fingerprint
 from crawlsift.measures.registry import MEASURES, columns_compared, further_measures
 from crawlsift.settings import FIRST_SETTINGS, Settings, sort_terms
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 Condition = Callable[[Settings], bool]
 
@@ -64,13 +64,13 @@ _TABLE = (
         "shard",
         "signing",
         ("documents",),
-        (*_names(Features), "boilerplate"),
+        (*_names(TextOptions), "boilerplate"),
         version_if={2: lambda settings: settings.ignores_boilerplate},
         inputs_if={"templates": lambda settings: settings.ignores_boilerplate},
-        in_effect=lambda settings: settings.features.identity(),
+        in_effect=lambda settings: settings.text_options.identity(),
     ),
     Result(
-        "traits",
+        "features",
         "shard",
         "measuring",
         ("documents", "signatures"),
@@ -84,7 +84,7 @@ _TABLE = (
         "banding",
         ("signatures",),
         ("threshold", "bands", "rows", "cosine"),
-        inputs_if={"traits": lambda settings: bool(further_measures(settings))},
+        inputs_if={"features": lambda settings: bool(further_measures(settings))},
         in_effect=lambda settings: settings.banding,
     ),
     Result(
@@ -208,7 +208,7 @@ class Recipes:
     def require_as_planned(self, made: Made) -> None:
         """A task refuses to make, under a planned fingerprint, what that does not stand for."""
         if self.as_read_in(made) != made:
-            analyzer = self.settings.features.identity().get("analyzer_version")
+            analyzer = self.settings.text_options.identity().get("analyzer_version")
             has = f"the analyzer of {analyzer}" if analyzer else "its release of crawlsift"
             raise CrawlsiftError(
                 f"This machine has {has}, and the job was planned with another version. "
@@ -230,12 +230,13 @@ class Recipes:
         crawl = [content] if self.needs_whole_crawl(result) else []
         columns = [documents.file.identity] if result.name in self._made_of_columns else []
         stamp = self.stamps[result.step]
-        return fingerprint(result.name, documents.identity, stamp, *crawl, *columns)
+        name = "traits" if result.name == "features" else result.name  # as format 2 has it
+        return fingerprint(name, documents.identity, stamp, *crawl, *columns)
 
     @cached_property
     def _made_of_columns(self) -> set[str]:
         """The results that rest on the source's other columns too."""
-        names = {"traits", *(result.name for result in made_from("traits"))}
+        names = {"features", *(result.name for result in made_from("features"))}
         return names if columns_compared(self.settings) else set()
 
     def of_decisions(self, crawls: Sequence[Crawl], version: int = DECISION.version) -> list[str]:

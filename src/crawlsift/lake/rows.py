@@ -18,7 +18,7 @@ _PIECE_BYTES = 4_000_000
 class Piece(NamedTuple):
     """A few megabytes of the rows asked for, from one file. Several shards may share it.
 
-    Pieces can be read side by side.
+    Pieces can be read in parallel.
     """
 
     start: int

@@ -42,7 +42,7 @@ class StandIn(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *fault: object) -> None:
+    def __exit__(self, *error: object) -> None:
         self.path.touch()
 
 
@@ -63,7 +63,7 @@ class Spool(StandIn):
         self._places.append((stop - pa.ipc.get_record_batch_size(batch), stop))
         self.first_rows.append(self.first_rows[-1] + len(batch))
 
-    def __exit__(self, *fault: object) -> None:
+    def __exit__(self, *error: object) -> None:
         self._file.close()
 
     def group(self, number: int) -> pa.Table:

@@ -13,10 +13,10 @@ from typing import Any
 
 from crawlsift.errors import AccessError, CrawlsiftError
 from crawlsift.lake import layout
+from crawlsift.lake.dead_jobs import Job
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.leavings import Job
 from crawlsift.lake.records import Blob, State
-from crawlsift.lake.takedown import is_unfinished, mend_rules, unheld
+from crawlsift.lake.takedown import fix_rules, is_unfinished, unheld
 from crawlsift.lake.workspace import Workspace
 from crawlsift.storage.folder import STAGING_PREFIX, FileInfo
 from crawlsift.storage.owners import owner_is_alive
@@ -34,7 +34,7 @@ class Sweep:
         self.is_last = False
         """Whether this cleaning can finish the takedown."""
         self._is_clean = cache(self._examined)
-        mend_rules(lake, state.takedown)
+        fix_rules(lake, state.takedown)
 
     def end_outdated(self, jobs: Iterable[Job]) -> list[Job]:
         """Returns the others. Nothing that one of these makes could be admitted or published."""

@@ -122,7 +122,7 @@ def require_rules(state: State, takedown: Takedown | None) -> None:
         raise DamageError("The rules of `forget` changed during the run. Run again.")
 
 
-def mend_rules(lake: Lake, takedown: Takedown) -> None:
+def fix_rules(lake: Lake, takedown: Takedown) -> None:
     """One copy from the other."""
     for copy in takedown.copies:
         if not lake.is_sound(copy):
@@ -152,7 +152,7 @@ def takedown_warnings(lake: Lake, state: State) -> list[str]:
     if not is_unfinished(lake, state):
         return []
     if left_out := [name for name in unheld(state, state.rules) if name in state.failures]:
-        way = f"Mend or remove what is left out: {', '.join(left_out)}."
+        way = f"Fix or remove what is left out: {', '.join(left_out)}."
     elif not unheld(state, state.rules) and (hindrance := _versions_hindrance(lake)):
         way = f"{hindrance} Then run `crawlsift ingest LAKE`."
     else:

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.lake.alike import folder_columns
 from crawlsift.lake.columns import decode_schema, stored_name, unreserved
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Documents
 from crawlsift.lake.rows import RowReader
+from crawlsift.lake.schema_groups import folder_columns
 from crawlsift.measures.measure import FurtherMeasure
 from crawlsift.native.arrays import Numbers
 
 
-class _Stretch(NamedTuple):
+class _Batch(NamedTuple):
     """Shards that follow each other and have the same columns."""
 
     reader: RowReader
@@ -31,12 +31,12 @@ class ColumnReader:
     """Over shards, each a path and its copy, whose rows are numbered through."""
 
     def __init__(self, lake: Lake, shards: Sequence[tuple[str, Documents]]) -> None:
-        self._stretches, first = [], 0
+        self._batches, first = [], 0
         for columns, group in groupby(shards, key=lambda shard: shard[1].columns):
             paths, copies = zip(*group, strict=True)
             starts = np.cumsum([first, *(copy.rows for copy in copies)])
             reader = RowReader(lake, [(copy.file, copy.rows) for copy in copies])
-            self._stretches.append(_Stretch(reader, decode_schema(columns), list(paths), starts))
+            self._batches.append(_Batch(reader, decode_schema(columns), list(paths), starts))
             first = starts[-1]
 
     @classmethod
@@ -48,15 +48,15 @@ class ColumnReader:
 
         With no `names`, the one column is the text as given.
         """
-        for stretch in self._stretches:
-            own = docs[slice(*np.searchsorted(docs, stretch.starts[[0, -1]]))]
-            stored = {name: stored_name(stretch.schema, name) for name in names} or {"": "text"}
+        for batch in self._batches:
+            own = docs[slice(*np.searchsorted(docs, batch.starts[[0, -1]]))]
+            stored = {name: stored_name(batch.schema, name) for name in names} or {"": "text"}
             wanted = sorted(set(filter(None, stored.values()))) or ["id"]
-            for piece in stretch.reader.pieces(own - stretch.starts[0], wanted):
+            for piece in batch.reader.pieces(own - batch.starts[0], wanted):
                 table, some = piece.read(), own[piece.start : piece.stop]
                 yield pa.table(
                     {
-                        name: table[column] if column else _of_folders(stretch, some, name)
+                        name: table[column] if column else _of_folders(batch, some, name)
                         for name, column in stored.items()
                     }
                 )
@@ -68,10 +68,10 @@ class ColumnReader:
         return pa.concat_arrays(found).take(which)
 
 
-def _of_folders(stretch: _Stretch, docs: Numbers, name: str) -> pa.Array:
-    shards, which = np.unique(np.searchsorted(stretch.starts, docs, "right"), return_inverse=True)
+def _of_folders(batch: _Batch, docs: Numbers, name: str) -> pa.Array:
+    shards, which = np.unique(np.searchsorted(batch.starts, docs, "right"), return_inverse=True)
     values = []
     for shard in shards.tolist():
-        given = folder_columns(stretch.paths[shard - 1], ())
+        given = folder_columns(batch.paths[shard - 1], ())
         values.append({k.lower(): v for k, v in given.items()}.get(unreserved(name).lower()))
     return pa.array(values, pa.string()).take(which)

@@ -18,7 +18,6 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import R, Record, State, fingerprint
 from crawlsift.storage.opening import open_folder
 from crawlsift.storage.owners import owned_name
-from crawlsift.storage.short_writes import open_to_write
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -185,8 +184,6 @@ class Workspace:
             return list(map(request, items))
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             return list(pool.map(request, items))
-
-
 
     def note_seconds(self, stage: str, part: int | str, seconds: float) -> None:
         if self._seconds is None:

@@ -82,19 +82,19 @@ class Containment(FurtherMeasure):
     jaccard: LendingJaccard | None
 
     def __init__(self, settings: Settings) -> None:
-        self._features, self._threshold = settings.features, float(settings.containment)
+        self._text_options, self._threshold = settings.text_options, float(settings.containment)
         self.jaccard = LendingJaccard(settings) if settings.verify == "exact" else None
 
     def more_screen_bytes(self, shingles: Numbers) -> Numbers | int:
         return np.asarray(np.minimum(shingles, _FILTERED) * _BITS_EACH // 8)
 
-    def traits(self, values: pa.Array) -> pa.Array:
-        sets = shingle_sets(values, self._features)
+    def features(self, values: pa.Array) -> pa.Array:
+        sets = shingle_sets(values, self._text_options)
         sizes = np.diff(sets.offsets)
         return sampled(sets, sizes, np.maximum(_offered(sizes), _LOOKED_AT), _FILTERED, _BITS_EACH)
 
-    def keys(self, traits: pa.Array) -> Keys:
-        samples = samples_in(traits)
+    def keys(self, features: pa.Array) -> Keys:
+        samples = samples_in(features)
         keys, counts, places = smallest_keys(samples, _offered(samples.length))
         # So many that a container hardly ever lacks them all.
         asking = sum((1 - self._threshold) ** n > _LOSS_AT_EACH_LOOK for n in range(_FEWEST))
@@ -118,14 +118,16 @@ class Containment(FurtherMeasure):
             docs, rest = rest[sets.size[rest] > 0], rest[sets.size[rest] == 0]
             docs = docs[np.argsort(sets.start[docs])]
             used = _move(HeldSets(*sets[:3]), docs, values, start, used)
-        start[rest] = used + sets_in(values[used:], sizes, rest, read, self._features).start[rest]
+        start[rest] = (
+            used + sets_in(values[used:], sizes, rest, read, self._text_options).start[rest]
+        )
         screen.held_at[:] = start
         table_at, written = np.full(len(needed), -1), np.zeros(1, np.int64)
         sets = HeldSets(values, start, sizes)
         return Containers(sets, own_table, tables, table_at, written, self._threshold)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
-        shared, ours, _ = overlaps(these, those, self._features)
+        shared, ours, _ = overlaps(these, those, self._text_options)
         return np.asarray(shared / np.maximum(ours, 1))
 
 
@@ -151,8 +153,8 @@ def _most_absent(threshold: float) -> Numbers:
     return np.array([n - least_equal_minima(threshold, n, _LOSS_AT_EACH_LOOK) for n in looks])
 
 
-@implements(measure.unlikeness, Screen)
-def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
+@implements(measure.distance, Screen)
+def _distance(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     samples = screen.samples
     ours, theirs = samples.length[doc], samples.length[other]
     if theirs / ours < screen.threshold:

@@ -22,7 +22,7 @@ from crawlsift.native.compiling import inlined
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 
-# A trait is this, and then the vector. Its `size` is that of the value, in bytes.
+# A feature is this, and then the vector. Its `size` is that of the value, in bytes.
 _HEAD = np.dtype([("checksum", ">u8"), ("size", "<u4"), ("leaders", "<u2", (LEADERS,))])
 _STEPS = 1 << 20
 
@@ -65,7 +65,7 @@ class Cosine(FurtherMeasure):
     def _checksum(self) -> int:
         return 0
 
-    def traits(self, values: pa.Array) -> pa.Array:
+    def features(self, values: pa.Array) -> pa.Array:
         heads, parts = np.zeros(len(values), _HEAD), []
         heads["checksum"], heads["size"] = self._checksum(), pc.binary_length(values).fill_null(0)
         for rows, vectors in matrices(self.vectors(values)):
@@ -74,8 +74,8 @@ class Cosine(FurtherMeasure):
             parts.append((rows, as_binary(np.hstack([head_bytes, vectors]))))
         return joined(len(values), parts)
 
-    def keys(self, traits: pa.Array) -> Keys:
-        keys = keys_of(_heads(*packed(traits, np.int8))["leaders"], self._threshold)
+    def keys(self, features: pa.Array) -> Keys:
+        keys = keys_of(_heads(*packed(features, np.int8))["leaders"], self._threshold)
         return Keys(keys.ravel(), np.full(len(keys), keys.shape[1]))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
@@ -86,8 +86,8 @@ class Cosine(FurtherMeasure):
         chunks: list[tuple[Numbers, NDArray[np.int8]]] = []
         start, size, square, sizes = np.zeros((4, count), np.int64)
 
-        def take(traits: pa.Array, docs: Numbers) -> None:
-            for rows, stored in matrices(traits):
+        def take(features: pa.Array, docs: Numbers) -> None:
+            for rows, stored in matrices(features):
                 head, own = np.hsplit(stored, [_HEAD.itemsize])
                 sizes[docs[rows]] = head.copy().view(_HEAD)["size"].ravel()
                 square[docs[rows]] = np.einsum("ij,ij->i", own, own, dtype=np.int32)
@@ -159,9 +159,9 @@ class OfNoisyText(OfText):
         ]
 
 
-def stored_vectors(traits: pa.Array) -> Iterator[tuple[Numbers, NDArray[np.int8]]]:
+def stored_vectors(features: pa.Array) -> Iterator[tuple[Numbers, NDArray[np.int8]]]:
     """For each number of dimensions, the rows that have it and their vectors."""
-    return ((rows, stored[:, _HEAD.itemsize :]) for rows, stored in matrices(traits))
+    return ((rows, stored[:, _HEAD.itemsize :]) for rows, stored in matrices(features))
 
 
 def _heads(data: NDArray[np.int8], bounds: Numbers) -> NDArray[Any]:
@@ -182,8 +182,8 @@ def _cosine(vectors: Vectors, doc: int, other: int) -> float:
     return cosine
 
 
-@implements(measure.unlikeness, Vectors)
-def _unlikeness(vectors: Vectors, doc: int, other: int, is_crowded: bool) -> int:
+@implements(measure.distance, Vectors)
+def _distance(vectors: Vectors, doc: int, other: int, is_crowded: bool) -> int:
     cosine = _cosine(vectors, doc, other)
     return int((1 - cosine) * _STEPS) if cosine >= vectors.threshold else NO_MATCH
 

@@ -29,7 +29,7 @@ from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.spelling import Speller, characters, fuzzy_jaccard, speller
 
 _GRAM = 10
@@ -59,19 +59,19 @@ class Fuzzy(FurtherMeasure):
     screen_bytes = 1500
 
     def __init__(self, settings: Settings) -> None:
-        self._threshold, features = float(settings.fuzzy), settings.features
+        self._threshold, text_options = float(settings.fuzzy), settings.text_options
         # Only its normalizing counts, which is the standard one for every plug-in.
-        self._features = Features(
-            analyzer="standard" if features.uses_plugin else features.analyzer
+        self._text_options = TextOptions(
+            analyzer="standard" if text_options.uses_plugin else text_options.analyzer
         )
 
-    def traits(self, values: pa.Array) -> pa.Array:
-        grams = replace(self._features, token_level="char", shingle_size=_GRAM)
-        lengths = characters(values, self._features)[1]
+    def features(self, values: pa.Array) -> pa.Array:
+        grams = replace(self._text_options, token_level="char", shingle_size=_GRAM)
+        lengths = characters(values, self._text_options)[1]
         return sampled(shingle_sets(values, grams), lengths, _SAMPLE, _SAMPLE, _BITS_EACH)
 
-    def keys(self, traits: pa.Array) -> Keys:
-        keys, counts, _ = smallest_keys(samples_in(traits), _KEYS)
+    def keys(self, features: pa.Array) -> Keys:
+        keys, counts, _ = smallest_keys(samples_in(features), _KEYS)
         return Keys(keys, counts)
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
@@ -96,7 +96,7 @@ class Fuzzy(FurtherMeasure):
         return np.array([_score_of(ours, theirs, scratch) for ours, theirs in pairs])
 
     def _characters(self, texts: pa.Array) -> list[NDArray[np.uint32]]:
-        points, lengths = characters(texts, self._features)
+        points, lengths = characters(texts, self._text_options)
         return np.split(points, np.cumsum(lengths))[:-1]
 
 
@@ -106,8 +106,8 @@ def _least_found() -> Numbers:
     return np.array([least_equal_minima(_LEAST_SHARE, n, _LOSS_AT_EACH_LOOK) for n in looks])
 
 
-@implements(measure.unlikeness, Screen)
-def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
+@implements(measure.distance, Screen)
+def _distance(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     samples = screen.samples
     ours, theirs = samples.length[doc], samples.length[other]
     if min(ours, theirs) / max(ours, theirs) < screen.threshold:

@@ -44,13 +44,13 @@ class Jaccard:
     def __init__(self, settings: Settings) -> None:
         self.screened, self.screened_columns = "signatures", ["signature", "shingles"]
         self.screen_bytes = 4 * (settings.num_hashes + 1)
-        self._settings, self._features = settings, settings.features
+        self._settings, self._text_options = settings, settings.text_options
 
     def keys(self, signatures: NDArray[np.uint32]) -> NDArray[np.uint64]:
         return band_keys(signatures, *self._settings.banding)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
-        return jaccard(these, those, self._features)
+        return jaccard(these, those, self._text_options)
 
     def screen_rows(self, stored: pa.Table) -> NDArray[np.uint32]:
         shingles = stored["shingles"].to_numpy().astype(np.uint32)
@@ -78,7 +78,7 @@ class Jaccard:
         wanted = np.flatnonzero(needed)
         # A set is no larger than its count of shingles, so there is room for each beforehand.
         lent = room(int(screen.shingles[wanted].sum()))
-        values, start, size = sets_in(lent, screen.shingles, wanted, read, self._features)
+        values, start, size = sets_in(lent, screen.shingles, wanted, read, self._text_options)
         bench = workbench_for(int(size.max()))
         return Sets(values, start, size, bench, float(self._settings.threshold))
 
@@ -109,8 +109,8 @@ def _equal_minima(signatures: NDArray[np.uint32], a: int, b: int) -> int:
     return equal  # type: ignore[return-value]
 
 
-@implements(measure.unlikeness, Screen)
-def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
+@implements(measure.distance, Screen)
+def _distance(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     hashes, equal = screen.signatures.shape[1], _equal_minima(screen.signatures, doc, other)
     if not screen.shingles[doc]:  # it has only a context
         return NO_MATCH
@@ -146,7 +146,7 @@ def _estimate(estimates: Estimates, doc: int, other: int) -> float:
     return share
 
 
-@implements(measure.unlikeness, Estimates)
+@implements(measure.distance, Estimates)
 def _reaches_threshold(estimates: Estimates, doc: int, other: int, is_crowded: bool) -> int:
     """All that do are alike, so the earliest is the witness."""
     return 0 if _estimate(estimates, doc, other) >= estimates.threshold else NO_MATCH

@@ -85,7 +85,7 @@ class Judge:
     def _differences(self, entry: Entry, pairs: Paired) -> NDArray[np.uint8]:
         if (strictness := self._strictness(entry)) is None:
             return np.zeros(len(pairs.size), np.uint8)
-        return differences(pairs, strictness, self._settings.features)
+        return differences(pairs, strictness, self._settings.text_options)
 
     def _scores(self, name: str, these: pa.Array, those: pa.Array) -> Scores:
         return self._measures.all[self._measures.names.index(name)].scores(these, those)

@@ -26,7 +26,7 @@ class Hashes(NamedTuple):
 
 
 class Key(FurtherMeasure):
-    """A document's trait is the 128-bit hash of its value, which also stands for it in a copy."""
+    """A document's feature is the 128-bit hash of its value, which also stands for it in a copy."""
 
     screen_bytes = 16
 
@@ -44,18 +44,18 @@ class Key(FurtherMeasure):
             is_missing = pc.or_(is_missing, is_error)
         return pc.if_else(is_missing, None, spelled)
 
-    def traits(self, values: pa.Array) -> pa.Array:
+    def features(self, values: pa.Array) -> pa.Array:
         present = (value.as_buffer() if value.is_valid else None for value in values)
         return pa.array([data and xxh3_128_digest(data) for data in present], pa.large_binary())
 
-    def keys(self, traits: pa.Array) -> Keys:
-        return Keys(packed(traits, np.uint64)[0][::2], np.ones(len(traits), np.int64))
+    def keys(self, features: pa.Array) -> Keys:
+        return Keys(packed(features, np.uint64)[0][::2], np.ones(len(features), np.int64))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
         halves = np.zeros((count, 2), np.uint64)
 
-        def take(traits: pa.Array, docs: Numbers) -> None:
-            words, bounds = packed(traits, np.uint64)
+        def take(features: pa.Array, docs: Numbers) -> None:
+            words, bounds = packed(features, np.uint64)
             halves[docs[np.diff(bounds) > 0]] = words.reshape(-1, 2)
 
         read(take)
@@ -102,7 +102,7 @@ def _spelled_floats(numbers: pa.Array) -> pa.Array:
     return pc.if_else(is_whole, whole.cast(pa.string()), numbers.cast(pa.string()))
 
 
-@implements(measure.unlikeness, Hashes)
+@implements(measure.distance, Hashes)
 def _are_equal(hashes: Hashes, doc: int, other: int, is_crowded: bool) -> int:
     halves = hashes.halves
     is_same = halves[doc, 0] == halves[other, 0] and halves[doc, 1] == halves[other, 1]

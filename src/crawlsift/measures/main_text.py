@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Page, Take
-from crawlsift.measures.rows_of_numbers import as_traits, held_rows, rows_in
+from crawlsift.measures.rows_of_numbers import as_features, held_rows, rows_in
 from crawlsift.minhash.sets import jaccard
 from crawlsift.minhash.signing import hash_strings
 from crawlsift.native.arrays import Numbers
@@ -19,7 +19,7 @@ from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 from crawlsift.text.main_text import LEAST_BYTES, SAMPLE, main_texts, samples
 
-# A trait is the hash of the host and the main text's size, and then its sample.
+# A feature is the hash of the host and the main text's size, and then its sample.
 _HOST, _SIZE, _HEAD = range(3)
 _KEYS = 4
 _HOST_IN_URL = r"^\s*(?:(?:[a-z]+:)?//(?:[^/?#]*@)?(?:www\.)?(?P<host>[^/?#:\s]*))?"
@@ -42,9 +42,9 @@ class MainText(FurtherMeasure):
     needs_urls = True
 
     def __init__(self, settings: Settings) -> None:
-        self._features = settings.features
+        self._text_options = settings.text_options
 
-    def traits_of(self, page: Page) -> pa.Array:
+    def features_of(self, page: Page) -> pa.Array:
         assert page.urls is not None
         rows = np.zeros((len(page.text), _HEAD + SAMPLE), np.uint64)
         if page.urls.null_count < len(rows):
@@ -52,10 +52,10 @@ class MainText(FurtherMeasure):
             rows[:, _SIZE], rows[:, _HEAD:] = found.size, samples(page.compared, found)
             articles = np.flatnonzero(found.size >= LEAST_BYTES)
             rows[articles, _HOST] = hosts_of(page.urls.take(articles))
-        return as_traits(rows, rows[:, _HOST] > 0)
+        return as_features(rows, rows[:, _HOST] > 0)
 
-    def keys(self, traits: pa.Array) -> Keys:
-        first = rows_in(traits, np.uint64, _HEAD + SAMPLE)[:, _HEAD : _HEAD + _KEYS]
+    def keys(self, features: pa.Array) -> Keys:
+        first = rows_in(features, np.uint64, _HEAD + SAMPLE)[:, _HEAD : _HEAD + _KEYS]
         return Keys(first[first != _NO_HASH] * _SPREAD, (first != _NO_HASH).sum(axis=1))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
@@ -64,7 +64,9 @@ class MainText(FurtherMeasure):
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         ours, theirs = main_texts(these), main_texts(those)
         are_articles = np.minimum(ours.size, theirs.size) >= LEAST_BYTES
-        return np.asarray(jaccard(ours.of(these), theirs.of(those), self._features) * are_articles)
+        return np.asarray(
+            jaccard(ours.of(these), theirs.of(those), self._text_options) * are_articles
+        )
 
 
 @inlined
@@ -80,8 +82,8 @@ def _shared(screen: Screen, doc: int, other: int) -> float:
     return both / max(looked, 1)
 
 
-@implements(measure.unlikeness, Screen)
-def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
+@implements(measure.distance, Screen)
+def _distance(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     ours, theirs = screen.rows[doc], screen.rows[other]
     is_like_in_size = 3 * min(ours[_SIZE], theirs[_SIZE]) >= 2 * max(ours[_SIZE], theirs[_SIZE])
     if ours[_HOST] == theirs[_HOST] or not is_like_in_size:

@@ -23,7 +23,7 @@ Take: TypeAlias = Callable[[Any, Numbers], None]
 Read: TypeAlias = Callable[[Numbers, Take], None]
 """Gives the texts of some documents."""
 Room: TypeAlias = Callable[[int], Any]
-"""Lends at least so many 8-byte words: those of the last stretch, unless they are too few."""
+"""Lends at least so many 8-byte words: those of the last batch, unless they are too few."""
 Scorer: TypeAlias = Callable[[Numbers, Numbers], NDArray[np.float64]]
 """The exact score of each of some documents against an earlier one."""
 
@@ -34,7 +34,7 @@ class Keys(NamedTuple):
     """Documents that share a key are candidates. Keys must be spread as hashes are."""
 
     keys: NDArray[np.uint64]
-    """Those of each trait in turn. One that a trait has twice counts once."""
+    """Those of each feature in turn. One that a feature has twice counts once."""
     counts: Numbers
     asks: Flags | bool = True
     """Whether the document looks for candidates under each key, or is only to be found there."""
@@ -80,13 +80,13 @@ class Measure(Protocol):
     """What the screen holds for a usual document."""
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
-        """For documents numbered from 0 in rank order. `read` gives their traits.
+        """For documents numbered from 0 in rank order. `read` gives their features.
 
         With the 8-byte words that loading each document takes; None if nothing is loaded.
         """
 
     def load(self, screen: Any, needed: Flags, read: Read, room: Room) -> Any:
-        """For one stretch of documents. A screen that says all needs nothing more."""
+        """For one batch of documents. A screen that says all needs nothing more."""
         return screen
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
@@ -94,13 +94,13 @@ class Measure(Protocol):
 
 
 class FurtherMeasure(Measure, Protocol):
-    """Any but Jaccard, whose trait is the signature, which the lake has anyway.
+    """Any but Jaccard, whose feature is the signature, which the lake has anyway.
 
-    A row's *value* is what is compared of it, and its *trait* what the lake stores of that.
+    A row's *value* is what is compared of it, and its *feature* what the lake stores of that.
     """
 
     rows_at_once: int | None = None
-    """Where traits are so slow to make that threads should share a batch, and Ctrl-C end it."""
+    """Where features are so slow to make that threads should share a batch, and Ctrl-C end it."""
     tolerance: float = 0
     """How far from a recorded score another machine's may lie."""
     scores_ahead: bool = False
@@ -110,7 +110,7 @@ class FurtherMeasure(Measure, Protocol):
     """To verify Jaccard with, where it uses what that loads."""
 
     def more_screen_bytes(self, shingles: Numbers) -> Numbers | int:
-        """Where a longer text has a larger trait."""
+        """Where a longer text has a larger feature."""
         return 0
 
     def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
@@ -125,25 +125,28 @@ class FurtherMeasure(Measure, Protocol):
         """By row, why it cannot be used, where `values` could make nothing of its columns."""
         return {}
 
-    def traits(self, values: pa.Array) -> pa.Array:
+    def features(self, values: pa.Array) -> pa.Array:
         """Large binary, of any sizes. Null for a row that is to match none."""
         raise NotImplementedError
 
-    def traits_of(self, page: Page) -> pa.Array:
+    def features_of(self, page: Page) -> pa.Array:
         """For a measure of text."""
-        return self.traits(page.compared)
+        return self.features(page.compared)
 
-    def keys(self, traits: pa.Array) -> Keys:
-        """Of traits that are not null."""
+    def keys(self, features: pa.Array) -> Keys:
+        """Of features that are not null."""
 
 
-def packed(traits: pa.Array, kind: Any) -> tuple[NDArray[Any], Numbers]:
-    """Trait i is numbers[bounds[i] : bounds[i + 1]]."""
-    numbers, bounds = np.frombuffer(end_to_end(traits), kind), bytes_of(traits)[1].astype(np.int64)
+def packed(features: pa.Array, kind: Any) -> tuple[NDArray[Any], Numbers]:
+    """Feature i is numbers[bounds[i] : bounds[i + 1]]."""
+    numbers, bounds = (
+        np.frombuffer(end_to_end(features), kind),
+        bytes_of(features)[1].astype(np.int64),
+    )
     return numbers, (bounds - bounds[0]) // numbers.itemsize
 
 
-def unlikeness(screen: Any, doc: int, other: int, is_crowded: bool) -> int:
+def distance(screen: Any, doc: int, other: int, is_crowded: bool) -> int:
     """The lower, the sooner a pair gets one of the few places to be verified in; or NO_MATCH.
 
     `is_crowded` says that the two share only buckets with many members.

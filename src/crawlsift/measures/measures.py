@@ -47,13 +47,13 @@ class Measures:
         return self._tagged(keys, JACCARD) if self.further else keys
 
     def further_keys(
-        self, traits: pa.Table, contexts: NDArray[np.uint64]
+        self, features: pa.Table, contexts: NDArray[np.uint64]
     ) -> tuple[NDArray[np.uint64], Numbers, Flags]:
         """Each key, its row, and whether that asks. One measure's are in the order of the rows."""
         found = []
         for name, measure in self.further.items():
-            present = np.flatnonzero(traits[name].is_valid())
-            own = traits[name].drop_null().combine_chunks()
+            present = np.flatnonzero(features[name].is_valid())
+            own = features[name].drop_null().combine_chunks()
             keys, counts, asks = measure.keys(own)
             rows = np.repeat(present, counts)
             if contexts.any() and name not in self._of_columns:

@@ -20,14 +20,14 @@ from crawlsift.measures.record_sql import Levels, require_splink, require_steady
 from crawlsift.minhash.signing import band_keys, sign
 from crawlsift.native.arrays import Numbers
 from crawlsift.settings import Settings
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 if TYPE_CHECKING:
     from crawlsift.measures.record_blocking import Blocking
 
 # Our own keys, for records that have a slip in every field that the model blocks on.
 _BANDS, _ROWS = 12, 5
-_LIKENESS = Features(token_level="char", shingle_size=3, num_hashes=_BANDS * _ROWS)
+_LIKENESS = TextOptions(token_level="char", shingle_size=3, num_hashes=_BANDS * _ROWS)
 
 
 class Comparison(NamedTuple):
@@ -94,7 +94,7 @@ def _comparison(read: Any) -> Comparison:
 
 
 class Record(FurtherMeasure):
-    """A record's value and its trait are the same: its fields, as a JSON list of texts.
+    """A record's value and its feature are the same: its fields, as a JSON list of texts.
 
     No kernel can run a model's SQL, so all neighbours are scored ahead.
     """
@@ -114,12 +114,15 @@ class Record(FurtherMeasure):
         found = [msgspec.json.encode(row) if any(row) else None for row in rows]
         return pa.array(found, pa.large_binary())
 
-    def traits(self, values: pa.Array) -> pa.Array:
+    def features(self, values: pa.Array) -> pa.Array:
         return values
 
-    def _records(self, traits: list[Any]) -> pa.Table:
+    def _records(self, features: list[Any]) -> pa.Table:
         fields = record_models.fields_of(self._name)
-        rows = [msgspec.json.decode(trait) if trait else [None] * len(fields) for trait in traits]
+        rows = [
+            msgspec.json.decode(feature) if feature else [None] * len(fields)
+            for feature in features
+        ]
         return pa.table(
             {
                 name: pa.array([row[n] for row in rows], "large_string")
@@ -127,10 +130,10 @@ class Record(FurtherMeasure):
             }
         )
 
-    def keys(self, traits: pa.Array) -> Keys:
-        if not len(traits):
+    def keys(self, features: pa.Array) -> Keys:
+        if not len(features):
             return Keys(np.empty(0, np.uint64), np.empty(0, np.int64))
-        records = self._records(traits.to_pylist())
+        records = self._records(features.to_pylist())
         space = pa.scalar(" ", pa.large_string())
         texts = pc.binary_join_element_wise(*records.columns, space, null_handling="skip")
         own = band_keys(sign(texts.combine_chunks(), _LIKENESS).signatures, _BANDS, _ROWS)
@@ -140,13 +143,13 @@ class Record(FurtherMeasure):
         return Keys(keys[np.argsort(rows, kind="stable")], np.bincount(rows))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
-        traits = np.empty(count, object)
+        features = np.empty(count, object)
 
         def take(some: pa.Array, docs: Numbers) -> None:
-            traits[docs] = some.to_pylist()
+            features[docs] = some.to_pylist()
 
         read(take)
-        records = self.model.levels.prepared(self._records(traits.tolist()))
+        records = self.model.levels.prepared(self._records(features.tolist()))
         return partial(self._scores_among, records), None
 
     def _scores_among(self, records: pa.Table, docs: Numbers, others: Numbers) -> Any:

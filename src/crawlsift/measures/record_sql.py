@@ -82,19 +82,19 @@ def settle_types(sql: str, columns: Mapping[str, str], types: dict[str, str]) ->
     """
     open_ = sorted(set(columns.values()) - types.keys())
     alike = ([kind] * len(open_) for kind in _TYPES)
-    faults = []
+    errors = []
     with _cursor() as cursor:
         for kinds in (*alike, *islice(product(_TYPES, repeat=len(open_)), _MOST_TYPINGS)):
             tried = types | dict(zip(open_, kinds, strict=True))
             nulls = [f"NULL::{tried[field]} AS {quoted(name)}" for name, field in columns.items()]
             try:
                 cursor.sql(f"SELECT {', '.join([*nulls, '0'])}").select(sql)
-            except duckdb.BinderException as fault:
-                faults.append(fault)
+            except duckdb.BinderException as error:
+                errors.append(error)
             else:
                 types |= tried
                 return
-        raise faults[0]
+        raise errors[0]
 
 
 def require_steady(sql: str) -> None:

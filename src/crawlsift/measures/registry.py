@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     where: str
     """Its file in this folder, and its class."""
     settings: tuple[str, ...]
-    """What its traits and scores depend on, besides the features of text."""
+    """What its features and scores depend on, besides the features of text."""
     threshold: Callable[[Settings], float | None]
     """None where it is off."""
     usual_keys: Callable[[Settings], int]
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     imports: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
     """The optional packages that its file imports only as it needs them."""
     version: int = 1
-    """Raise it when a release makes other traits, keys or scores."""
+    """Raise it when a release makes other features, keys or scores."""
 
     def reads(self, settings: Settings) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.columns(settings) + self.hints(settings)))
@@ -163,7 +163,7 @@ def further_measures(settings: Settings) -> list[Entry]:
 
 
 def columns_compared(settings: Settings) -> list[str]:
-    """With any, two rows of the same text can have different fates."""
+    """With any, two rows of the same text can have different decisions."""
     entries = (e for e in MEASURES if e.name != COPY and e.threshold(settings) is not None)
     return [column for entry in entries for column in entry.columns(settings)]
 

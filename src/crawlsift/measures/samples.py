@@ -1,4 +1,4 @@
-"""A set's smallest hashes as a trait, with a bit filter in which another's can be looked for."""
+"""A set's smallest hashes as a feature, with a bit filter in which another's can be looked for."""
 
 import threading
 from collections.abc import Callable
@@ -13,9 +13,9 @@ from crawlsift.minhash.sets import ShingleSets
 from crawlsift.native.arrays import Numbers
 from crawlsift.native.compiling import inlined, kernel
 
-# A trait is these three words, then its filter, and then its sample in order.
+# A feature is these three words, then its filter, and then its sample in order.
 _LIMIT, _LENGTH, _FILTER_WORDS, _HEAD = range(4)
-# A guess at a trait's size that errs high, since untouched pages are free.
+# A guess at a feature's size that errs high, since untouched pages are free.
 _AMPLE_WORDS = 512
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -42,7 +42,7 @@ def sampled(
     heads[:, _FILTER_WORDS] = filter_words
     words = np.empty(len(sets.values) + heads.size + filter_words.sum() + 1, np.uint64)
     bounds = np.zeros(len(sizes) + 1, np.int64)
-    _write_traits(sets, heads, _limits(wanted, sizes), words, bounds)
+    _write_features(sets, heads, _limits(wanted, sizes), words, bounds)
     starts = bounds[:-1] + _HEAD + filter_words
     for start, stop in zip(starts.tolist(), bounds[1:].tolist(), strict=True):
         words[start:stop].sort()
@@ -67,8 +67,8 @@ def _laid_out(words: NDArray[np.uint64], starts: Numbers, stops: Numbers) -> Sam
     )
 
 
-def samples_in(traits: pa.Array) -> Samples:
-    words, bounds = packed(traits, np.uint64)
+def samples_in(features: pa.Array) -> Samples:
+    words, bounds = packed(features, np.uint64)
     return _laid_out(words, bounds[:-1], bounds[1:])
 
 
@@ -76,9 +76,9 @@ def samples_of(count: int, read: Callable[[Take], None]) -> Samples:
     words = np.empty(count * _AMPLE_WORDS, np.uint64)
     (starts, stops), used, placing = np.zeros((2, count), np.int64), 0, threading.Lock()
 
-    def take(traits: pa.Array, docs: Numbers) -> None:
+    def take(features: pa.Array, docs: Numbers) -> None:
         nonlocal words, used
-        own, bounds = packed(traits, np.uint64)
+        own, bounds = packed(features, np.uint64)
         with placing:
             at, used = used, used + len(own)
             if used > len(words):
@@ -115,7 +115,7 @@ def may_hold(samples: Samples, doc: int, value: int) -> bool:
 
 
 @kernel
-def _write_traits(
+def _write_features(
     sets: ShingleSets,
     heads: NDArray[np.uint64],
     sample_limits: NDArray[np.uint64],

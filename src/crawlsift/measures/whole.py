@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from crawlsift.measures import measure
 from crawlsift.measures.measure import NO_MATCH, FurtherMeasure, Keys, Page, Take
-from crawlsift.measures.rows_of_numbers import as_traits, held_rows, rows_in
+from crawlsift.measures.rows_of_numbers import as_features, held_rows, rows_in
 from crawlsift.minhash.banding import least_equal_minima
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.minhash.sets import jaccard
@@ -27,7 +27,7 @@ from crawlsift.settings import Settings
 from crawlsift.text.lines import ignored
 
 _MOST_MINIMA, _MOST_BANDS = 48, 8
-# A trait is the counts of shingles in the content and in the boilerplate, and then the minima.
+# A feature is the counts of shingles in the content and in the boilerplate, and then the minima.
 _CONTENT, _IGNORED, _HEAD = range(3)
 _LEAST_GAP = 20
 """One content is larger than the other by at least this part of it, or the usual keys serve."""
@@ -44,37 +44,37 @@ class Whole(FurtherMeasure):
     def __init__(self, settings: Settings) -> None:
         self._settings, self._minima = settings, min(settings.num_hashes, _MOST_MINIMA)
 
-    def traits_of(self, page: Page) -> pa.Array:
-        features = replace(self._settings.features, num_hashes=self._minima)
+    def features_of(self, page: Page) -> pa.Array:
+        text_options = replace(self._settings.text_options, num_hashes=self._minima)
         if page.signed:
             minima, shingles = (
                 as_matrix(page.signed["signature"]),
                 page.signed["shingles"].to_numpy(),
             )
         else:
-            minima, _, shingles = sign(page.compared, features)
+            minima, _, shingles = sign(page.compared, text_options)
         rows = np.zeros((len(page.text), _HEAD + self._minima), np.uint32)
         rows[:, _CONTENT], rows[:, _HEAD:] = shingles, minima[:, : self._minima]
         if len(stripped := page.stripped()):
             # The minimum over both parts is the minimum of their minima.
-            rest = sign(ignored(page.text, page.spans).take(stripped), features)
+            rest = sign(ignored(page.text, page.spans).take(stripped), text_options)
             rows[stripped, _HEAD:] = np.minimum(rows[stripped, _HEAD:], rest.signatures)
             rows[stripped, _IGNORED] = rest.shingles
         has_lines = pc.match_substring(page.text, "\n").fill_null(False)
-        return as_traits(rows, np.asarray(has_lines))
+        return as_features(rows, np.asarray(has_lines))
 
-    def keys(self, traits: pa.Array) -> Keys:
+    def keys(self, features: pa.Array) -> Keys:
         rows = min(self._settings.banding[1], self._minima)
         bands = min(self._minima // rows, _MOST_BANDS)
-        minima = rows_in(traits, np.uint32, _HEAD + self._minima)[:, _HEAD:]
-        return Keys(band_keys(minima, bands, rows).T.ravel(), np.full(len(traits), bands))
+        minima = rows_in(features, np.uint32, _HEAD + self._minima)[:, _HEAD:]
+        return Keys(band_keys(minima, bands, rows).T.ravel(), np.full(len(features), bands))
 
     def screen(self, count: int, read: Callable[[Take], None]) -> tuple[Any, Numbers | None]:
         rows = held_rows(count, read, np.uint32, _HEAD + self._minima)
         return Screen(rows, least_equal_minima(self._settings.threshold, self._minima)), None
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
-        return jaccard(these, those, self._settings.features)
+        return jaccard(these, those, self._settings.text_options)
 
 
 @inlined
@@ -85,8 +85,8 @@ def _equal_minima(screen: Screen, doc: int, other: int) -> int:
     return equal
 
 
-@implements(measure.unlikeness, Screen)
-def _unlikeness(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
+@implements(measure.distance, Screen)
+def _distance(screen: Screen, doc: int, other: int, is_crowded: bool) -> int:
     """What the one has more of as content, the other must have as boilerplate."""
     ours, theirs = np.int64(screen.rows[doc, _CONTENT]), np.int64(screen.rows[other, _CONTENT])
     more_ignored = np.int64(screen.rows[other, _IGNORED]) - np.int64(screen.rows[doc, _IGNORED])

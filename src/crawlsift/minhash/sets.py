@@ -30,7 +30,7 @@ from crawlsift.native.machine import (
     u64,
 )
 from crawlsift.native.xxh3 import PRIME_1, hash_two_words
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.shingling import Windows, window_batches
 
 _SLOTS = 8
@@ -47,14 +47,16 @@ class ShingleSets(NamedTuple):
     offsets: NDArray[np.int64]
 
 
-def shingle_sets(texts: pa.Array, features: Features, room: Array | None = None) -> ShingleSets:
+def shingle_sets(
+    texts: pa.Array, text_options: TextOptions, room: Array | None = None
+) -> ShingleSets:
     """Each text's distinct shingle hashes; with weights = count, one for each occurrence.
 
     They are put in `room` if that has a place for every window.
     """
     values = np.empty(0, np.uint64) if room is None else room
     offsets = np.zeros(len(texts) + 1, np.int64)
-    for rows, found, _ in window_batches(texts, features):
+    for rows, found, _ in window_batches(texts, text_options):
         used = offsets[rows.start]
         if (needed := used + len(found.hashes)) > len(values):
             # Room for the rest as well, by a guess that errs high: untouched pages are free.
@@ -62,7 +64,7 @@ def shingle_sets(texts: pa.Array, features: Features, room: Array | None = None)
             grown = np.empty(needed + max(rest // 3, used), np.uint64)
             grown[:used] = values[:used]
             values = grown
-        if features.weights == "count":
+        if text_options.weights == "count":
             number_repeats(found)
         count = len(found.hashes)
         firsts = scratch("firsts", max(count, _USUAL_SLOTS), np.uint32)
@@ -71,14 +73,14 @@ def shingle_sets(texts: pa.Array, features: Features, room: Array | None = None)
     return ShingleSets(values[: offsets[-1]], offsets)
 
 
-def jaccard(a_texts: pa.Array, b_texts: pa.Array, features: Features) -> NDArray[np.float64]:
+def jaccard(a_texts: pa.Array, b_texts: pa.Array, text_options: TextOptions) -> NDArray[np.float64]:
     """The exact similarity of each pair of texts; 0 where either is null or blank."""
     if len(a_texts) != len(b_texts):
         raise ValueError(f"{len(a_texts)} texts cannot be paired with {len(b_texts)}")
     similarities = np.empty(len(a_texts), np.float64)
     for first in range(0, len(a_texts), _PAIRS_AT_ONCE):
-        a = shingle_sets(a_texts.slice(first, _PAIRS_AT_ONCE), features)
-        b = shingle_sets(b_texts.slice(first, _PAIRS_AT_ONCE), features)
+        a = shingle_sets(a_texts.slice(first, _PAIRS_AT_ONCE), text_options)
+        b = shingle_sets(b_texts.slice(first, _PAIRS_AT_ONCE), text_options)
         _compare_pairs(*a, *b, _table_for(a.offsets), similarities[first:])
     return similarities
 

@@ -26,7 +26,7 @@ from crawlsift.native.machine import (
     splat,
     write,
 )
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.reference import permutations
 from crawlsift.text.shingling import (
     hash_spans,
@@ -49,36 +49,39 @@ class Signed(NamedTuple):
     """Windows, with repeats: 0 exactly when the text is null or blank."""
 
 
-def sign(texts: pa.Array, features: Features) -> Signed:
+def sign(texts: pa.Array, text_options: TextOptions) -> Signed:
     """Sign an Arrow array of strings. One that is not UTF-8 is a CrawlError."""
     count = len(texts)
-    signatures = np.empty((count, features.num_hashes), np.uint32)
+    signatures = np.empty((count, text_options.num_hashes), np.uint32)
     text_hashes, shingles = np.empty(count, np.uint64), np.empty(count, np.int64)
-    coefficients = _coefficients(features.seed, features.num_hashes)
-    minima = scratch("minima", features.num_hashes, np.uint32)
-    for rows, found, normalized in window_batches(texts, features):
+    coefficients = _coefficients(text_options.seed, text_options.num_hashes)
+    minima = scratch("minima", text_options.num_hashes, np.uint32)
+    for rows, found, normalized in window_batches(texts, text_options):
         hash_spans(normalized.starts, normalized.ends, text_hashes[rows])
         np.subtract(found.offsets[1:], found.offsets[:-1], out=shingles[rows])
-        if features.weights == "count":
+        if text_options.weights == "count":
             number_repeats(found)
         take_minima(found.hashes, found.offsets, coefficients, minima, signatures[rows])
     return Signed(signatures, text_hashes, shingles)
 
 
-def text_hashes(texts: pa.Array, features: Features) -> NDArray[np.uint64]:
+def text_hashes(texts: pa.Array, text_options: TextOptions) -> NDArray[np.uint64]:
     """As `sign` gives them."""
     hashes = np.empty(len(texts), np.uint64)
     for rows, batch in batches(texts):
-        bounds, _memory = normalized_batch(batch, features)
+        bounds, _memory = normalized_batch(batch, text_options)
         hash_spans(bounds[:-1], bounds[1:], hashes[rows])
     return hashes
 
 
-def compile_signing(features: Features) -> None:
+def compile_signing(text_options: TextOptions) -> None:
     """All but the normalizer."""
-    found, minima = windows_of_nothing(features), scratch("minima", features.num_hashes, np.uint32)
+    found, minima = (
+        windows_of_nothing(text_options),
+        scratch("minima", text_options.num_hashes, np.uint32),
+    )
     hash_spans(found.tokens, found.tokens, found.hashes)
-    coefficients = _coefficients(features.seed, features.num_hashes)
+    coefficients = _coefficients(text_options.seed, text_options.num_hashes)
     take_minima(found.hashes, found.offsets, coefficients, minima, np.empty((0, 1), np.uint32))
 
 

@@ -63,7 +63,7 @@ def scratch(purpose: str, count: int, dtype: type[np.generic]) -> Array:
     """An array of at least `count`, and room for a vector to overrun that, aligned for one.
 
     It is this thread's until it asks for the same purpose again. Fresh memory costs a page
-    fault every 4 kB, which is more than the kernels spend on it, so all but the largest are kept.
+    error every 4 kB, which is more than the kernels spend on it, so all but the largest are kept.
     """
     count += 4 * BLOCK
     array: Array | None = getattr(_kept, purpose, None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from crawlsift.errors import UsageError
-from crawlsift.runner.run import Progress
+from crawlsift.runner.context import Progress
 from crawlsift.settings import with_preset
 from crawlsift.storage.folder import Location
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from crawlsift.errors import BadFileError, CrawlError, CrawlsiftError, UsageError, first_few
-from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl, name_of
 from crawlsift.formats.listing import Listing, file_type, given_type
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.shard import open_shard
 from crawlsift.formats.splits import rank_of, split_named
+from crawlsift.formats.text.bundles import is_bundle
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import fingerprint
@@ -33,7 +33,7 @@ from crawlsift.pipeline.export.plan import plan_export
 from crawlsift.pipeline.export.tasks import export_here
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings
 from crawlsift.storage.folder import Folder, Location
 from crawlsift.storage.opening import open_folder
@@ -101,17 +101,17 @@ def dedupe_files(
         else scratch_lake(changes, needs_copy=converts or settings.trim != "none")
     )
     with opening as opened:
-        run = Run(opened, **running)
-        work = bring_up_to_date(run, [Request(s.name, s.place.url) for s in sources])
+        ctx = Context(opened, **running)
+        work = bring_up_to_date(ctx, [Request(s.name, s.place.url) for s in sources])
         if work.failed:
-            faults = (f"{name} failed: {why}" for name, why in work.failed.items())
-            raise CrawlsiftError("\n".join(faults))
-        exports = [plan_export(run, folder.url, own) for folder, own in outputs]
+            errors = (f"{name} failed: {why}" for name, why in work.failed.items())
+            raise CrawlsiftError("\n".join(errors))
+        exports = [plan_export(ctx, folder.url, own) for folder, own in outputs]
         # Summing up is mostly Python and exporting mostly is not, so neither holds the other up.
         with ThreadPoolExecutor(1) as beside:
-            summing_up = beside.submit(summary, run, work, started)
-            with run.timed("export"):
-                result, *others = export_here(run, exports)
+            summing_up = beside.submit(summary, ctx, work, started)
+            with ctx.timed("export"):
+                result, *others = export_here(ctx, exports)
         ingested = summing_up.result()
         result["warnings"] += _evaluation_warnings(sources, settings)
         for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
@@ -122,7 +122,7 @@ def dedupe_files(
             "lake": opened.folder.url if kept else None,
             "rejected_for": _first_rejection(opened),
             "advice": ingested["advice"],
-            **times_of(run, started),
+            **times_of(ctx, started),
             "learned": learned,
             "warnings": [
                 w for each in (learned, ingested, result, *others) if each for w in each["warnings"]
@@ -198,7 +198,11 @@ def _require_room(
     for source in sources:
         paths = paths_of(source.paths, source.listing.dataset.tables, reading, options)
         if style_of(source.paths[0], reading, options).format == "text":
-            paths = [path for makeup in source.listing.makeups.values() for path in makeup.files]
+            paths = [
+                path
+                for composition in source.listing.compositions.values()
+                for path in composition.files
+            ]
         if folder.exists():
             output.require_known(p if options.is_flat else f"{source.name}/{p}" for p in paths)
 
@@ -206,10 +210,10 @@ def _require_room(
 def _schemas(sources: list[_Source], reading: ReadOptions) -> Iterator[pa.Schema]:
     for source in sources:
         for path in source.paths:
-            makeup = source.listing.makeups.get(path)
+            composition = source.listing.compositions.get(path)
             with (
                 suppress(BadFileError),  # which reading it reports, or passes over
-                open_shard(source.root, path, reading, makeup=makeup) as shard,
+                open_shard(source.root, path, reading, composition=composition) as shard,
             ):
                 yield shard.schema
 

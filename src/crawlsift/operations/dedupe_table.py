@@ -25,9 +25,9 @@ from crawlsift.operations.frames import Frame, frame_of
 from crawlsift.pipeline.export.files import documents_of
 from crawlsift.pipeline.export.trimming import CrawlCuts
 from crawlsift.pipeline.ingest.plan import Request
-from crawlsift.pipeline.ingest.shares import unread_warnings
+from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings, sort_terms
 
 _ADDED = pa.schema({"status": pa.string(), "kept_row": pa.int64(), "jaccard": pa.float64()})
@@ -50,45 +50,45 @@ def dedupe_table(
         scratch_lake(changes, needs_copy=chosen.trim != "none") as lake,
     ):
         _write_shards(needed, source := Path(folder, _NAME))
-        run = Run(lake, **running)
-        work = bring_up_to_date(run, [Request(_NAME, str(source))])
+        ctx = Context(lake, **running)
+        work = bring_up_to_date(ctx, [Request(_NAME, str(source))])
         if work.failed:
             raise UsageError(work.failed[_NAME])
         published = lake.state().published
-        fates, reasons = _fates(Corpus.of(lake, published.settings, published.crawls))
-        kept = pc.equal(fates["status"], "kept").to_numpy()
+        decisions, reasons = _decisions(Corpus.of(lake, published.settings, published.crawls))
+        kept = pc.equal(decisions["status"], "kept").to_numpy()
         if chosen.trim != "none":
-            kept &= ~_make_cuts(run, frame, needed.schema)
+            kept &= ~_make_cuts(ctx, frame, needed.schema)
     notes = [*work.warnings, *unread_warnings(entry.crawl for entry in published.crawls)]
     if len(reasons):
         notes.append(f"Rejected rows: {len(reasons):,}, such as: {pc.min(reasons)}.")
     for note in notes:
         warnings.warn(note, stacklevel=3)
-    return frame.joined(fates) if annotate else frame.filtered(kept)
+    return frame.joined(decisions) if annotate else frame.filtered(kept)
 
 
-def _fates(corpus: Corpus) -> tuple[pa.Table, pa.ChunkedArray]:
+def _decisions(corpus: Corpus) -> tuple[pa.Table, pa.ChunkedArray]:
     """The columns that `annotate` adds, and the reasons for rejections."""
     if not len(corpus):
         return _ADDED.empty_table(), pa.chunked_array([], pa.string())
     columns = ["status", "jaccard", "reason", *place_columns("kept_")]
     stored = read_whole(corpus.decisions(np.arange(len(corpus)), columns))
     witnesses = corpus.numbers_in(stored, "kept_")
-    fates = [stored["status"], pa.array(witnesses, mask=witnesses < 0), stored["jaccard"]]
-    return pa.table(fates, schema=_ADDED), stored["reason"].drop_null()
+    decisions = [stored["status"], pa.array(witnesses, mask=witnesses < 0), stored["jaccard"]]
+    return pa.table(decisions, schema=_ADDED), stored["reason"].drop_null()
 
 
-def _make_cuts(run: Run, frame: Frame, schema: pa.Schema) -> NDArray[np.bool_]:
+def _make_cuts(ctx: Context, frame: Frame, schema: pa.Schema) -> NDArray[np.bool_]:
     """Trim the frame's text columns, and say which rows that leaves blank."""
-    published = run.lake.state().published
+    published = ctx.lake.state().published
     (entry,) = published.crawls
     assert entry.trim
-    cuts = CrawlCuts(run.lake, published.settings, entry.crawl, entry.trim)
+    cuts = CrawlCuts(ctx.lake, published.settings, entry.crawl, entry.trim)
     batches: list[pa.RecordBatch] = []
     is_cut, is_blank, first = np.zeros(len(frame), np.bool_), np.zeros(len(frame), np.bool_), 0
-    for shard in run.lake.shards(entry.crawl):
+    for shard in ctx.lake.shards(entry.crawl):
         every = np.ones(shard.documents.rows, np.bool_)
-        batches += documents_of(run, shard, every, cuts)[1]
+        batches += documents_of(ctx, shard, every, cuts)[1]
         if spans := cuts.of(shard.path):
             is_cut[first + spans.rows], is_blank[first + spans.rows] = True, spans.is_blank
         first += len(every)

@@ -16,9 +16,9 @@ from crawlsift.operations.takedowns.duplicates import come_back, spared_by, text
 from crawlsift.operations.takedowns.given import given_rules
 from crawlsift.operations.takedowns.places import Places
 from crawlsift.operations.takedowns.survey import Survey, survey
-from crawlsift.pipeline.standing import standing
+from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.update import Work, bring_up_to_date
-from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.context import Context, Progress
 from crawlsift.storage.folder import Location
 from crawlsift.tools.status import settings_warnings
 
@@ -48,7 +48,7 @@ def forget(
     """
     started = time.perf_counter()
     opened = Lake.open(lake)
-    run = Run(opened, threads=threads, memory=memory, progress=progress)
+    ctx = Context(opened, threads=threads, memory=memory, progress=progress)
     if undo and with_duplicates:
         raise UsageError("--undo takes a rule back with its duplicates. Drop --with-duplicates.")
     if all(each is None for each in (ids, urls, hosts, from_files)):
@@ -59,33 +59,33 @@ def forget(
         return {"lake": opened.folder.url, **listed, "warnings": takedown_warnings(opened, state)}
 
     given = given_rules({"id": ids, "url": urls, "host": hosts}, from_files)
-    if with_duplicates and not dry_run and not standing(opened).is_published:
-        _caught_up(run)  # for it is the decisions that tell the duplicates
-    change = _Undoing(run, given) if undo else _Forgetting(run, given, with_duplicates)
+    if with_duplicates and not dry_run and not backlog_of(opened).is_published:
+        _caught_up(ctx)  # for it is the decisions that tell the duplicates
+    change = _Undoing(ctx, given) if undo else _Forgetting(ctx, given, with_duplicates)
     warnings = settings_warnings(opened) + change.warnings
     if dry_run:
         foreseen = {"lake": opened.folder.url, "failed": {}, "warnings": []}
         return finished(foreseen | change.foreseen() | _listed(change.rules.values()), warnings)
 
     opened.commit(change.committed)
-    work = _caught_up(run)
+    work = _caught_up(ctx)
     for _ in range(_MOST_TRIES):
         if not work.failed and is_unfinished(opened, opened.state()):
-            _caught_up(run)
+            _caught_up(ctx)
     state = opened.state()
     unfinished = takedown_warnings(opened, state)
-    result = summary(run, work, started) | change.done(state)
+    result = summary(ctx, work, started) | change.done(state)
     result |= _listed(rules_of(opened, state.takedown))
     result |= {"advice": [], "finished": not unfinished}
     return finished(result, warnings + change.later_warnings + unfinished)
 
 
-def _caught_up(run: Run) -> Work:
+def _caught_up(ctx: Context) -> Work:
     """An error that does not stop the erasing is only a warning."""
     try:
-        return bring_up_to_date(run, [])
+        return bring_up_to_date(ctx, [])
     except CrawlsiftError as error:
-        if is_unfinished(run.lake, run.lake.state()):
+        if is_unfinished(ctx.lake, ctx.lake.state()):
             raise
         return Work(warnings=[f"The rules hold, but the lake is not up to date. {error}"])
 
@@ -109,9 +109,9 @@ class _Change(ABC):
 
     found: Survey
 
-    def __init__(self, run: Run, given: Rules) -> None:
-        self.run, self.given, self.state = run, given, run.lake.state()
-        self.before = _rules_in(run.lake, self.state)
+    def __init__(self, ctx: Context, given: Rules) -> None:
+        self.ctx, self.given, self.state = ctx, given, ctx.lake.state()
+        self.before = _rules_in(ctx.lake, self.state)
         self.warnings = ["No rule is given: the lists are empty."] * (not given)
         self.later_warnings: list[str] = []
 
@@ -130,11 +130,11 @@ class _Change(ABC):
 
     def survey(self) -> None:
         rules, given = self.rules.values(), self.given.values()
-        self.found = survey(self.run, self.state.by_name(), rules, given)
+        self.found = survey(self.ctx, self.state.by_name(), rules, given)
 
     def committed(self, state: State) -> State:
         """The crawls in which the survey found nothing to do get the new stamp with no job."""
-        lake = self.run.lake
+        lake = self.ctx.lake
         is_as_surveyed = state.takedown == self.state.takedown
         before = self.before if is_as_surveyed else _rules_in(lake, state)
         after = with_rules(lake, state, self.applied_to(before).values())
@@ -148,12 +148,12 @@ class _Change(ABC):
 
 
 class _Forgetting(_Change):
-    def __init__(self, run: Run, given: Rules, with_duplicates: bool) -> None:
-        super().__init__(run, given)
-        places = Places(run.lake, self.state)
+    def __init__(self, ctx: Context, given: Rules, with_duplicates: bool) -> None:
+        super().__init__(ctx, given)
+        places = Places(ctx.lake, self.state)
         self.given = {k: self.before.get(k) or places.resolved(rule) for k, rule in given.items()}
         self.survey()
-        own, clusters = texts_and_clusters(run, self.state.published, self.found.hits)
+        own, clusters = texts_and_clusters(ctx, self.state.published, self.found.hits)
         hit, numbers = set(self.found.hits["term"].unique().to_pylist()), self.found.numbers
         idle, is_wider = [], with_duplicates
         for key, rule in list(self.given.items()):
@@ -177,7 +177,7 @@ class _Forgetting(_Change):
             self.warnings.insert(0, said)
         if is_wider:
             self.survey()
-        self._spared = spared_by(run, self.state.published, self.found.hits)
+        self._spared = spared_by(ctx, self.state.published, self.found.hits)
 
     def applied_to(self, rules: Rules) -> Rules:
         known = rules.keys() & self.given.keys()
@@ -187,13 +187,13 @@ class _Forgetting(_Change):
         return {"would_forget": self.found.rows(), "duplicates": len(self._spared)}
 
     def done(self, state: State) -> dict[str, Any]:
-        back = come_back(self.run, state.published, self._spared)
+        back = come_back(self.ctx, state.published, self._spared)
         return {"forgotten": self.found.rows(), "duplicates": len(self._spared), "came_back": back}
 
 
 class _Undoing(_Change):
-    def __init__(self, run: Run, given: Rules) -> None:
-        super().__init__(run, given)
+    def __init__(self, ctx: Context, given: Rules) -> None:
+        super().__init__(ctx, given)
         if unknown := [rule for key, rule in given.items() if key not in self.before]:
             self.warnings.append(
                 f"There is no rule for {_some(unknown)}. `forget LAKE` lists them."
@@ -208,7 +208,7 @@ class _Undoing(_Change):
 
     def done(self, state: State) -> dict[str, Any]:
         waiting = [crawl for crawl in state.by_name() if crawl.unrestored]
-        left = survey(self.run, waiting, rules_of(self.run.lake, state.takedown), ()).to_restore
+        left = survey(self.ctx, waiting, rules_of(self.ctx.lake, state.takedown), ()).to_restore
         self.later_warnings += [
             f"{name}: {rows:,} forgotten {'rows await' if rows > 1 else 'row awaits'} the source, "
             f"{state.crawls[name].source}. Once it is back, `crawlsift ingest LAKE` restores them."

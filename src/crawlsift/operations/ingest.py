@@ -11,11 +11,11 @@ from crawlsift.formats.listing import given_type, is_shard
 from crawlsift.formats.options import ReadOptions
 from crawlsift.lake.lake import Lake
 from crawlsift.operations.summary import finished, summary
-from crawlsift.pipeline.foresee import foresee
+from crawlsift.pipeline.dry_run import plan_dry_run
 from crawlsift.pipeline.ingest.batching import Batching
 from crawlsift.pipeline.ingest.plan import Request, plan, require_apart
 from crawlsift.pipeline.update import Work, bring_up_to_date
-from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.context import Context, Progress
 from crawlsift.settings import Settings, with_preset
 from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder
@@ -68,8 +68,8 @@ def ingest(
     overrides = _checked({key: value for key, value in given.items() if value is not None})
     changes = with_preset(preset, settings)
     opened = Lake(open_folder(lake))
-    run = Run(opened, threads=threads, memory=memory, progress=progress)
-    if changes.get("record_model"):  # which may be given to mend the lake's copy
+    ctx = Context(opened, threads=threads, memory=memory, progress=progress)
+    if changes.get("record_model"):  # which may be given to fix the lake's copy
         opened.settings_with(changes)
     warnings = settings_warnings(opened)
     sources = _named_sources(
@@ -85,13 +85,13 @@ def ingest(
     requests = [Request(n, source.url, overrides, replace) for n, source in sources.items()]
     if dry_run:
         to_be = opened.settings_with(changes)
-        return finished(foresee(opened, opened.state(), requests, to_be), warnings)
+        return finished(plan_dry_run(opened, opened.state(), requests, to_be), warnings)
     if requests and not opened.exists():  # a slip of the pen should leave no empty lake behind
         first = plan(opened, requests, opened.settings_with(changes), Batching())
         if not first.jobs:
-            return finished(summary(run, Work(failed=first.errors), started), warnings)
+            return finished(summary(ctx, Work(failed=first.errors), started), warnings)
     opened.set_up(changes)
-    return finished(summary(run, bring_up_to_date(run, requests), started), warnings)
+    return finished(summary(ctx, bring_up_to_date(ctx, requests), started), warnings)
 
 
 def _checked(overrides: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from crawlsift.lake.lake import Lake
 from crawlsift.pipeline.publish.publish import publish
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import with_preset
 from crawlsift.storage.folder import Location
 
@@ -16,7 +16,7 @@ def init(
     """Create a lake, or change the settings of one. The next ingest redoes what they affect."""
     opened = Lake.create(lake, with_preset(preset, settings))
     if not opened.state().crawls:
-        publish(Run(opened))
+        publish(Context(opened))
     now = opened.settings()
     return {
         "lake": opened.folder.url,

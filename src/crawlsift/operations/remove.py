@@ -7,9 +7,9 @@ from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import require_crawl
 from crawlsift.operations.summary import finished, summary
-from crawlsift.pipeline.foresee import foresee
+from crawlsift.pipeline.dry_run import plan_dry_run
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.context import Context, Progress
 from crawlsift.storage.folder import Location
 from crawlsift.tools.status import settings_warnings
 
@@ -26,15 +26,15 @@ def remove(
     """Take a crawl out and decide the later ones again. Its source is left alone."""
     started = time.perf_counter()
     opened = Lake.open(lake)
-    run = Run(opened, threads=threads, memory=memory, progress=progress)
+    ctx = Context(opened, threads=threads, memory=memory, progress=progress)
     state, settings = opened.state(), opened.settings()
     # After an interrupted removal the name is published still.
     published = (entry.crawl.name for entry in state.published.crawls)
     require_crawl(name, {*state.crawls, *published, *refusals.notes(opened)})
     if dry_run:
-        result = foresee(opened, state.without(name), [], settings)
+        result = plan_dry_run(opened, state.without(name), [], settings)
     else:
         opened.commit(lambda state: state.without(name))
         refusals.lift(opened, name, skipped=())
-        result = summary(run, bring_up_to_date(run, []), started)
+        result = summary(ctx, bring_up_to_date(ctx, []), started)
     return finished({"removed": name} | result, settings_warnings(opened))

@@ -4,16 +4,16 @@ import time
 from typing import Any
 
 from crawlsift.errors import IngestError
-from crawlsift.pipeline.ingest.shares import unread_warnings
+from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.pipeline.update import Work
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.tools.status import counts_of
 
 
-def summary(run: Run, work: Work, started: float) -> dict[str, Any]:
-    published = run.lake.state().published.crawls
+def summary(ctx: Context, work: Work, started: float) -> dict[str, Any]:
+    published = ctx.lake.state().published.crawls
     return {
-        "lake": run.lake.folder.url,
+        "lake": ctx.lake.folder.url,
         "crawls": [counts_of(entry) for entry in published],
         "signed": work.signed,
         "decided": work.decided,
@@ -23,13 +23,13 @@ def summary(run: Run, work: Work, started: float) -> dict[str, Any]:
         "failed": work.failed,
         "advice": [],
         "warnings": work.warnings + unread_warnings(entry.crawl for entry in published),
-        **times_of(run, started),
+        **times_of(ctx, started),
     }
 
 
-def times_of(run: Run, started: float) -> dict[str, Any]:
+def times_of(ctx: Context, started: float) -> dict[str, Any]:
     return {
-        "seconds": {stage: round(seconds, 3) for stage, seconds in run.seconds.items()},
+        "seconds": {stage: round(seconds, 3) for stage, seconds in ctx.seconds.items()},
         "elapsed": round(time.perf_counter() - started, 3),
     }
 

@@ -8,10 +8,10 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Record, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.workspace import JobGoneError, Workspace
+from crawlsift.pipeline.backlog import leave_out
 from crawlsift.pipeline.decide.job import DedupJob
-from crawlsift.pipeline.standing import leave_out
 from crawlsift.pipeline.trim.job import TrimJob
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.stage import Stage
 
 
@@ -25,7 +25,7 @@ class _LastError(Record):
 
 @contextmanager
 def handling_errors(
-    run: Run, work: Workspace, job: DedupJob | TrimJob, stage: Stage
+    ctx: Context, work: Workspace, job: DedupJob | TrimJob, stage: Stage
 ) -> Iterator[None]:
     """Bad data leaves the crawl out. Any other error may pass, and is noted for `status`."""
     try:
@@ -34,7 +34,7 @@ def handling_errors(
         raise
     except DataError as error:
         message = f"It cannot be decided, for {stage.name} fails on its data. {error}"
-        leave_out(run.lake, Recipes(job.settings).stamps, job.crawl.name, message)
+        leave_out(ctx.lake, Recipes(job.settings).stamps, job.crawl.name, message)
         if not work.is_held:  # whose other tasks may be at work beside this one
             work.discard()
         raise LeftOutError(message) from error
@@ -42,7 +42,7 @@ def handling_errors(
         said = str(error) if isinstance(error, CrawlsiftError | OSError) else repr(error)
         with suppress(OSError, CrawlsiftError):  # the same error may stop this, too
             noted = _LastError(message=f"{stage.name} failed: {said}")
-            run.lake.remember(fingerprint("hindrance", job.fingerprint), noted)
+            ctx.lake.remember(fingerprint("hindrance", job.fingerprint), noted)
         raise
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from crawlsift.native import cold
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings
 
 _LABEL = "Compiling for this processor, once"
@@ -16,7 +16,7 @@ _THEIRS = ("tokenizing", "shingling", "signing", "candidates", "rule")
 
 
 @contextmanager
-def sharing_compiling(run: Run, settings: Settings) -> Iterator[None]:
+def sharing_compiling(ctx: Context, settings: Settings) -> Iterator[None]:
     others: list[subprocess.Popen[bytes]] = []
     is_cold = False
 
@@ -24,10 +24,10 @@ def sharing_compiling(run: Run, settings: Settings) -> Iterator[None]:
         nonlocal is_cold
         if not is_cold:
             is_cold = True
-            run.progress(_LABEL, 0, 1)
+            ctx.progress(_LABEL, 0, 1)
             with suppress(OSError):
-                others.extend([_start(settings)] if run.threads > 1 else [])
-        run.checkpoint()
+                others.extend([_start(settings)] if ctx.threads > 1 else [])
+        ctx.checkpoint()
         return module.endswith(_THEIRS) and any(other.poll() is None for other in others)
 
     cold.watchers.append(watch)
@@ -41,7 +41,7 @@ def sharing_compiling(run: Run, settings: Settings) -> Iterator[None]:
 
 
 def _start(settings: Settings) -> "subprocess.Popen[bytes]":
-    """If it fails, this process compiles what is missing, and meets the fault itself."""
+    """If it fails, this process compiles what is missing, and meets the error itself."""
     command = [
         sys.executable,
         "-P",

@@ -20,7 +20,7 @@ def import_libraries(settings: Settings | None = None, formats: Iterable[str] = 
     """Those of the kernels and of SQL, of the measures that are on, and of these readers."""
     modules = ["crawlsift.native.compiling", "duckdb", "pyarrow.parquet", "pyarrow.compute"]
     for format in map(FORMATS.__getitem__, formats):
-        modules += [f"crawlsift.formats.{format.reader}", *format.imports]
+        modules += [f"crawlsift.formats.{format.folder}.reading", *format.imports]
     for entry in further_measures(settings) if settings else ():
         assert settings
         modules += [f"crawlsift.measures.{entry.where.partition('.')[0]}", *entry.imports(settings)]

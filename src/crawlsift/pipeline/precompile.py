@@ -8,25 +8,25 @@ import numpy as np
 from crawlsift.measures.measures import Measures
 from crawlsift.minhash.signing import compile_signing
 from crawlsift.pipeline.decide.attempts import no_attempts
-from crawlsift.pipeline.decide.candidates import buckets_of, choose_stretch, compiled, scratch_for
-from crawlsift.pipeline.decide.rule import Fates, Trial, decide
-from crawlsift.pipeline.decide.screen import SEAT
+from crawlsift.pipeline.decide.candidates import buckets_of, choose_batch, compiled, scratch_for
+from crawlsift.pipeline.decide.rule import Decisions, Trial, decide
+from crawlsift.pipeline.decide.screen import MEMBERSHIP
 from crawlsift.settings import Settings
 
 
 def precompile(settings: Settings) -> None:
     """Each kernel is called with no documents, in arrays of the types that it will be given."""
-    compile_signing(settings.features)
+    compile_signing(settings.text_options)
     nobody, flags = np.empty(0, np.int64), np.zeros(1, np.bool_)
-    buckets, trials = buckets_of(np.empty(0, SEAT), 1), []
+    buckets, trials = buckets_of(np.empty(0, MEMBERSHIP), 1), []
     for measure in Measures(settings).all:
         screen, _ = measure.screen(1, lambda take: None)
-        choose = compiled(choose_stretch, [screen])
+        choose = compiled(choose_batch, [screen])
         choose(buckets, nobody, flags, screen, nobody, 0, flags, scratch_for(1))
         loaded = measure.load(screen, flags, lambda *_: None, lambda _: np.empty(0, np.uint64))
         trials.append(Trial(buckets, screen, loaded, scratch_for(1), flags, False, 0.0))
     scores, numbers = np.empty(0), np.empty(0, np.int32)
-    fates = Fates(
+    decisions = Decisions(
         flags,
         numbers,
         np.empty(0, np.uint8),
@@ -36,7 +36,7 @@ def precompile(settings: Settings) -> None:
         numbers.reshape(0, 1),
     )
     compiled(decide, [trial.screen for trial in trials])(
-        tuple(trials), nobody, fates, no_attempts(0, 1, 1)
+        tuple(trials), nobody, decisions, no_attempts(0, 1, 1)
     )
 
 

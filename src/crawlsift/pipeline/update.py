@@ -13,25 +13,25 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Shard
 from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import Workspace
+from crawlsift.pipeline.backlog import held_up_warning, holding_up
 from crawlsift.pipeline.carry.carry import carry_over
 from crawlsift.pipeline.decide.job import DedupJob, next_stale
 from crawlsift.pipeline.decide.stages import DECIDE
 from crawlsift.pipeline.failures import LeftOutError
 from crawlsift.pipeline.first_run import sharing_compiling
 from crawlsift.pipeline.ingest.batching import Batching
-from crawlsift.pipeline.ingest.faults import IngestFailedError
+from crawlsift.pipeline.ingest.failures import IngestFailedError
 from crawlsift.pipeline.ingest.job import IngestJob
 from crawlsift.pipeline.ingest.plan import Request, plan
-from crawlsift.pipeline.ingest.refusing import note_refusals
+from crawlsift.pipeline.ingest.refusal_notes import note_refusals
 from crawlsift.pipeline.ingest.stages import INGEST
 from crawlsift.pipeline.ingest.takedown import update_rules
 from crawlsift.pipeline.libraries import import_libraries
 from crawlsift.pipeline.publish.publish import publish, withdraw_unerased
-from crawlsift.pipeline.standing import held_up_warning, holding_up
 from crawlsift.pipeline.trim.job import TrimJob, next_untrimmed
 from crawlsift.pipeline.trim.stages import TRIM
+from crawlsift.runner.context import Context
 from crawlsift.runner.local import run_job, run_jobs
-from crawlsift.runner.run import Run
 from crawlsift.settings import Settings
 
 # Each round after the first follows damage that came to light, or an edit during the run.
@@ -56,8 +56,8 @@ class Work:
     def warn(self, warnings: Iterable[str]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
 
-    def carry(self, run: Run, before: str | None = None) -> None:
-        decisions, cuts = carry_over(run, before)
+    def carry(self, ctx: Context, before: str | None = None) -> None:
+        decisions, cuts = carry_over(ctx, before)
         self.carried += [name for name in decisions if name not in self.decided]
         self.decided += [name for name in decisions if name not in self.decided]
         self.carried_cuts += [name for name in cuts if name not in self.trimmed]
@@ -72,25 +72,25 @@ class Work:
             self.signed[job.name] = self.signed.get(job.name, 0) + new
 
 
-def bring_up_to_date(run: Run, requests: Sequence[Request]) -> Work:
+def bring_up_to_date(ctx: Context, requests: Sequence[Request]) -> Work:
     """Whatever fails on the way, a takedown is carried out."""
     try:
-        done = _in_rounds(run, requests)
+        done = _in_rounds(ctx, requests)
     except CrawlsiftError:
         with suppress(CrawlsiftError):  # the first error is the one to report
-            _finish_takedown(run)
+            _finish_takedown(ctx)
         raise
     if done.failed:
-        _finish_takedown(run)
+        _finish_takedown(ctx)
     return done
 
 
-def _finish_takedown(run: Run) -> None:
+def _finish_takedown(ctx: Context) -> None:
     """Under the settings that last worked; or else with no deciding, and fewer crawls on show."""
-    lake = run.lake
+    lake = ctx.lake
 
-    def under(settings: Settings) -> Run:
-        other = copy(run)
+    def under(settings: Settings) -> Context:
+        other = copy(ctx)
         other.lake = Lake(lake.folder, settings)
         return other
 
@@ -107,69 +107,69 @@ def _finish_takedown(run: Run) -> None:
         withdraw_unerased(lake)
 
 
-def _in_rounds(run: Run, requests: Sequence[Request]) -> Work:
+def _in_rounds(ctx: Context, requests: Sequence[Request]) -> Work:
     done = Work()
     # First too, since what it deletes may be what keeps the run from fitting on the disk.
-    clean_up(run.lake, run.lake.state(), run.lake.settings().grace_hours, is_pending=True)
+    clean_up(ctx.lake, ctx.lake.state(), ctx.lake.settings().grace_hours, is_pending=True)
     for _ in range(_MOST_ROUNDS):
-        fault = CrawlsiftError("The settings kept changing during the run. Run again.")
+        last = CrawlsiftError("The settings kept changing during the run. Run again.")
         try:
-            with sharing_compiling(run, run.lake.settings()), run.lake.spooling(run.memory):
-                _ingest(run, requests, done)
+            with sharing_compiling(ctx, ctx.lake.settings()), ctx.lake.spooling(ctx.memory):
+                _ingest(ctx, requests, done)
                 requests = []
-                if _decide_and_publish(run, done):
+                if _decide_and_publish(ctx, done):
                     return done
         except DamageError as error:
-            fault = error
-    raise fault
+            last = error
+    raise last
 
 
-def _decide_and_publish(run: Run, done: Work) -> bool:
+def _decide_and_publish(ctx: Context, done: Work) -> bool:
     """False if crawls have to be signed first."""
     while True:
-        _decide_stale(run, done)
-        _trim_stale(run, done)
-        if not publish(run).pending:
+        _decide_stale(ctx, done)
+        _trim_stale(ctx, done)
+        if not publish(ctx).pending:
             return True
-        if failing := holding_up(run.lake.state(), run.lake.settings()):
+        if failing := holding_up(ctx.lake.state(), ctx.lake.settings()):
             done.warn([held_up_warning(failing)])
             return True
-        if not (next_stale(run) or next_untrimmed(run)):
+        if not (next_stale(ctx) or next_untrimmed(ctx)):
             return False
 
 
-def _ingest(run: Run, requests: Sequence[Request], done: Work) -> None:
-    update_rules(run.lake)
-    settings = run.lake.settings()
-    planned = plan(run.lake, requests, settings, Batching())
-    note_refusals(run.lake, requests, planned)
+def _ingest(ctx: Context, requests: Sequence[Request], done: Work) -> None:
+    update_rules(ctx.lake)
+    settings = ctx.lake.settings()
+    planned = plan(ctx.lake, requests, settings, Batching())
+    note_refusals(ctx.lake, requests, planned)
     done.failed |= planned.errors
     done.warn(planned.warnings)
     if not (planned.jobs or planned.lost or planned.outdated):
         return
 
-    from crawlsift.pipeline.ingest.admit import note_faults
+    from crawlsift.pipeline.ingest.admit import note_errors
 
-    note_faults(run.lake, settings, planned)
+    note_errors(ctx.lake, settings, planned)
     first = {job.name: job for job in reversed(planned.jobs)}
-    _run_jobs(run, [job for job in planned.jobs if first[job.name] is job], done)
+    _run_jobs(ctx, [job for job in planned.jobs if first[job.name] is job], done)
     fallbacks = [job for job in planned.jobs if first[job.name] is not job]
-    _run_jobs(run, [job for job in fallbacks if job.name in done.failed], done)
+    _run_jobs(ctx, [job for job in fallbacks if job.name in done.failed], done)
 
 
-def _run_jobs(run: Run, planned: list[IngestJob], done: Work) -> None:
+def _run_jobs(ctx: Context, planned: list[IngestJob], done: Work) -> None:
     """Damage that comes to light is raised last, for another round to rebuild."""
     if not planned:
         return
     import_libraries(planned[0].settings, {format for job in planned for format in job.formats})
-    if not run.lake.is_scratch:
+    if not ctx.lake.is_scratch:
         import_module("datasketches")
     by_name = {job.name: job for job in planned}
     ranked = [by_name[name] for name in planned[0].settings.ranking(by_name)]
     with ExitStack() as stack:
-        jobs = {stack.enter_context(Workspace.held(run.lake, job)): job for job in ranked}
-        ending = _Ending(run, jobs, done)
-        run_jobs(run, INGEST, list(jobs), ending.of_job, "Reading and signing")
+        jobs = {stack.enter_context(Workspace.held(ctx.lake, job)): job for job in ranked}
+        ending = _Ending(ctx, jobs, done)
+        run_jobs(ctx, INGEST, list(jobs), ending.of_job, "Reading and signing")
     if ending.damage:
         raise ending.damage
 
@@ -181,19 +181,19 @@ class _Ending:
     one of the threads decides the earlier ones, and no core waits.
     """
 
-    def __init__(self, run: Run, jobs: dict[Workspace, IngestJob], done: Work) -> None:
+    def __init__(self, ctx: Context, jobs: dict[Workspace, IngestJob], done: Work) -> None:
         self.damage: DamageError | None = None
-        self._run, self._unfinished, self._done = run, dict(jobs), done
-        self._resumed = run.lake.remembered()
+        self._ctx, self._unfinished, self._done = ctx, dict(jobs), done
+        self._resumed = ctx.lake.remembered()
         self._noting, self._deciding = threading.Lock(), threading.Lock()
 
     def of_job(self, work: Workspace, outcome: Crawl | IngestFailedError) -> None:
-        run, done = self._run, self._done
+        ctx, done = self._ctx, self._done
         with self._noting:
             job = self._unfinished.pop(work)
             following = next(iter(self._unfinished.values()), None)
             if isinstance(outcome, Crawl):
-                done.count(job, run.lake.shards(outcome), self._resumed)
+                done.count(job, ctx.lake.shards(outcome), self._resumed)
                 done.warn(f"{job.name}: skipped a file. {why}" for why in outcome.skipped.values())
             elif outcome.failure.is_damage:
                 self.damage = DamageError(str(outcome))
@@ -203,45 +203,45 @@ class _Ending:
             try:
                 # These errors may pass once all crawls are in; if not, they are met again then.
                 with suppress(UsageError, DamageError):
-                    _decide_stale(run, done, before=following.name)
+                    _decide_stale(ctx, done, before=following.name)
             finally:
                 self._deciding.release()
 
 
-def _decide_stale(run: Run, done: Work, before: str | None = None) -> None:
-    done.carry(run, before)
-    while job := next_stale(run, run.threads, expects_more=before is not None):
+def _decide_stale(ctx: Context, done: Work, before: str | None = None) -> None:
+    done.carry(ctx, before)
+    while job := next_stale(ctx, ctx.threads, expects_more=before is not None):
         if before is not None and not job.settings.ranks_before(job.crawl.name, before):
             return
         try:
-            decide(run, job)
+            decide(ctx, job)
         except LeftOutError as error:
             done.failed[job.crawl.name] = str(error)
             continue
         if job.crawl.name not in done.decided:
             done.decided.append(job.crawl.name)
-        done.carry(run, before)
+        done.carry(ctx, before)
 
 
-def decide(run: Run, job: DedupJob) -> None:
+def decide(ctx: Context, job: DedupJob) -> None:
     import_libraries(job.settings)
-    with Workspace.held(run.lake, job) as work:
-        run_job(run, DECIDE, work, f"Deciding {job.crawl.name}")
+    with Workspace.held(ctx.lake, job) as work:
+        run_job(ctx, DECIDE, work, f"Deciding {job.crawl.name}")
 
 
-def _trim_stale(run: Run, done: Work) -> None:
-    while job := next_untrimmed(run):
+def _trim_stale(ctx: Context, done: Work) -> None:
+    while job := next_untrimmed(ctx):
         try:
-            trim(run, job)
+            trim(ctx, job)
         except LeftOutError as error:
             done.failed[job.crawl.name] = str(error)
             continue
         if job.crawl.name not in done.trimmed:
             done.trimmed.append(job.crawl.name)
-        done.carry(run)
+        done.carry(ctx)
 
 
-def trim(run: Run, job: TrimJob) -> None:
+def trim(ctx: Context, job: TrimJob) -> None:
     import_libraries(job.settings)
-    with Workspace.held(run.lake, job) as work:
-        run_job(run, TRIM, work, f"Trimming {job.crawl.name}")
+    with Workspace.held(ctx.lake, job) as work:
+        run_job(ctx, TRIM, work, f"Trimming {job.crawl.name}")

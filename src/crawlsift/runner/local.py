@@ -7,21 +7,21 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from crawlsift.lake.workspace import Workspace
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.stage import JobFailedError, JobKind, Stage
 
 
-def run_job(run: Run, kind: JobKind, work: Workspace, label: str = "") -> Any:
+def run_job(ctx: Context, kind: JobKind, work: Workspace, label: str = "") -> Any:
     """Gives the job's result. With a `label`, it reports its progress."""
     outcomes = []
-    run_jobs(run, kind, [work], lambda _, outcome: outcomes.append(outcome), label)
+    run_jobs(ctx, kind, [work], lambda _, outcome: outcomes.append(outcome), label)
     if isinstance(outcomes[0], JobFailedError):
         raise outcomes[0]
     return outcomes[0]
 
 
 def run_jobs(
-    run: Run,
+    ctx: Context,
     kind: JobKind,
     works: Sequence[Workspace],
     at_end: Callable[[Workspace, Any], None],
@@ -34,7 +34,7 @@ def run_jobs(
 
     def perform(task: _Ready) -> None:
         try:
-            outcome = kind.perform(run, task.job.work, task.stage, task.number)
+            outcome = kind.perform(ctx, task.job.work, task.stage, task.number)
         except JobFailedError as error:
             outcome = error
         if task.stage is kind.stages[-1]:
@@ -43,12 +43,12 @@ def run_jobs(
     jobs = [_Job(kind, work) for work in works]
     done, total = 0, sum(job.size for job in jobs)
     running: dict[Future[None], _Ready] = {}
-    report = run.progress if label else lambda *_: None
+    report = ctx.progress if label else lambda *_: None
     report(label, 0, total)
-    with run.thread_pool(run.threads) as submit:
+    with ctx.thread_pool(ctx.threads) as submit:
         while jobs:
-            run.checkpoint()
-            room = min(run.free_threads(), run.threads - len(running))
+            ctx.checkpoint()
+            room = min(ctx.free_threads(), ctx.threads - len(running))
             ready = list(islice((task for job in jobs for task in job.ready()), room))
             if len(ready) == 1 and not running:  # on this thread, which alone hears of Ctrl-C
                 perform(ready[0])

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from crawlsift.errors import CrawlError, CrawlsiftError
 from crawlsift.lake.workspace import Workspace
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 if TYPE_CHECKING:
     from crawlsift.runner.shuffle import Shuffle
 
-TaskFunction: TypeAlias = Callable[[Run, Workspace, int], Any]
+TaskFunction: TypeAlias = Callable[[Context, Workspace, int], Any]
 """Takes the job's workspace, and the task's number within its stage."""
 
 
@@ -68,16 +68,16 @@ class JobKind:
     name: str
     stages: tuple[Stage, ...]
     """The last has one task, which ends the job and gives its result."""
-    around_task: Callable[[Run, Workspace, Stage, int], AbstractContextManager[object]] = (
-        lambda run, work, stage, number: nullcontext()
+    around_task: Callable[[Context, Workspace, Stage, int], AbstractContextManager[object]] = (
+        lambda ctx, work, stage, number: nullcontext()
     )
     """For checks, and for deciding what an error means for the job."""
 
-    def perform(self, run: Run, work: Workspace, stage: Stage, number: int) -> Any:
+    def perform(self, ctx: Context, work: Workspace, stage: Stage, number: int) -> Any:
         noted_in = None if stage is self.stages[-1] else work
-        timer = run.timed(stage.timed_as, noted_in, f"{stage.name}.{number}")
-        with self.around_task(run, work, stage, number), timer if stage.timed_as else nullcontext():
-            return stage.function()(run, work, number)
+        timer = ctx.timed(stage.timed_as, noted_in, f"{stage.name}.{number}")
+        with self.around_task(ctx, work, stage, number), timer if stage.timed_as else nullcontext():
+            return stage.function()(ctx, work, number)
 
     def planned_after(self, stage: Stage | None) -> Sequence[Stage]:
         """The stages whose tasks are known once this one has run, or else from the start."""

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crawlsift.errors import CrawlsiftError, DataError, raise_storage_fault_in
+from crawlsift.errors import CrawlsiftError, DataError, raise_storage_error_in
 from crawlsift.lake import sql
 from crawlsift.lake.decisions import scan_decisions
 from crawlsift.lake.records import Blob, Decided
 from crawlsift.lake.segments import scan_of
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 if TYPE_CHECKING:
     import numpy as np
@@ -84,15 +84,15 @@ class Steps:
 
 
 @contextmanager
-def _database(run: Run, threads: int) -> Iterator[Any]:
+def _database(ctx: Context, threads: int) -> Iterator[Any]:
     """Starting DuckDB takes as long as a small task does, so a run uses each instance again."""
-    idle = run.idle_databases.setdefault(threads, [])
+    idle = ctx.idle_databases.setdefault(threads, [])
     try:
         database = idle.pop()
     except IndexError:
         database = sql.open_duckdb(
             threads=threads,
-            memory_limit=f"{run.duckdb_bytes}B",
+            memory_limit=f"{ctx.duckdb_bytes}B",
             enable_external_file_cache=False,
         )
     yield database
@@ -100,13 +100,13 @@ def _database(run: Run, threads: int) -> Iterator[Any]:
 
 
 @contextmanager
-def steps(run: Run, threads: int | None = None) -> Iterator[Steps]:
+def steps(ctx: Context, threads: int | None = None) -> Iterator[Steps]:
     import duckdb
 
-    with _database(run, threads or run.free_threads()) as database, database.cursor() as connection:
+    with _database(ctx, threads or ctx.free_threads()) as database, database.cursor() as connection:
         connection.execute("SET enable_progress_bar = false")
-        opened = Steps(connection, run.lake.folder.attach(connection))
-        run.interrupts.add(connection.interrupt)
+        opened = Steps(connection, ctx.lake.folder.attach(connection))
+        ctx.interrupts.add(connection.interrupt)
         try:
             yield opened
         except duckdb.OutOfMemoryException as error:
@@ -115,11 +115,11 @@ def steps(run: Run, threads: int | None = None) -> Iterator[Steps]:
                 "room in the temporary folder (TMPDIR)."
             ) from error
         except duckdb.Error as error:
-            run.checkpoint()
-            raise_storage_fault_in(error)
+            ctx.checkpoint()
+            raise_storage_error_in(error)
             for blob in opened.blobs_read:
-                if not run.lake.is_intact(blob):
-                    raise run.lake.damage(blob) from error
+                if not ctx.lake.is_intact(blob):
+                    raise ctx.lake.damage(blob) from error
             if isinstance(error, duckdb.IOException):
                 raise OSError(str(error).splitlines()[0]) from error
             if isinstance(
@@ -128,4 +128,4 @@ def steps(run: Run, threads: int | None = None) -> Iterator[Steps]:
                 raise DataError(str(error).splitlines()[0]) from error
             raise
         finally:
-            run.interrupts.discard(connection.interrupt)
+            ctx.interrupts.discard(connection.interrupt)

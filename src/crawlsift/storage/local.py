@@ -52,7 +52,7 @@ class _Ranges:
     def __enter__(self) -> Callable[[int, int], bytes]:
         return self._read
 
-    def __exit__(self, *fault: object) -> None:
+    def __exit__(self, *error: object) -> None:
         os.close(self._descriptor)
 
     def _read(self, start: int, size: int) -> bytes:

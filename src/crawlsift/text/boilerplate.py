@@ -45,12 +45,12 @@ NOTHING = Template([], whole=False)
 
 def lines(text: str) -> Iterator[Line]:
     """Those with a letter or a digit. The others say nothing about a template."""
-    traits, start, data = unicode.tables().traits, 0, text.encode()
+    properties, start, data = unicode.tables().properties, 0, text.encode()
     wanted = unicode.WORD | unicode.UNSPACED
     for line in data.split(b"\n"):
         end = min(start + len(line) + 1, len(data))
         content = line.strip(BLANKS)
-        if content[:1].isalnum() or any(traits[ord(each)] & wanted for each in line.decode()):
+        if content[:1].isalnum() or any(properties[ord(each)] & wanted for each in line.decode()):
             yield Line(content, start, end)
         start = end
 

@@ -28,7 +28,7 @@ def normalized(batch: Texts) -> tuple[Array, Array] | None:
     bounds = np.empty(len(batch.starts) + 1, np.int64)
     target = scratch("normalized", int(batch.ends[-1] - batch.starts[0]), np.uint8)
     lowered = tables().replacements[1]
-    is_utf8 = _normalize(batch.starts, batch.ends, tables().traits, lowered, target, bounds)
+    is_utf8 = _normalize(batch.starts, batch.ends, tables().properties, lowered, target, bounds)
     return (bounds, target) if is_utf8 else None
 
 
@@ -36,7 +36,7 @@ def spaced_tokens(bounds: Array) -> tuple[Array, Array]:
     """The bounds of each text's tokens with a space between them, and the memory they are in."""
     spaced = np.empty_like(bounds)
     target = scratch("spaced", 2 * int(bounds[-1] - bounds[0]), np.uint8)
-    _space_out(bounds, tables().traits, target, spaced)
+    _space_out(bounds, tables().properties, target, spaced)
     return spaced, target
 
 
@@ -47,7 +47,7 @@ def _without_last_space(start: int, end: int) -> int:
 
 @kernel
 def _normalize(
-    starts: Array, ends: Array, traits: Array, lowered: Array, target: Array, bounds: Array
+    starts: Array, ends: Array, properties: Array, lowered: Array, target: Array, bounds: Array
 ) -> bool:
     if not all_utf8(starts, ends):
         return False
@@ -63,7 +63,7 @@ def _normalize(
             elif point < len(lowered) and lowered[point] & 0xFF == SPACE:
                 store8(out, SPACE)
                 out, blank_before = out + 1 - blank_before, True
-            elif not traits[point] & FORMAT:
+            elif not properties[point] & FORMAT:
                 copy_bytes(out, at, after - at)
                 out, blank_before = out + after - at, False
             at = after
@@ -72,7 +72,7 @@ def _normalize(
 
 
 @kernel
-def _space_out(texts: Array, traits: Array, target: Array, bounds: Array) -> None:
+def _space_out(texts: Array, properties: Array, target: Array, bounds: Array) -> None:
     bounds[0] = i64(target.ctypes.data)
     for text in range(len(texts) - 1):
         at, end, out, before = texts[text], texts[text + 1], bounds[text], i64(_BLANK)
@@ -81,7 +81,7 @@ def _space_out(texts: Array, traits: Array, target: Array, bounds: Array) -> Non
             if point < 0x80:
                 kind = load8(_ascii_kinds() + point)
             else:
-                kind = _IN_WORD if traits[point] & WORD else _ALONE
+                kind = _IN_WORD if properties[point] & WORD else _ALONE
             store8(out, SPACE)
             out += kind * before > _IN_WORD  # neither is a space, and one stands alone
             store8(out, point)

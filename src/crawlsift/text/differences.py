@@ -27,8 +27,8 @@ from crawlsift.text.distinct import (
     TITLE,
     TITLE_BYTES,
 )
-from crawlsift.text.features import Features
 from crawlsift.text.lines import content_of
+from crawlsift.text.options import TextOptions
 from crawlsift.text.pairing import IGNORED, OWN, Paired, Side
 from crawlsift.text.reasons import Reason, Strictness
 from crawlsift.text.segments import decode
@@ -65,9 +65,11 @@ class Table(NamedTuple):
     counts: Numbers
 
 
-def differences(pairs: Paired, strictness: Strictness, features: Features) -> NDArray[np.uint8]:
+def differences(
+    pairs: Paired, strictness: Strictness, text_options: TextOptions
+) -> NDArray[np.uint8]:
     """A `Reason` for each pair."""
-    ours, theirs = (_terms(_own_lines(side), features) for side in pairs.sides)
+    ours, theirs = (_terms(_own_lines(side), text_options) for side in pairs.sides)
     most = (np.diff(ours.bounds[::_PARTS]) + np.diff(theirs.bounds[::_PARTS])).max(initial=0)
     room = 2 * int(most) + 1
     table = Table(scratch("term_keys", room, np.uint64), scratch("term_counts", room, np.int64))
@@ -84,24 +86,24 @@ def _own_lines(side: Side) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
 
 
-def _terms(texts: pa.Array, features: Features) -> Terms:
-    places, memory = _normalized(texts, features)
+def _terms(texts: pa.Array, text_options: TextOptions) -> Terms:
+    places, memory = _normalized(texts, text_options)
     is_title = np.asarray(pc.less_equal(pc.binary_length(texts), TITLE_BYTES)).copy()
     is_title[is_title] = pc.match_substring_regex(texts.filter(is_title), TITLE)
     is_figure, is_asked = np.empty((2, len(memory)), np.bool_)
     terms = Terms(np.empty(len(memory), np.uint64), is_figure, is_asked, places * 0, is_title)
-    _cut_terms(places, tables().traits, terms)
+    _cut_terms(places, tables().properties, terms)
     return terms
 
 
-def _normalized(texts: pa.Array, features: Features) -> tuple[Numbers, Array]:
+def _normalized(texts: pa.Array, text_options: TextOptions) -> tuple[Numbers, Array]:
     """The addresses that bound them, and the memory that they lie in."""
-    sizes, lots = np.zeros(len(texts) + 1, np.int64), [np.empty(0, np.uint8)]
+    sizes, batches = np.zeros(len(texts) + 1, np.int64), [np.empty(0, np.uint8)]
     for rows, batch in buffers.batches(texts):
-        places, memory = normalized_batch(batch, features)
+        places, memory = normalized_batch(batch, text_options)
         sizes[1:][rows], (start, stop) = np.diff(places), places[[0, -1]] - memory.ctypes.data
-        lots.append(memory.view(np.uint8)[start:stop].copy())
-    memory = np.concatenate(lots)
+        batches.append(memory.view(np.uint8)[start:stop].copy())
+    memory = np.concatenate(batches)
     return np.cumsum(sizes) + memory.ctypes.data, memory
 
 
@@ -135,7 +137,7 @@ def _mixed(value: int, point: int) -> int:
 
 
 @kernel
-def _cut_terms(places: Numbers, traits: Array, terms: Terms) -> None:
+def _cut_terms(places: Numbers, properties: Array, terms: Terms) -> None:
     count = first = 0
     for text in range(len(places) - 1):
         at, end, first = places[text], places[text + 1], first if text % _PARTS else count
@@ -144,8 +146,8 @@ def _cut_terms(places: Numbers, traits: Array, terms: Terms) -> None:
             point, at = decode(at, end)
             is_digit = _ZERO <= point <= _NINE
             is_decimal = after_digit and point in (_STOP, _COMMA) and _is_digit_at(at, end)
-            if traits[point] & (WORD | UNSPACED) or is_decimal:
-                is_unspaced = traits[point] & UNSPACED > 0
+            if properties[point] & (WORD | UNSPACED) or is_decimal:
+                is_unspaced = properties[point] & UNSPACED > 0
                 if is_unspaced or not in_word:
                     terms.hashes[count], terms.is_figure[count] = leading, is_digit or leading != 0
                     terms.is_asked[count] = False

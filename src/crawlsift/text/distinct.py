@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from crawlsift.text import reference
 from crawlsift.text.boilerplate import lines
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.reasons import Reason, Strictness
 
 PASSAGE, SHINGLE = 20, 5
@@ -36,11 +36,11 @@ class Term(NamedTuple):
     """It starts with a digit, or has a sign."""
 
 
-def terms(parts: list[str], features: Features) -> tuple[list[Term], list[int], list[Term]]:
-    """Those of some lots of lines, how many there are up to each lot's end, and the questions'."""
+def terms(parts: list[str], text_options: TextOptions) -> tuple[list[Term], list[int], list[Term]]:
+    """Those of some groups of lines, their count up to each group's end, and the questions'."""
     found: list[Term] = []
     leading, counts, asked = "", [], set[int]()
-    for normalized in (reference.normalize(part, features) for part in parts):
+    for normalized in (reference.normalize(part, text_options) for part in parts):
         for match in _TERM.finditer("".join(map(_kind, normalized))):
             spelled = normalized[match.start() : match.end()].replace("−", "-")
             if match["word"]:
@@ -67,10 +67,12 @@ def _kind(character: str) -> str:
     return character if character in " ?" else kind
 
 
-def difference(a: str, b: str, size: int, strictness: Strictness, features: Features) -> Reason:
+def difference(
+    a: str, b: str, size: int, strictness: Strictness, text_options: TextOptions
+) -> Reason:
     """Of two texts as they are compared. `size` is that of the larger content."""
     first, second = ([line.content.decode() for line in lines(text)] for text in (a, b))
-    sides = [_own(first, {*second}, features), _own(second, {*first}, features)]
+    sides = [_own(first, {*second}, text_options), _own(second, {*first}, text_options)]
     every = [side.first + side.later for side in sides]
     counts = list(map(Counter, every))
     surplus = [counts[0] - counts[1], counts[1] - counts[0]]
@@ -107,9 +109,9 @@ class _Own(NamedTuple):
     is_titled: bool
 
 
-def _own(ours: list[str], theirs: set[str], features: Features) -> _Own:
+def _own(ours: list[str], theirs: set[str], text_options: TextOptions) -> _Own:
     parts = ["\n".join(n for n in part if n not in theirs) for part in (ours[:1], ours[1:])]
-    found, (count, _), asked = terms(parts, features)
+    found, (count, _), asked = terms(parts, text_options)
     is_titled = len(parts[0].encode()) < TITLE_BYTES and bool(re.search(TITLE, parts[0]))
     return _Own(found[:count], found[count:], asked, is_titled)
 

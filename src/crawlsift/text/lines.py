@@ -60,7 +60,10 @@ def lines_of(texts: pa.Array, hashed: bool = True) -> Lines:
     columns: list[Array] = [np.empty(most, kind) for kind in kinds]
     lines = Lines(np.zeros(len(texts) + 1, np.int64), *columns)
     _split(
-        starts, ends, tables().traits, lines if hashed else lines._replace(hashes=columns[0][:0])
+        starts,
+        ends,
+        tables().properties,
+        lines if hashed else lines._replace(hashes=columns[0][:0]),
     )
     return Lines(lines.offsets, *(column[: lines.offsets[-1]] for column in columns))
 
@@ -147,12 +150,12 @@ def size_of(text: int, lines: Lines, line: int) -> int:
 
 
 @inlined
-def _note_line(text: int, start: int, end: int, traits: Array, lines: Lines, count: int) -> int:
+def _note_line(text: int, start: int, end: int, properties: Array, lines: Lines, count: int) -> int:
     first, last = _without_blanks(start, end)
     at = first
     while at < last:
         point, at = decode(at, last)
-        if traits[point] & (WORD | UNSPACED):
+        if properties[point] & (WORD | UNSPACED):
             if len(lines.hashes):
                 lines.hashes[count] = xxh3(first, last - first)
             lines.sizes[count] = min(last - first, _LARGEST_SIZE)
@@ -162,7 +165,7 @@ def _note_line(text: int, start: int, end: int, traits: Array, lines: Lines, cou
 
 
 @kernel
-def _split(starts: Array, ends: Array, traits: Array, lines: Lines) -> None:
+def _split(starts: Array, ends: Array, properties: Array, lines: Lines) -> None:
     count, spare = i64(0), stack_kilobyte()
     for text in range(len(starts)):
         start = line = starts[text]
@@ -170,9 +173,9 @@ def _split(starts: Array, ends: Array, traits: Array, lines: Lines) -> None:
             found = _breaks(block, ends[text], spare)
             while found:
                 end = block + lowest_bit(found) + 1
-                count = _note_line(start, line, end, traits, lines, count)
+                count = _note_line(start, line, end, properties, lines, count)
                 line, found = end, without_lowest_bit(found)
-        count = _note_line(start, line, ends[text], traits, lines, count)
+        count = _note_line(start, line, ends[text], properties, lines, count)
         lines.offsets[text + 1] = count
 
 

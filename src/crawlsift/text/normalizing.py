@@ -96,7 +96,7 @@ def long_point(word: int) -> int:
 
 
 @inlined
-def _fold_block(source: int, size: int, out: int, table: int, traits: Any) -> tuple[int, bool]:
+def _fold_block(source: int, size: int, out: int, table: int, properties: Any) -> tuple[int, bool]:
     """How many bytes were folded, and whether the character after them needs the full rules."""
     _fold_ascii(out, source)
     leads, done = lead_bytes(source) & first_bits(size), 0
@@ -118,7 +118,7 @@ def _fold_block(source: int, size: int, out: int, table: int, traits: Any) -> tu
             store8(out + i + 2, replacement >> 16)
             done = i + 3
         else:
-            if traits[long_point(word)] & CHANGES:
+            if properties[long_point(word)] & CHANGES:
                 return i, True
             copy_bytes(out + i, source + i, 4)
             done = i + 4
@@ -184,13 +184,13 @@ def normalize(
             if at + BLOCK + 4 > ends[-1]:  # The memory after the last text may not be ours.
                 source = tail
                 copy_bytes(tail, at, ends[-1] - at)
-            done, is_hard = _fold_block(source, end - at, out, table, tables.traits)
+            done, is_hard = _fold_block(source, end - at, out, table, tables.properties)
             at += done
             out += done
             if is_hard and lower_only:
                 at, out = lowered_character(at, start, end, out, scratch, room, tables)
             elif is_hard:
-                back = at - segment_start(at, start, end, tables.traits)
+                back = at - segment_start(at, start, end, tables.properties)
                 at, out = standard_segment(at - back, end, out - back, limit, scratch, room, tables)
                 if out == NO_ROOM:
                     return NO_ROOM

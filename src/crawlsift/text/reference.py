@@ -14,18 +14,18 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from crawlsift.text import unicode
-from crawlsift.text.features import Features, plugin_tokenizer
+from crawlsift.text.options import TextOptions, plugin_tokenizer
 
-DEFAULT = Features()
+DEFAULT = TextOptions()
 _LARGEST = 2**32 - 1
 
 
-def normalize(text: str | None, features: Features = DEFAULT) -> str:
+def normalize(text: str | None, text_options: TextOptions = DEFAULT) -> str:
     def fold(run: str) -> str:
-        if features.analyzer == "whitespace":
+        if text_options.analyzer == "whitespace":
             return run.lower()
         visible = "".join(_cut(run, "[^f]+"))
-        if features.analyzer == "code":
+        if text_options.analyzer == "code":
             return visible
         return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
 
@@ -36,42 +36,42 @@ def normalize(text: str | None, features: Features = DEFAULT) -> str:
     )
 
 
-def tokens(normalized: str, features: Features = DEFAULT) -> list[str]:
-    if features.token_level == "char":
+def tokens(normalized: str, text_options: TextOptions = DEFAULT) -> list[str]:
+    if text_options.token_level == "char":
         return list(normalized)
-    if features.analyzer == "whitespace":
+    if text_options.analyzer == "whitespace":
         return normalized.split()
-    if features.analyzer == "code":
+    if text_options.analyzer == "code":
         kinds = normalized.replace("_", "w").translate(_kinds())
         cut = (normalized[m.start() : m.end()] for m in re.finditer("w+|.", kinds))
         return [token for token in cut if token != " "]
-    if features.uses_plugin:
-        return plugin_tokenizer(features.analyzer)(normalized) if normalized else []
+    if text_options.uses_plugin:
+        return plugin_tokenizer(text_options.analyzer)(normalized) if normalized else []
     return _cut(normalized, "w+|u")
 
 
-def shingles(normalized: str, features: Features = DEFAULT) -> list[str]:
+def shingles(normalized: str, text_options: TextOptions = DEFAULT) -> list[str]:
     """Every window, in order and with repeats."""
-    cut, size = tokens(normalized, features), features.shingle_size
+    cut, size = tokens(normalized, text_options), text_options.shingle_size
     if len(cut) < size:
         return [normalized] if normalized else []
-    joint = "" if features.token_level == "char" else " "
+    joint = "" if text_options.token_level == "char" else " "
     return [joint.join(cut[i : i + size]) for i in range(len(cut) - size + 1)]
 
 
-def shingle_hash(shingle: str, features: Features = DEFAULT) -> int:
-    if features.hash_function == "sha1":
+def shingle_hash(shingle: str, text_options: TextOptions = DEFAULT) -> int:
+    if text_options.hash_function == "sha1":
         digest = hashlib.sha1(shingle.encode(), usedforsecurity=False).digest()
         return int.from_bytes(digest[:8], "little")
     return xxh3_64_intdigest(shingle.encode())
 
 
-def shingle_set(text: str | None, features: Features = DEFAULT) -> set[int]:
+def shingle_set(text: str | None, text_options: TextOptions = DEFAULT) -> set[int]:
     """The hashes of a text's shingles. With weights = count, each repeat has one of its own."""
     counts = Counter(
-        shingle_hash(s, features) for s in shingles(normalize(text, features), features)
+        shingle_hash(s, text_options) for s in shingles(normalize(text, text_options), text_options)
     )
-    if features.weights == "set":
+    if text_options.weights == "set":
         return set(counts)
     repeats = ((value, k) for value, count in counts.items() for k in range(1, count))
     return set(counts) | {xxh3_64_intdigest(struct.pack("<QQ", *repeat)) for repeat in repeats}
@@ -83,19 +83,19 @@ def permutations(seed: int, count: int) -> list[tuple[int, int]]:
     return [(word & _LARGEST | 1, word >> 32) for word in words]
 
 
-def signature(text: str | None, features: Features = DEFAULT) -> list[int]:
+def signature(text: str | None, text_options: TextOptions = DEFAULT) -> list[int]:
     """The minima. Even places permute the low half of each hash, and odd places the high half."""
-    values = shingle_set(text, features)
+    values = shingle_set(text, text_options)
     halves = [value & _LARGEST for value in values], [value >> 32 for value in values]
     return [
         min(((a * x + b) & _LARGEST for x in halves[i % 2]), default=_LARGEST)
-        for i, (a, b) in enumerate(permutations(features.seed, features.num_hashes))
+        for i, (a, b) in enumerate(permutations(text_options.seed, text_options.num_hashes))
     ]
 
 
-def jaccard(a: str | None, b: str | None, features: Features = DEFAULT) -> float:
+def jaccard(a: str | None, b: str | None, text_options: TextOptions = DEFAULT) -> float:
     """The exact similarity; 0 if either text is blank."""
-    x, y = shingle_set(a, features), shingle_set(b, features)
+    x, y = shingle_set(a, text_options), shingle_set(b, text_options)
     return len(x & y) / max(len(x | y), 1)
 
 
@@ -112,13 +112,13 @@ def _cut(text: str, pattern: str) -> list[str]:
 @cache
 def _kinds() -> str:
     """A letter for each code point: not assigned, format, word, unspaced, or other."""
-    traits = unicode.tables().traits
-    kinds = np.full(len(traits), ord("n"), np.uint8)
-    for trait, kind in (
+    properties = unicode.tables().properties
+    kinds = np.full(len(properties), ord("n"), np.uint8)
+    for property, kind in (
         (unicode.ASSIGNED, "o"),
         (unicode.FORMAT, "f"),
         (unicode.WORD, "w"),
         (unicode.UNSPACED, "u"),
     ):
-        kinds[traits & trait != 0] = ord(kind)
+        kinds[properties & property != 0] = ord(kind)
     return kinds.tobytes().decode()

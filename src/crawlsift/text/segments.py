@@ -131,7 +131,7 @@ def _compose(points: int, count: int, tables: Tables) -> int:
     for i in range(count):
         point = load32(points + 4 * i)
         own_class = i64(tables.combining_classes[point])
-        if starter >= 0 and last_class < own_class and tables.traits[point] & JOINS:
+        if starter >= 0 and last_class < own_class and tables.properties[point] & JOINS:
             composite = _composite(load32(points + 4 * starter), point, tables.pairs)
             if composite:
                 store32(points + 4 * starter, composite)
@@ -145,8 +145,8 @@ def _compose(points: int, count: int, tables: Tables) -> int:
 
 
 @inlined
-def segment_start(at: int, start: int, end: int, traits: Any) -> int:
-    while at > start and traits[decode(at, end)[0]] & (JOINS | FORMAT):
+def segment_start(at: int, start: int, end: int, properties: Any) -> int:
+    while at > start and properties[decode(at, end)[0]] & (JOINS | FORMAT):
         at = _previous(at, start)
     return at
 
@@ -159,12 +159,12 @@ def standard_segment(
     spare, count, start = points + 4 * room, i64(0), at
     while at < end:
         point, after = decode(at, end)
-        if at > start and not tables.traits[point] & (JOINS | FORMAT):
+        if at > start and not tables.properties[point] & (JOINS | FORMAT):
             break
         if count == room:
             return at, NO_ROOM
         store32(points + 4 * count, point)
-        count += not tables.traits[point] & FORMAT
+        count += not tables.properties[point] & FORMAT
         at = after
     for step in range(3):
         count = _map(points, count, spare, room, FOLDED if step == 1 else DECOMPOSED, tables)
@@ -180,15 +180,15 @@ def standard_segment(
 
 
 @helper
-def _ends_a_word(at: int, start: int, end: int, traits: Any) -> bool:
+def _ends_a_word(at: int, start: int, end: int, properties: Any) -> bool:
     before = after = CASE_IGNORABLE
     ahead = decode(at, end)[1]
     while at > start and before & CASE_IGNORABLE:
         at = _previous(at, start)
-        before = i64(traits[decode(at, end)[0]])
+        before = i64(properties[decode(at, end)[0]])
     while ahead < end and after & CASE_IGNORABLE:
         point, ahead = decode(ahead, end)
-        after = i64(traits[point])
+        after = i64(properties[point])
     return before & CASED != 0 and after & CASED == 0
 
 
@@ -198,7 +198,7 @@ def lowered_character(
 ) -> tuple[int, int]:
     """Lower one character as `str.lower` does. Gives where input and output go on."""
     point, after = decode(at, end)
-    if point == _CAPITAL_SIGMA and _ends_a_word(at, start, end, tables.traits):
+    if point == _CAPITAL_SIGMA and _ends_a_word(at, start, end, tables.properties):
         point = _FINAL_SIGMA
     store32(points, point)
     count = _map(points, i64(1), points + 4, room, i64(LOWERED), tables)

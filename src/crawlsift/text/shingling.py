@@ -17,12 +17,12 @@ from crawlsift.native.machine import BLOCK, Array, i64, load64, store64
 from crawlsift.native.sha1 import sha1
 from crawlsift.native.xxh3 import xxh3
 from crawlsift.text import tokenizing
-from crawlsift.text.features import Features, plugin_tokenizer
 from crawlsift.text.normalizing import DONE, NOT_UTF8, normalize
+from crawlsift.text.options import TextOptions, plugin_tokenizer
 from crawlsift.text.unicode import tables
 
 _LONGER_THAN_ANY_TEXT = 1 << 60
-_NOT_UTF8 = "A text is not valid UTF-8. Mend it, or leave its row out."
+_NOT_UTF8 = "A text is not valid UTF-8. Fix it, or leave its row out."
 
 
 class Windows(NamedTuple):
@@ -45,26 +45,26 @@ class Batch(NamedTuple):
     normalized: Texts
 
 
-def windows(texts: pa.Array, features: Features) -> Windows:
-    """The hash of every window of every text. `features.weights` plays no part."""
+def windows(texts: pa.Array, text_options: TextOptions) -> Windows:
+    """The hash of every window of every text. `text_options.weights` plays no part."""
     hashes = [np.empty(0, np.uint64)]
     offsets, tokens = np.zeros(len(texts) + 1, np.int64), np.empty(len(texts), np.int64)
-    for rows, found, _ in window_batches(texts, features):
+    for rows, found, _ in window_batches(texts, text_options):
         hashes.append(found.hashes.copy())
         offsets[1:][rows] = offsets[rows.start] + found.offsets[1:]
         tokens[rows] = found.tokens
     return Windows(np.concatenate(hashes), offsets, tokens)
 
 
-def window_batches(texts: pa.Array, features: Features) -> Iterator[Batch]:
+def window_batches(texts: pa.Array, text_options: TextOptions) -> Iterator[Batch]:
     """The windows, a batch at a time. Each batch overwrites the one before."""
     for rows, batch in buffers.batches(texts):
-        bounds, memory = normalized_batch(batch, features)
-        yield Batch(rows, _windows(bounds, features), Texts(bounds[:-1], bounds[1:], memory))
+        bounds, memory = normalized_batch(batch, text_options)
+        yield Batch(rows, _windows(bounds, text_options), Texts(bounds[:-1], bounds[1:], memory))
 
 
-def windows_of_nothing(features: Features) -> Windows:
-    return _windows(np.zeros(1, np.int64), features)
+def windows_of_nothing(text_options: TextOptions) -> Windows:
+    return _windows(np.zeros(1, np.int64), text_options)
 
 
 @kernel
@@ -73,16 +73,16 @@ def hash_spans(starts: Array, ends: Array, hashes: Array) -> None:
         hashes[i] = xxh3(starts[i], ends[i] - starts[i])
 
 
-def normalized_batch(batch: Texts, features: Features) -> tuple[Array, Array]:
+def normalized_batch(batch: Texts, text_options: TextOptions) -> tuple[Array, Array]:
     """The addresses that bound the normalized texts, and the scratch space that they lie in."""
-    if features.analyzer == "code":
+    if text_options.analyzer == "code":
         from crawlsift.text.code import normalized
 
         if (made := normalized(batch)) is None:
             raise CrawlError(_NOT_UTF8)
         return made
     bounds = np.empty(len(batch.starts) + 1, np.int64)
-    lower_only = features.analyzer == "whitespace"
+    lower_only = text_options.analyzer == "whitespace"
     room, longest_segment = int(batch.ends[-1] - batch.starts[0]) * 9 // 8 + 16 * BLOCK, 1024
     while True:
         target = scratch("normalized", room, np.uint8)
@@ -105,18 +105,18 @@ def _plugin_tokens(bounds: Array, analyzer: str) -> tuple[Array, Array]:
     return np.cumsum([memory.ctypes.data, *map(len, joined)], dtype=np.int64), memory
 
 
-def _windows(bounds: Array, features: Features) -> Windows:
-    count, width = len(bounds) - 1, min(features.shingle_size, _LONGER_THAN_ANY_TEXT)
+def _windows(bounds: Array, text_options: TextOptions) -> Windows:
+    count, width = len(bounds) - 1, min(text_options.shingle_size, _LONGER_THAN_ANY_TEXT)
     to_cut, _memory = bounds, None
-    rule = tokenizing.WORDS if features.analyzer == "standard" else tokenizing.SPACED
-    if features.token_level == "char":
+    rule = tokenizing.WORDS if text_options.analyzer == "standard" else tokenizing.SPACED
+    if text_options.token_level == "char":
         rule = tokenizing.CHARACTERS
-    elif features.analyzer == "code":
+    elif text_options.analyzer == "code":
         from crawlsift.text.code import spaced_tokens
 
         to_cut, _memory = spaced_tokens(bounds)
-    elif features.uses_plugin:
-        to_cut, _memory = _plugin_tokens(bounds, features.analyzer)
+    elif text_options.uses_plugin:
+        to_cut, _memory = _plugin_tokens(bounds, text_options.analyzer)
     size = int(to_cut[-1] - to_cut[0])
     moved = size if rule == tokenizing.WORDS else 0
     # Tokens are densest as one letter and a space, and grow most as a letter and a Han character.
@@ -125,10 +125,12 @@ def _windows(bounds: Array, features: Features) -> Windows:
     joined = scratch("joined", moved * 3 // 2 + count + tokenizing.SPARE_BYTES, np.uint8)
     marks = scratch("marks", moved, np.uint8)
     counts, offsets = np.empty(count, np.int64), np.empty(count + 1, np.int64)
-    traits = tables().traits
-    if not tokenizing.tokenize(bounds, to_cut, rule, width, traits, marks, joined, tokens, counts):
+    properties = tables().properties
+    if not tokenizing.tokenize(
+        bounds, to_cut, rule, width, properties, marks, joined, tokens, counts
+    ):
         raise RuntimeError("The texts have more tokens than normalized UTF-8 can.")
-    gap, use_sha1 = int(rule != tokenizing.CHARACTERS), features.hash_function == "sha1" or None
+    gap, use_sha1 = int(rule != tokenizing.CHARACTERS), text_options.hash_function == "sha1" or None
     _hash_windows(bounds, tokens, counts, width, gap, use_sha1, offsets)
     return Windows(tokens[: offsets[-1]].view(np.uint64), offsets, counts)
 

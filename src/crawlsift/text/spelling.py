@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from crawlsift.native.compiling import helper, inlined
 from crawlsift.native.machine import I32, I64, INT, VOID, Array, i64, operation, read, splat, write
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.shingling import window_batches
 
 PIECE, LANES = 32, 16
@@ -44,11 +44,13 @@ def speller() -> Speller:
     return Speller(np.zeros(_CODE_POINTS, np.int32), rows, np.zeros((4, LANES), np.uint32))
 
 
-def characters(texts: pa.Array, features: Features) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+def characters(
+    texts: pa.Array, text_options: TextOptions
+) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
     """The code points of the normalized texts in turn, and how many each has."""
     normalized = [
         string_at(start, end - start).decode()
-        for batch in window_batches(texts, features)
+        for batch in window_batches(texts, text_options)
         for start, end in zip(*(side.tolist() for side in batch.normalized[:2]), strict=True)
     ]
     points = np.frombuffer("".join(normalized).encode("utf-32-le"), "<u4")

@@ -87,7 +87,7 @@ def _words_among_spaces(builder: Any, marks: Any, source: Any) -> None:
 
 
 @inlined
-def _mark(start: int, size: int, marks: int, traits: Any) -> bool:
+def _mark(start: int, size: int, marks: int, properties: Any) -> bool:
     """Mark each byte: 0 between tokens, WORD, or UNSPACED and then UNSPACED | WORD.
 
     Gives whether any is UNSPACED.
@@ -101,13 +101,13 @@ def _mark(start: int, size: int, marks: int, traits: Any) -> bool:
             leads = without_lowest_bit(leads)
             word = load32(start + i)
             if not word & 0x20:
-                store16(marks + i, (traits[short_point(word)] & WORD) * 0x0101)
+                store16(marks + i, (properties[short_point(word)] & WORD) * 0x0101)
                 done = i + 2
                 continue
             if not word & 0x10:
-                kind, done = traits[middle_point(word)] & (WORD | UNSPACED), i + 3
+                kind, done = properties[middle_point(word)] & (WORD | UNSPACED), i + 3
             else:
-                kind, done = traits[long_point(word)] & (WORD | UNSPACED), i + 4
+                kind, done = properties[long_point(word)] & (WORD | UNSPACED), i + 4
             kinds |= kind
             rest = (kind | kind >> 1) * 0x0101
             store8(marks + i, kind)
@@ -196,7 +196,7 @@ def tokenize(
     to_cut: Array,
     rule: int,
     shingle_size: int,
-    traits: Array,
+    properties: Array,
     marks: Array,
     joined: Array,
     tokens: Array,
@@ -223,7 +223,7 @@ def tokenize(
             return False
         if rule != WORDS:
             listed = _list_in_place(start, end, rule == CHARACTERS, listed, list_limit)
-        elif _mark(start, size, marked, traits):
+        elif _mark(start, size, marked, properties):
             out, listed = _join_words(start, size, marked, out, out_limit, listed, list_limit)
         else:
             out, listed = _join_spaced_words(

@@ -3,6 +3,7 @@
 `scripts/unicode_tables.py` generates the file that they are read from.
 """
 
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 TABLE_FILE = Path(__file__).with_name("unicode14.npz")
 CODE_POINTS = 0x110000
 
-# The bits of `Tables.traits`.
+# The bits of `Tables.properties`.
 WORD = 1
 """A letter, mark or digit of a script that puts spaces between words."""
 UNSPACED = 2
@@ -35,7 +36,7 @@ FILLER = 0xFF
 
 
 class Tables(NamedTuple):
-    traits: NDArray[np.uint8]
+    properties: NDArray[np.uint8]
     combining_classes: NDArray[np.uint8]
     mappings: NDArray[np.uint32]
     """For each code point, 0 or the start and length of what it becomes, in `mapped`."""
@@ -47,9 +48,12 @@ class Tables(NamedTuple):
     under 0x10000, padded with FILLER; 0 if it grows or depends on its neighbours."""
 
 
+_loading = threading.Lock()  # Python 3.11 cannot parse the arrays' headers on two threads at once
+
+
 @cache
 def tables() -> Tables:
-    with np.load(TABLE_FILE) as file:
+    with _loading, np.load(TABLE_FILE) as file:
         stored: dict[str, Any] = dict(file)
     # Few code points have a combining class or a mapping, so the file lists just those.
     combining_classes = np.zeros(CODE_POINTS, np.uint8)
@@ -58,7 +62,7 @@ def tables() -> Tables:
     mappings[stored["mapping_rows"], stored["mapping_points"]] = stored["mapping_entries"]
     replacements = stored["replacement_changes"] ^ utf8_words()
     return Tables(
-        stored["traits"],
+        stored["properties"],
         combining_classes,
         mappings,
         stored["mapped"],

@@ -38,7 +38,7 @@ def _wrong_bytes(builder: Any, address: Any) -> Any:
     )
     leads = zip(before, (0xC0, 0xE0, 0xF0), strict=True)
     awaited = reduce(builder.or_, (within(builder, block, low, 0xFF) for block, low in leads))
-    faults = [
+    errors = [
         builder.xor(awaited, within(builder, own, 0x80, 0xBF)),
         within(builder, own, 0xC0, 0xC1),
         within(builder, own, 0xF5, 0xFF),
@@ -47,7 +47,7 @@ def _wrong_bytes(builder: Any, address: Any) -> Any:
             for lead, barred in _BARRED_AFTER.items()
         ),
     ]
-    return lane_mask(builder, reduce(builder.or_, faults))
+    return lane_mask(builder, reduce(builder.or_, errors))
 
 
 @helper

@@ -11,18 +11,18 @@ from crawlsift.lake.records import FORMAT, Crawl, Decided
 from crawlsift.lake.refusals import refused
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.takedown import pending_crawls, takedown_warnings
-from crawlsift.pipeline.failures import last_error
-from crawlsift.pipeline.ingest.plan import outdated_warning
-from crawlsift.pipeline.ingest.shares import unread_warnings
-from crawlsift.pipeline.standing import (
-    Standing,
+from crawlsift.pipeline.backlog import (
+    Backlog,
+    backlog_of,
     held_up_warning,
     holding_up,
     is_outdated,
     is_to_be_read,
     publishable,
-    standing,
 )
+from crawlsift.pipeline.failures import last_error
+from crawlsift.pipeline.ingest.plan import outdated_warning
+from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.storage.folder import Location
 
 
@@ -39,12 +39,12 @@ def status(lake: Location) -> dict[str, Any]:
     warnings += takedown_warnings(opened, state)
     waiting: dict[str, str] = {}
     try:
-        settings.features.check()
+        settings.text_options.check()
     except UsageError as error:
         warnings.append(f"Pending work cannot be told here. {error}")
     else:
         settings = opened.settings()
-        now = standing(opened, state, settings)
+        now = backlog_of(opened, state, settings)
         pending = _pending(opened, now)
         if failing := holding_up(state, settings):
             warnings.append(held_up_warning(failing))
@@ -75,7 +75,7 @@ def status(lake: Location) -> dict[str, Any]:
     }
 
 
-def _pending(lake: Lake, now: Standing) -> dict[str, str]:
+def _pending(lake: Lake, now: Backlog) -> dict[str, str]:
     """The first step that each crawl needs."""
     published = {entry.crawl.name: entry for entry in now.state.published.crawls}
     crawls = publishable(now.state, now.settings)
@@ -90,9 +90,7 @@ def _pending(lake: Lake, now: Standing) -> dict[str, str]:
     return dict(sorted(pending.items()))
 
 
-def _apart_from_upgrade(
-    lake: Lake, now: Standing, crawls: list[Crawl]
-) -> tuple[set[str], set[str]]:
+def _apart_from_upgrade(lake: Lake, now: Backlog, crawls: list[Crawl]) -> tuple[set[str], set[str]]:
     """The undecided and the untrimmed crawls, without those whose results of format 1 hold."""
     undecided, untrimmed, recipes = set(now.undecided), set(now.untrimmed), Recipes(now.settings)
     old = {e.decision.fingerprint: e for e in now.state.published.crawls if e.decision.is_format_1}

@@ -66,7 +66,7 @@ def make_app(access: Callable[..., Access], login: str = "/") -> FastAPI:
     app.state.login = login
     app.include_router(router)
     for kind in (HTTPException, RequestValidationError, CrawlsiftError, OSError):
-        app.add_exception_handler(kind, _fault_page)
+        app.add_exception_handler(kind, _error_page)
     return app
 
 
@@ -82,30 +82,30 @@ def _page(request: Request, page: str, status: int = 200, **values: Any) -> Resp
     return Response(body, status, headers, "text/html")
 
 
-def _fault_page(request: Request, fault: Exception) -> Response:
-    status, title, message, login = 503, "The lake cannot be read", str(fault), None
-    if isinstance(fault, _WithheldError):
+def _error_page(request: Request, error: Exception) -> Response:
+    status, title, message, login = 503, "The lake cannot be read", str(error), None
+    if isinstance(error, _WithheldError):
         status, title = 403, "No access"
         message = "These pages need a login that may read the lake's dedup DAG."
-    elif isinstance(fault, HTTPException) and fault.status_code in (401, 403):
-        status, title = fault.status_code, "Log in first"
+    elif isinstance(error, HTTPException) and error.status_code in (401, 403):
+        status, title = error.status_code, "Log in first"
         message = "These pages need an Airflow login. If you had one, its session has ended."
         here = request.url.path + f"?{request.url.query}" * bool(request.url.query)
         login = f"{request.app.state.login}?{urlencode({'next': here})}"
-    elif isinstance(fault, HTTPException):
-        status, message = fault.status_code, fault.detail
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
         title = "Not found" if status == 404 else "That does not work"
-    elif isinstance(fault, _NoLakeYetError):
+    elif isinstance(error, _NoLakeYetError):
         status, title = 200, "The lake has not been made yet"
         message = (
-            f"The first run of its ingest DAG makes it at {fault}, which this server must see."
+            f"The first run of its ingest DAG makes it at {error}, which this server must see."
         )
-    elif isinstance(fault, RequestValidationError):
-        first = fault.errors()[0]
+    elif isinstance(error, RequestValidationError):
+        first = error.errors()[0]
         status, title, message = 400, "A wrong address", f"{first['loc'][-1]}: {first['msg']}."
-    elif isinstance(fault, UsageError):
+    elif isinstance(error, UsageError):
         status, title = 400, "That does not work"
-    return _page(request, "fault", status, title=title, message=message, login=login)
+    return _page(request, "error", status, title=title, message=message, login=login)
 
 
 def _snapshot(request: Request, lake: str) -> Snapshot:

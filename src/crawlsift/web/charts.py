@@ -12,7 +12,7 @@ from pygal.style import Style
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings
 from crawlsift.web.formats import compact, count, duration, interval, size, told_apart
-from crawlsift.web.snapshot import FATES, STAGES, Row
+from crawlsift.web.snapshot import OUTCOMES, STAGES, Row
 
 _NARROW, _WIDE = 560, 1170
 _CHARACTER_WIDTH = 8.5
@@ -33,12 +33,14 @@ _COMMON: Row = dict(
 )
 
 
-def fates(crawls: Sequence[Row]) -> Markup:
+def decisions(crawls: Sequence[Row]) -> Markup:
     series = {
-        fate: [(row[fate], f"{row['crawl']}\n{label}: {count(row[fate])}") for row in crawls]
-        for fate, label in FATES.items()
+        decision: [
+            (row[decision], f"{row['crawl']}\n{label}: {count(row[decision])}") for row in crawls
+        ]
+        for decision, label in OUTCOMES.items()
     }
-    return _stacked("The fate of each crawl's documents", crawls, series, compact)
+    return _stacked("The decision of each crawl's documents", crawls, series, compact)
 
 
 def times(crawls: Sequence[Row]) -> Markup:

@@ -79,16 +79,16 @@ def told_apart(texts: Iterable[str], most: int) -> dict[str, str]:
     """Each text clipped. Where that would make several look the same, the part that differs."""
     labels = {text: clipped(text, most) for text in texts}
 
-    def alike() -> list[list[str]]:
+    def schema_groups() -> list[list[str]]:
         groups = defaultdict(list)
         for text, label in labels.items():
             groups[label].append(text)
         return [group for group in groups.values() if len(group) > 1]
 
-    words = {text: _WORD.findall(text) for group in alike() for text in group}
+    words = {text: _WORD.findall(text) for group in schema_groups() for text in group}
     common = set.intersection(*map(set, words.values())) if words else set()
     labels |= {text: _with_less_of(common, own, most) for text, own in words.items()}
-    for group in alike():
+    for group in schema_groups():
         start = max(Prefix.similarity(min(group), max(group)) - most // 2, 0)
         for text in group:
             rest = "…" * bool(start) + text[start:]

@@ -26,11 +26,11 @@ def totals(location: str) -> Row:
         state = lake.state()
         left_out = {*state.failures, *(r["crawl"] for r in refused(lake, state) if not r["file"])}
     except (CrawlsiftError, OSError) as error:
-        return {"fault": str(error), "refused": 0}
+        return {"error": str(error), "refused": 0}
     entries = state.published.crawls
     counts = {s: sum(e.decision.counts[s] for e in entries) for s in ("kept", "exact", "near")}
     return counts | {
-        "fault": None,
+        "error": None,
         "refused": len(left_out),
         "crawls": sorted(entry.crawl.name for entry in entries),
         "documents": sum(entry.crawl.documents for entry in entries),

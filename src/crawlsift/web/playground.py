@@ -43,9 +43,11 @@ def walk_through(
     given = list(zip(texts, in_pair(settings, texts, templates), strict=True))
     for side, each in zip(result["texts"], given, strict=True):
         side["parts"] = parts(*each)
-    features = settings.features
+    text_options = settings.text_options
     shingles = [
-        dict.fromkeys(reference.shingles(reference.normalize(compared(*each), features), features))
+        dict.fromkeys(
+            reference.shingles(reference.normalize(compared(*each), text_options), text_options)
+        )
         for each in given
     ]
     for side, own, other in zip(result["texts"], shingles, shingles[::-1], strict=True):

@@ -13,7 +13,7 @@ from crawlsift.lake.sketches import KEYS
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings
 from crawlsift.web import charts, formats
-from crawlsift.web.snapshot import FATES, LISTED, STAGES
+from crawlsift.web.snapshot import LISTED, OUTCOMES, STAGES
 
 _STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -66,7 +66,7 @@ def _environment(live: bool) -> Environment:
         interval=formats.interval,
         style=Markup(_STYLE),
         policy=POLICY,
-        FATES=FATES,
+        OUTCOMES=OUTCOMES,
         LISTED=LISTED,
         STAGES=STAGES,
         NOUNS=_NOUNS,

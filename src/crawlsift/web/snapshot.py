@@ -10,7 +10,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Decided
 from crawlsift.measures.registry import JACCARD, thresholds
 from crawlsift.pipeline.decide.stages import DECIDE
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import steps
 from crawlsift.storage.folder import Location
 from crawlsift.tools.explain.explain import add_diffs
@@ -19,7 +19,7 @@ from crawlsift.tools.status import counts_of, ranking_rule, status
 
 Row: TypeAlias = dict[str, Any]
 
-FATES = {
+OUTCOMES = {
     "kept": "Kept",
     "exact_earlier": "Exact, of another crawl",
     "near_earlier": "Near, of another crawl",
@@ -62,18 +62,18 @@ class Snapshot:
         self.has_bytes = all(entry.decision.bytes for entry in state.published.crawls)
         """A lake of format 1 has not counted them."""
         self._answers = _answers(self.lake.folder.url, state.published.model_dump_json())
-        self._run = Run(self.lake)
+        self._ctx = Context(self.lake)
 
     @cached_property
     def crawls(self) -> list[Row]:
         drops = self._remembered(
-            f"""SELECT crawl, status || if(kept_crawl = crawl, '_within', '_earlier') AS fate,
+            f"""SELECT crawl, status || if(kept_crawl = crawl, '_within', '_earlier') AS decision,
                     count(*) AS n, sum(bytes)::BIGINT AS bytes
                 FROM chosen WHERE {_IS_DROP} GROUP BY ALL"""
         )
-        split = {(row["crawl"], row["fate"]): row["n"] for row in drops}
-        split |= {(row["crawl"], f"{row['fate']}_bytes"): row["bytes"] for row in drops}
-        figures = [*FATES, *(f"{fate}_bytes" for fate in FATES)]
+        split = {(row["crawl"], row["decision"]): row["n"] for row in drops}
+        split |= {(row["crawl"], f"{row['decision']}_bytes"): row["bytes"] for row in drops}
+        figures = [*OUTCOMES, *(f"{decision}_bytes" for decision in OUTCOMES)]
         return [
             {name: split.get((entry.crawl.name, name), 0) for name in figures} | _described(entry)
             for entry in self.published.crawls
@@ -81,7 +81,7 @@ class Snapshot:
 
     @cached_property
     def totals(self) -> Row:
-        counts = {"documents", "dropped", "total_seconds", *STATUSES, *FATES}
+        counts = {"documents", "dropped", "total_seconds", *STATUSES, *OUTCOMES}
         counts.update(["bytes", "kept_bytes", "dropped_bytes"] * self.has_bytes)
         counts.update(*(entry.trim.counts for entry in self.published.crawls[:1] if entry.trim))
         seconds = {stage: sum(row["seconds"][stage] for row in self.crawls) for stage in STAGES}
@@ -178,7 +178,7 @@ class Snapshot:
         if ("boilerplate", crawl) not in self._answers:
             chosen = (e.crawl for e in self.published.crawls if crawl in (None, e.crawl.name))
             files = [s.templates.lines for c in chosen for s in self.lake.shards(c) if s.templates]
-            with steps(self._run) as sql:
+            with steps(self._ctx) as sql:
                 commonest = sql.connection.sql(
                     f"""SELECT line, sum(pages)::BIGINT AS pages, count(*) AS crawls,
                             count(*) OVER () AS lines
@@ -217,7 +217,7 @@ class Snapshot:
         entries = [e for e in self.published.crawls if crawl in (None, e.crawl.name)]
         if not entries:
             return []
-        with steps(self._run) as sql:
+        with steps(self._ctx) as sql:
             sql.view("chosen", f"FROM {sql.decisions(entries)}")
             if "FROM whole" in select:
                 sql.view("whole", f"FROM {sql.decisions(self.published.crawls)}")

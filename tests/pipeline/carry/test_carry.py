@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from guarded import delete
-from lakes import decisions, fates, words
+from lakes import decisions, outcomes, words
 from late_crawls import MENU, History, write_files
 
 import crawlsift
@@ -169,9 +169,9 @@ def test_a_crawl_that_a_change_meets_verifies_only_what_that_affects(tmp_path, s
         return Lake.open(lake).state().published.crawls[-1].decision.comparisons
 
     crawlsift.ingest(lake, old, settings=settings)
-    before, at_first = fates(lake), comparisons()
+    before, at_first = outcomes(lake), comparisons()
     crawlsift.ingest(lake, late)
     crawlsift.ingest(tmp_path / "clean", old, late, settings=settings)
     assert decisions(lake) == decisions(tmp_path / "clean")
-    assert sum(fates(lake)[name] != before[name] for name, *_ in chain) == len(chain)
+    assert sum(outcomes(lake)[name] != before[name] for name, *_ in chain) == len(chain)
     assert comparisons() <= len(chain) < at_first / 2

@@ -9,17 +9,17 @@ import oracle
 import pyarrow as pa
 import pytest
 import rule
-from lakes import decisions, fates, similar_texts, words, write_crawl
+from lakes import decisions, outcomes, similar_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.workspace import Workspace
-from crawlsift.pipeline.decide import fetched, home, job, windows
+from crawlsift.pipeline.decide import fetched, job, partition, windows
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 
 def write_all(folder, crawls, shards=2):
@@ -36,7 +36,7 @@ def test_decisions_and_similarities_equal_brute_force(tmp_path, seed, threshold)
     settings = oracle.SURE_BANDING | {"threshold": threshold}
     crawlsift.ingest(tmp_path / "lake", write_all(tmp_path, crawls), settings=settings)
 
-    assert fates(tmp_path / "lake") == oracle.decide_crawls(crawls, threshold=threshold)
+    assert outcomes(tmp_path / "lake") == oracle.decide_crawls(crawls, threshold=threshold)
     texts = {f"{name}-{n}": text for name in crawls for n, text in enumerate(crawls[name])}
     rows = {row["id"]: row for row in decisions(tmp_path / "lake")}
     drops = [row for row in rows.values() if row["kept_id"]]
@@ -82,7 +82,7 @@ def test_crowded_buckets_follow_the_rule_however_the_work_is_cut(tmp_path, monke
     folders = write_all(tmp_path, crawls)
     crawlsift.ingest(tmp_path / "whole", folders, settings=settings)
 
-    run = Run(Lake.create(tmp_path / "cut", settings), partition_documents=250)
+    run = Context(Lake.create(tmp_path / "cut", settings), partition_documents=250)
     run.array_bytes = 400_000
     bring_up_to_date(run, [Request(folder.name, str(folder)) for folder in folders])
 
@@ -92,7 +92,7 @@ def test_crowded_buckets_follow_the_rule_however_the_work_is_cut(tmp_path, monke
     signed = {r["id"]: r["signature"] for r in crawlsift.sql(tmp_path / "whole", "FROM signatures")}
     banding = run.lake.settings().banding
     modelled = rule.decide(ranked, signed, *banding, verify=settings.get("verify", "exact"))
-    assert fates(tmp_path / "whole") == modelled
+    assert outcomes(tmp_path / "whole") == modelled
     assert decisions(tmp_path / "cut") == decisions(tmp_path / "whole")
     statuses = [status for status, _ in modelled.values()]
     assert min(statuses.count("kept"), statuses.count("near")) > 100
@@ -102,17 +102,17 @@ def test_crowded_buckets_follow_the_rule_however_the_work_is_cut(tmp_path, monke
 def test_a_chain_through_many_tasks_follows_the_rule(tmp_path, monkeypatch, seed, rounds, passes):
     """Each page is near its neighbours alone, so that one flip turns all that follow."""
     monkeypatch.setattr(job, "MOST_ROUNDS", rounds)
-    monkeypatch.setattr(home, "_MOST_NARROW_PASSES", passes)
+    monkeypatch.setattr(partition, "_MOST_NARROW_PASSES", passes)
     texts = [words(104, 4 * n) for n in range(150)]
     for start in range(0, 150, 10) if seed else ():
         texts[start : start + 10] = random.Random(seed + start).sample(texts[start:][:10], 10)
-    run = Run(Lake.create(tmp_path / "lake"), partition_documents=40)
+    run = Context(Lake.create(tmp_path / "lake"), partition_documents=40)
     run.array_bytes = 20_000
     bring_up_to_date(run, [Request("a", str(write_crawl(tmp_path / "a", texts, 3)))])
 
     signed = {r["id"]: r["signature"] for r in crawlsift.sql(tmp_path / "lake", "FROM signatures")}
     ranked = [[(f"a-{n}", text) for n, text in enumerate(texts)]]
-    assert fates(tmp_path / "lake") == rule.decide(ranked, signed, *run.lake.settings().banding)
+    assert outcomes(tmp_path / "lake") == rule.decide(ranked, signed, *run.lake.settings().banding)
 
 
 def test_a_near_copy_is_found_among_thousands_just_under_the_threshold(tmp_path):
@@ -121,7 +121,7 @@ def test_a_near_copy_is_found_among_thousands_just_under_the_threshold(tmp_path)
     texts += [texts[20 * n].replace("w50 ", "other ") for n in range(100)]
     crawlsift.ingest(tmp_path / "lake", write_crawl(tmp_path / "a", texts))
 
-    drops = {name: witness for name, (_, witness) in fates(tmp_path / "lake").items() if witness}
+    drops = {name: witness for name, (_, witness) in outcomes(tmp_path / "lake").items() if witness}
     assert drops == planted
     decision = Lake.open(tmp_path / "lake").state().published.crawls[0].decision
     assert decision.comparisons <= 2 * 32 * len(texts)  # under jaccard and main_text
@@ -148,7 +148,7 @@ def test_keep_reorders_within_a_crawl_only(tmp_path):
     for keep, winner in winners.items():
         result = crawlsift.ingest(tmp_path / "lake", settings={"keep": keep})
         assert result["signed"] == {}
-        found = fates(tmp_path / "lake")
+        found = outcomes(tmp_path / "lake")
         assert [found[f"b-{n}"][1] for n in range(4)] == [
             None if n == winner else f"b-{winner}" for n in range(4)
         ], keep
@@ -161,7 +161,7 @@ def test_keep_by_a_column_that_shards_lack_or_type_differently(tmp_path):
         write_crawl(tmp_path / "crawl" / name, [words(100)], **columns)
     crawlsift.ingest(tmp_path / "lake", tmp_path / "crawl", settings={"keep": "score desc"})
 
-    assert {witness for _, witness in fates(tmp_path / "lake").values()} == {None, "d-0"}
+    assert {witness for _, witness in outcomes(tmp_path / "lake").values()} == {None, "d-0"}
 
 
 def test_keep_by_a_column_that_no_crawl_has_is_refused(tmp_path):
@@ -178,7 +178,7 @@ def test_scope_crawl_decides_each_crawl_by_itself(tmp_path):
     expected = {}
     for name, texts in crawls.items():
         expected |= oracle.decide_crawls({name: texts})
-    assert fates(tmp_path / "lake") == expected
+    assert outcomes(tmp_path / "lake") == expected
 
 
 @pytest.mark.parametrize(("verify", "dropped"), [("exact", 1), ("signature", 1), ("none", 2)])
@@ -200,7 +200,7 @@ def test_a_copy_is_found_whatever_the_banding_misses(tmp_path):
     settings = {"num_hashes": 2048, "bands": 1, "rows": 2048}
     crawlsift.ingest(tmp_path / "lake", write_all(tmp_path, crawls, 1), settings=settings)
 
-    assert fates(tmp_path / "lake") == {
+    assert outcomes(tmp_path / "lake") == {
         "a-0": ("kept", None),
         "a-1": ("kept", None),
         "b-0": ("exact", "a-1"),
@@ -234,11 +234,11 @@ def test_a_place_among_the_candidates_that_another_task_frees_is_filled(tmp_path
     """With one minimum all are equally likely, so the last first meets 32 that do not match."""
     texts = [f"{words(100)} end{n}" for n in range(600)] + [words(100, 20), words(101, 20)]
     settings = {"num_hashes": 1, "bands": 1, "rows": 1, "seed": 1} | oracle.PLAIN
-    run = Run(Lake.create(lake := tmp_path / "lake", settings), partition_documents=150)
+    run = Context(Lake.create(lake := tmp_path / "lake", settings), partition_documents=150)
     bring_up_to_date(run, [Request("a", str(write_crawl(tmp_path / "a", texts)))])
     minima = crawlsift.sql(lake, "SELECT signature FROM signatures ORDER BY row")
     assert minima[0] == minima[-1]
-    assert fates(lake)["a-601"] == ("near", "a-600")
+    assert outcomes(lake)["a-601"] == ("near", "a-600")
 
 
 def test_a_crowd_of_near_copies_is_guessed_at_first_and_then_follows_the_rule(
@@ -249,11 +249,13 @@ def test_a_crowd_of_near_copies_is_guessed_at_first_and_then_follows_the_rule(
         own = words(100).split()
         own[chance.randrange(100)], own[chance.randrange(100)] = f"a{number}", f"b{number}"
         texts.append(" ".join(own))
-    real, guesses = home.Home._is_better_to_guess, []
+    real, guesses = partition.Partition._is_better_to_guess, []
     monkeypatch.setattr(
-        home.Home, "_is_better_to_guess", lambda *given: guesses.append(real(*given)) or guesses[-1]
+        partition.Partition,
+        "_is_better_to_guess",
+        lambda *given: guesses.append(real(*given)) or guesses[-1],
     )
-    run = Run(
+    run = Context(
         Lake.create(lake := tmp_path / "lake", oracle.PLAIN), threads=1, partition_documents=500
     )
     run.array_bytes = 200_000
@@ -261,7 +263,7 @@ def test_a_crowd_of_near_copies_is_guessed_at_first_and_then_follows_the_rule(
     signed = {r["id"]: r["signature"] for r in crawlsift.sql(lake, "FROM signatures")}
     ranked = [[(f"a-{n}", text) for n, text in enumerate(texts)]]
     assert any(guesses)
-    assert fates(lake) == rule.decide(ranked, signed, *run.lake.settings().banding)
+    assert outcomes(lake) == rule.decide(ranked, signed, *run.lake.settings().banding)
 
 
 def test_a_task_parses_only_the_shards_that_it_reads(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import yaml
 from lakes import cli, words, write_crawl
 
 import crawlsift
-from crawlsift.formats import parquet_writing
+from crawlsift.formats.parquet import writing
 from crawlsift.storage.local import STAGING_PREFIX
 
 
@@ -159,14 +159,14 @@ def test_an_interrupted_export_has_no_manifest_until_it_is_finished(
     crawlsift.export(lake, out, format="jsonl")
     calls = []
 
-    def fail_second(path, *rows, write=parquet_writing.writing):
+    def fail_second(path, *rows, write=writing.writing):
         calls.append(path)
         if len(calls) >= 2:
             raise OSError(28, "No space left on device")
         return write(path, *rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(parquet_writing, "writing", fail_second)
+        patch.setattr(writing, "writing", fail_second)
         assert cli("export", lake, out, "--threads", 1).code == 1
     (out / f"{STAGING_PREFIX}0").write_text("what a killed export leaves")
     assert not (out / "_manifest.json").exists()
@@ -235,20 +235,20 @@ def test_every_list_counts(tmp_path, lake, out):
 
 
 def test_annotations_follow_what_later_crawls_do(tmp_path, lake, out):
-    def fates(**options):
+    def outcomes(**options):
         crawlsift.export(lake, out, annotate=True, columns="ID", **options)
         return [tuple(row.values()) for row in pq.read_table(out).to_pylist()]
 
     no_witness = (None,) * 4
-    assert fates(rows="dropped") == [
+    assert outcomes(rows="dropped") == [
         ("b-2", "exact", None, "b", "b-0", "jaccard", 1),
         ("b-3", "empty", None, *no_witness),
         ("c-0", "exact", None, "b", "b-1", "jaccard", 1),
     ]
     kept = [("b-0", "kept", 2), ("b-1", "kept", 2), ("c-1", "kept", 1)]
-    assert fates() == [(*fate, *no_witness) for fate in kept]
+    assert outcomes() == [(*outcome, *no_witness) for outcome in kept]
     crawlsift.ingest(lake, write_crawl(tmp_path / "d", ["ash", "ash"]))
-    assert fates()[2][:3] == ("c-1", "kept", 3)
+    assert outcomes()[2][:3] == ("c-1", "kept", 3)
 
 
 def test_the_card_lists_the_data_and_gives_way_to_the_users(tmp_path, lake, out):

@@ -9,7 +9,7 @@ from lakes import cli, words, write_crawl
 
 import crawlsift
 from crawlsift.text import reference
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 
 def elements(vector):
@@ -19,7 +19,7 @@ def elements(vector):
 
 @pytest.mark.parametrize(
     ("preset", "features"),
-    [(None, Features()), ("milvus", Features(shingle_size=3, num_hashes=256))],
+    [(None, TextOptions()), ("milvus", TextOptions(shingle_size=3, num_hashes=256))],
 )
 def test_a_vector_is_the_minima_end_to_end(tmp_path, preset, features):
     texts = [None, words(100), words(100), words(100, 30)]

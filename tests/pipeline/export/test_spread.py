@@ -12,7 +12,7 @@ from crawlsift.pipeline.export.options import ExportOptions
 from crawlsift.pipeline.export.plan import plan_export
 from crawlsift.pipeline.export.stages import EXPORT, SupersededError
 from crawlsift.pipeline.export.tasks import ExportJob, with_partitions
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def contents(folder):
 
 
 def new_run(lake):
-    return Run(Lake.open(lake), partition_documents=30)
+    return Context(Lake.open(lake), partition_documents=30)
 
 
 def surveyed(lake, out, options=None):

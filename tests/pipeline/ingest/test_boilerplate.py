@@ -6,7 +6,7 @@ import oracle
 import pyarrow as pa
 import pytest
 from guarded import SURE, contents
-from lakes import fates, hosts_of, templated_texts, words, write_crawl
+from lakes import hosts_of, outcomes, templated_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.pipeline import update
@@ -39,7 +39,11 @@ def sift(tmp_path):
             crawl = write_crawl(tmp_path / name, texts, 2, **columns)
             crawlsift.ingest(tmp_path / "lake", crawl, preset=preset)
         assert crawlsift.check(tmp_path / "lake", all=True)["faults"] == []
-        return {name: fate for name, fate in fates(tmp_path / "lake").items() if fate[0] != "kept"}
+        return {
+            name: outcome
+            for name, outcome in outcomes(tmp_path / "lake").items()
+            if outcome[0] != "kept"
+        }
 
     return run
 
@@ -100,8 +104,8 @@ def test_it_equals_brute_force_however_the_work_is_cut(tmp_path, monkeypatch):
         pages = elect(zip([text or "" for text in texts], hosts, strict=True))
         assert {line.decode() for line in pages} == oracle.boilerplate(texts, hosts)
         lines |= {(name, line.decode(), count) for line, count in pages.items()}
-    assert fates(tmp_path / "whole") == oracle.decide_crawls(crawls, compared=compared)
-    assert fates(tmp_path / "whole") != oracle.decide_crawls(crawls)
+    assert outcomes(tmp_path / "whole") == oracle.decide_crawls(crawls, compared=compared)
+    assert outcomes(tmp_path / "whole") != oracle.decide_crawls(crawls)
 
     monkeypatch.setattr(tally, "_CHUNK_LINES", 50)
     monkeypatch.setattr("crawlsift.formats.rebatching.BATCH_BYTES", 10_000)

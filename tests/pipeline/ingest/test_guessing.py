@@ -3,10 +3,11 @@
 import json
 
 import pytest
-from lakes import fates, words
+from lakes import outcomes, words
 
 import crawlsift
-from crawlsift.formats import jsonl, rows
+from crawlsift.formats import rows
+from crawlsift.formats.jsonl import reading
 
 PAGES = [{"id": f"p{n}", "text": words(60, 100 * (n % 5)) + " end" * (n > 7)} for n in range(12)]
 
@@ -30,10 +31,10 @@ def test_the_result_is_that_of_one_batch(tmp_path, monkeypatch, settings, first,
     def results(name):
         crawlsift.ingest(lake := tmp_path / name, source, **settings)
         crawlsift.export(lake, out := tmp_path / f"{name}-out", format="jsonl", rows="all")
-        return fates(lake), [path.read_bytes() for path in out.rglob("*.jsonl")]
+        return outcomes(lake), [path.read_bytes() for path in out.rglob("*.jsonl")]
 
-    whole, read, records = results("whole"), [], jsonl.records
+    whole, read, records = results("whole"), [], reading.records
     monkeypatch.setattr(rows, "BATCH_ROWS", 3)
-    monkeypatch.setattr(jsonl, "records", lambda *given: read.append(1) or records(*given))
+    monkeypatch.setattr(reading, "records", lambda *given: read.append(1) or records(*given))
     assert results("batched") == whole and len(whole[0]) == len(pages) and whole[1]
     assert 1 <= len(read) <= readings

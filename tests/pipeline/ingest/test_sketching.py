@@ -19,8 +19,8 @@ from crawlsift.pipeline.ingest.batching import Batching
 from crawlsift.pipeline.ingest.plan import Request, plan
 from crawlsift.pipeline.publish.cluster_job import sketches_and_jobs
 from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
+from crawlsift.runner.context import Context
 from crawlsift.runner.local import run_job
-from crawlsift.runner.run import Run
 from crawlsift.runner.stage import UnfinishedError
 from crawlsift.sketches import hashing
 from crawlsift.sketches.sketch import Sketch
@@ -35,7 +35,7 @@ KEYS = {"url": set(filter(None, URLS)), "host": {host for host, page in PLACES i
 
 def signed_job(folder, rows_each):
     lake = Lake.create(folder / "lake", {"sketch_size": SIZE})
-    run = Run(lake, threads=1, partition_documents=rows_each)
+    run = Context(lake, threads=1, partition_documents=rows_each)
     request = Request("a", str(write_crawl(folder / "a", TEXTS, shards=3, url=URLS)))
     (job,) = plan(lake, [request], lake.settings(), Batching()).jobs
     work = Workspace.start(lake, job)
@@ -97,7 +97,7 @@ def test_any_number_of_tasks_sketches_the_clusters_of_the_decisions(tmp_path):
     made = read_sketch(lake, stored["c"])
     assert (made.count, made.origins) == (len(clusters), origins) and len(origins) == 3
 
-    run = Run(lake, threads=1, partition_documents=9)
+    run = Context(lake, threads=1, partition_documents=9)
     _, jobs = sketches_and_jobs(run, published.settings, published.crawls, Published())
     assert [job.tasks for job in jobs] == [7] * 3
     works = {job.crawl: Workspace.start(lake, job) for job in jobs}

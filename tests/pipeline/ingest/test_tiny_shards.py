@@ -6,8 +6,8 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from guarded import contents, flip, stock_fates
-from lakes import fates, templated_texts, write_crawl
+from guarded import contents, flip, stock_outcomes
+from lakes import outcomes, templated_texts, write_crawl
 
 import crawlsift
 from crawlsift.lake.lake import Lake
@@ -71,7 +71,7 @@ def test_shards_of_all_kinds_and_their_changes(tmp_path, both):
 def test_boilerplate_is_found_and_trimmed_in_segments(tmp_path, both):
     crawl = write_crawl(tmp_path / "a", TEXTS, shards=6)
     lake = both(crawl, settings={"trim": "boilerplate"})
-    assert crawlsift.sql(lake, "FROM cuts") and stock_fates(lake) == fates(lake)
+    assert crawlsift.sql(lake, "FROM cuts") and stock_outcomes(lake) == outcomes(lake)
     both(settings={"boilerplate": "ignore", "trim": "lines"})
 
 
@@ -79,7 +79,7 @@ def test_a_damaged_segment_is_named_once_and_made_again(tmp_path, both):
     lake = both(write_crawl(tmp_path / "a", TEXTS[:20], shards=5))
     (copy,) = files_in(lake, "documents")
     flip(copy)
-    faults = crawlsift.check(lake)["faults"]
-    assert [fault["file"] for fault in faults] == [str(copy.relative_to(lake))]
+    errors = crawlsift.check(lake)["faults"]
+    assert [error["file"] for error in errors] == [str(copy.relative_to(lake))]
     crawlsift.ingest(lake)
     assert crawlsift.check(lake)["ok"] and contents(lake) == contents(tmp_path / "plain")

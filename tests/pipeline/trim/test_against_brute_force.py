@@ -6,7 +6,7 @@ from itertools import pairwise
 import cutting
 import oracle
 import pytest
-from lakes import fates, hosts_of, templated_texts, words, write_crawl
+from lakes import hosts_of, outcomes, templated_texts, words, write_crawl
 
 import crawlsift
 from crawlsift.lake.lake import Lake
@@ -31,9 +31,11 @@ def make_crawls(folder, seed):
 
 def kept_in_rank_order(lake, crawls, keep="first", scope="lake"):
     """The groups of documents that are compared."""
-    fate, groups = fates(lake), []
+    outcome, groups = outcomes(lake), []
     for name, texts in crawls.items():
-        own = [(f"{name}-{n}", t) for n, t in enumerate(texts) if fate[f"{name}-{n}"][0] == "kept"]
+        own = [
+            (f"{name}-{n}", t) for n, t in enumerate(texts) if outcome[f"{name}-{n}"][0] == "kept"
+        ]
         groups.append(sorted(own, key=lambda d: -len(d[1])) if keep == "longest" else own)
     return [[d for own in groups for d in own]] if scope == "lake" else groups
 
@@ -89,8 +91,8 @@ def test_order_threads_and_partitions_change_nothing(tmp_path, monkeypatch, mode
     settings = mode | {"keep": "longest"}
     crawlsift.ingest(tmp_path / "clean", [a, b, c], settings=settings, threads=1)
 
-    # Several partitions, lots that end within a document, and slices of a few dozen units.
-    monkeypatch.setattr(job, "_MOST_LOT_SIZE", 211)
+    # Several partitions, batches that end within a document, and slices of a few dozen units.
+    monkeypatch.setattr(job, "_MOST_BATCH_SIZE", 211)
     monkeypatch.setattr(job, "_LEAST_BYTES_FOR_A_THREAD", 1)
     monkeypatch.setattr(match, "_ROW_GROUP_UNITS", 7)
     monkeypatch.setattr(cut_files, "_ROW_GROUP_CUTS", 20)

@@ -10,7 +10,7 @@ import pytest
 from xxhash import xxh3_64_intdigest as xxh3
 
 from crawlsift.pipeline.trim.grouping import Grouper, take_earlier
-from crawlsift.pipeline.trim.hashing import Sightings, sightings_of
+from crawlsift.pipeline.trim.hashing import Occurrences, occurrences_of
 
 PRIME, BASES = 2**61 - 1, (0x0B504F333F9DE648, 0x1BB67AE8584CAA73)
 SPACES = [chr(point) for point in range(sys.maxunicode) if chr(point).isspace()]
@@ -19,7 +19,7 @@ TEXTS = [*cutting.patchwork(5, 40), "x".join(SPACES), "y" * 64, "z" * 200 + " ",
 
 def found(width):
     texts = pa.array(["skipped", *TEXTS])[1:]
-    keys, checks, places = sightings_of(texts, np.arange(len(TEXTS)), width, 31)
+    keys, checks, places = occurrences_of(texts, np.arange(len(TEXTS)), width, 31)
     return list(zip(keys.tolist(), checks.view(np.uint32).tolist(), places.tolist(), strict=True))
 
 
@@ -52,12 +52,14 @@ def test_stretches(width):
 
 def test_units_of_one_key_are_told_apart_by_their_checks():
     grouper, last = Grouper(6), 2**63 - 1
-    grouper.sightings.fill(0, [[last, 5, last, last, 5, 0], [1, 1, 2, 1, 2, 1], [9, 8, 7, 6, 5, 4]])
+    grouper.occurrences.fill(
+        0, [[last, 5, last, last, 5, 0], [1, 1, 2, 1, 2, 1], [9, 8, 7, 6, 5, 4]]
+    )
     units, groups = grouper.group(6)
     assert units.keys.tolist() == [0, 5, 5, last, last]
     assert units.places[groups].tolist() == [6, 8, 7, 6, 5, 4]
 
-    earlier, is_new = Sightings.empty(3), np.ones(5, np.bool_)
+    earlier, is_new = Occurrences.empty(3), np.ones(5, np.bool_)
     earlier.fill(0, [[5, 5, last], [3, 2, 2], [1, 2, 3]])
     take_earlier(units, earlier, is_new)
     assert units.places[groups].tolist() == [6, 8, 3, 6, 2, 4]

@@ -1,4 +1,4 @@
-"""Each audit can fail, and what it finds is mended. tests/e2e harms every kind of file."""
+"""Each audit can fail, and what it finds is fixed. tests/e2e harms every kind of file."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from forging import forge_decisions
 from guarded import contents, cut, delete, expected, flip, snapshot
-from lakes import cli, fates
+from lakes import cli, outcomes
 
 import crawlsift
 from crawlsift.lake.lake import Lake
@@ -114,7 +114,7 @@ def test_a_crawl_that_cannot_be_rebuilt_is_left_out_until_it_is_removed(lake, so
     opened = Lake.open(lake)
     delete(lake / opened.shards(opened.state().crawls["a"])[0].documents.file.path)
     ran = cli("ingest", lake)
-    assert ran.code == 1 and "cannot be rebuilt" in ran.err and fates(lake) == expected("b")
+    assert ran.code == 1 and "cannot be rebuilt" in ran.err and outcomes(lake) == expected("b")
     assert list(crawlsift.status(lake)["failed"]) == ["a"]
     assert cli("remove", lake, "a").code == 0 and crawlsift.check(lake)["ok"]
 

@@ -2,7 +2,7 @@ import json
 
 import oracle
 import pytest
-from lakes import cli, fates, words, write_crawl
+from lakes import cli, outcomes, words, write_crawl
 
 import crawlsift
 from crawlsift.text import reference
@@ -48,7 +48,7 @@ def test_the_status_is_what_a_lake_decides(tmp_path, settings):
     pairs += [("oak", "Oak"), ("", "elm"), ("ash", " ")]
     crawl = write_crawl(tmp_path / "a", [text for pair in pairs for text in pair])
     crawlsift.ingest(tmp_path / "lake", [crawl], settings=settings)
-    decided = fates(tmp_path / "lake")
+    decided = outcomes(tmp_path / "lake")
     said = [crawlsift.compare(*pair, settings=settings)["status"] for pair in pairs]
     assert said == [decided[f"a-{2 * n + 1}"][0] for n in range(len(pairs))]
     assert set(said) == {"kept", "exact", "near", "empty"}

@@ -33,10 +33,10 @@ def test_hits_are_those_of_brute_force(lake):
 
 
 def test_a_query_or_a_lake_without_fitting_vectors_is_refused(lake, original):
-    for where, query, fault in [
+    for where, query, error in [
         (lake, "page 3", "not a list of numbers"),
         (lake, "[1, 2]", "has 2 numbers, and the lake's vectors have 6"),
         (original / "lake", "page 3", "no vectors"),
     ]:
-        with pytest.raises(crawlsift.UsageError, match=fault):
+        with pytest.raises(crawlsift.UsageError, match=error):
             crawlsift.search(where, query, by="cosine")

@@ -38,8 +38,8 @@ def best_first(scored):
     return sorted((pair for pair in scored if pair[1]), key=lambda pair: -pair[1])
 
 
-def signed(features=reference.DEFAULT):
-    return {k: reference.signature(t, features) for k, t in TEXTS.items() if t and t.strip()}
+def signed(text_options=reference.DEFAULT):
+    return {k: reference.signature(t, text_options) for k, t in TEXTS.items() if t and t.strip()}
 
 
 @pytest.fixture(scope="module")
@@ -198,13 +198,13 @@ def test_the_lakes_settings_are_honoured(tmp_path, options):
     texts = [f"{words(60, 100 * n)}, {words(20, 100 * n)}" for n in range(12)]
     crawls = [write_crawl(tmp_path / name, texts[at::2]) for at, name in enumerate("ab")]
     crawlsift.ingest(tmp_path / "lake", crawls, **options)
-    features = (
-        Settings().changed(with_preset(options.get("preset"), options.get("settings"))).features
+    text_options = (
+        Settings().changed(with_preset(options.get("preset"), options.get("settings"))).text_options
     )
     for n, text in enumerate(texts):
         query = text.replace(f"w{100 * n + chance.randrange(60)}", "Other", 1)
         name = f"{'ab'[n % 2]}-{n // 2}"
-        exact = reference.jaccard(query, text, features)
+        exact = reference.jaccard(query, text, text_options)
         assert scores(crawlsift.search(tmp_path / "lake", query, limit=1)) == [(name, exact)]
         assert crawlsift.search(tmp_path / "lake", query, refine="none")[0]["id"] == name
 
@@ -249,7 +249,7 @@ def test_each_publishing_is_seen_and_an_unapplied_setting_is_not(tmp_path):
 def test_a_plug_in_cuts_the_query_too_but_only_in_the_lakes_version(tmp_path, monkeypatch):
     package = SimpleNamespace(name="cutter", version="1")
     point = SimpleNamespace(dist=package, load=lambda: lambda text: text.split("x"))
-    monkeypatch.setattr("crawlsift.text.features._entry_point", lambda name: point)
+    monkeypatch.setattr("crawlsift.text.options._entry_point", lambda name: point)
     lake = lake_of(tmp_path, ["axbxc"], settings={"analyzer": "at-x", "shingle_size": 1})
     assert scores(crawlsift.search(lake, "cxaxd")) == [("a-0", 0.5)]
     package.version = "2"

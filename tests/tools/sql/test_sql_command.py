@@ -93,16 +93,16 @@ def test_a_mistake_is_named(months, tmp_path, monkeypatch, arguments, message):
 
 
 @pytest.mark.parametrize("loses_the_race", [False, True])
-def test_a_fault_late_in_a_result_is_reported(months, monkeypatch, loses_the_race):
+def test_a_error_late_in_a_result_is_reported(months, monkeypatch, loses_the_race):
     def interrupted(*_):
         raise OSError("INTERRUPT Error: Interrupted!")
 
     if loses_the_race:
         monkeypatch.setattr("duckdb.DuckDBPyRelation.to_arrow_reader", interrupted)
-    query = "SELECT if(range = 300000, error('late fault'), 'x') FROM range(300001)"
+    query = "SELECT if(range = 300000, error('late error'), 'x') FROM range(300001)"
     ran = cli("sql", months, query, "--csv")
     assert ran.code
-    assert ran.err.strip().endswith("late fault")
+    assert ran.err.strip().endswith("late error")
 
 
 def test_a_missing_file_of_the_lake_is_named(months, tmp_path):

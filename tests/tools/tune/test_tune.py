@@ -71,11 +71,13 @@ def test_wrong_usage_is_named(arguments, message):
 
 def dropped_by_oracle(crawls, threshold):
     """The sizes of the texts that are dropped, with the crawls ranked as they are given."""
-    fates = oracle.decide_crawls(
+    outcomes = oracle.decide_crawls(
         {f"{at}": crawls[name] for at, name in enumerate(crawls)}, threshold=threshold
     )
     texts = {f"{at}-{n}": t for at, name in enumerate(crawls) for n, t in enumerate(crawls[name])}
-    return [len(texts[name]) for name, (status, _) in fates.items() if status in ("exact", "near")]
+    return [
+        len(texts[name]) for name, (status, _) in outcomes.items() if status in ("exact", "near")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def explain(
         if position:
             say("")
         _print_place("Document", document)
-        say(f"{'Fate':<10}{_fate(document)}")
+        say(f"{'Decision':<10}{_decision(document)}")
         print_ignored("Ignored", document["ignored"])
         if document["diff"] is not None:
             _print_place("Witness", document, prefix="kept_")
@@ -72,7 +72,7 @@ def _print_place(label: str, document: dict[str, Any], prefix: str = "") -> None
         say(f"{'':<10}{url}")
 
 
-def _fate(document: dict[str, Any]) -> str:
+def _decision(document: dict[str, Any]) -> str:
     match document["status"]:
         case "kept" if document["copies"] > 1:
             return f"kept, with {plural(document['copies'] - 1, 'document')} dropped for it"

@@ -119,14 +119,14 @@ def _print_forecast(forecast: dict[str, Any]) -> None:
     )
 
 
-def _print_pair(fate: str, pair: dict[str, Any]) -> None:
+def _print_pair(decision: str, pair: dict[str, Any]) -> None:
     later, earlier = (
         " ".join(f"{d['crawl']} {d['id']} {d['url'] or ''}".split())
         for d in (pair["document"], pair["earlier"])
     )
     # Cut, not rounded, so that a pair just under the threshold does not seem to reach it.
     similarity = f"{pair['jaccard']:.9f}"[:5]
-    say(f"  {fate:>7} at {similarity}  {later}\n{'beside':>18}  {earlier}")
+    say(f"  {decision:>7} at {similarity}  {later}\n{'beside':>18}  {earlier}")
     say(f"{plural(pair['differing_words'], 'word'):>18}  {_changes(pair['diff'])}".rstrip())
 
 

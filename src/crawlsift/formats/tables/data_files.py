@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crawlsift.formats import parquet
 from crawlsift.formats.columns import resolve
-from crawlsift.formats.makeup import Makeup
+from crawlsift.formats.composition import Composition
+from crawlsift.formats.parquet import reading
 from crawlsift.formats.reshaping import counterpart, reshaped, unmarked
 from crawlsift.formats.rows import Chunk, Rows, SourceFile
 
@@ -42,7 +42,7 @@ def _unpacked(deleted: str) -> NDArray[np.int64]:
     return np.cumsum(np.frombuffer(gaps, "<i8"))
 
 
-def makeup_of(table: Snapshot, file: DataFile | None, path: str) -> Makeup:
+def composition_of(table: Snapshot, file: DataFile | None, path: str) -> Composition:
     """`path` is from the crawl's root."""
     constants = file.constants if file else {}
     fields = [field.with_nullable(True) for field in table.schema]
@@ -56,22 +56,22 @@ def makeup_of(table: Snapshot, file: DataFile | None, path: str) -> Makeup:
     with pa.ipc.new_stream(sink, pa.schema(fields)) as writer:
         writer.write_batch(pa.record_batch(row, schema=pa.schema(fields)))
     columns = base64.b64encode(zlib.compress(sink.getvalue())).decode()
-    return Makeup((path,), columns, file.deleted) if file else Makeup((), columns)
+    return Composition((path,), columns, file.deleted) if file else Composition((), columns)
 
 
 @contextmanager
 def read(file: SourceFile) -> Iterator[Rows]:
-    assert file.makeup
-    table = pa.ipc.open_stream(zlib.decompress(base64.b64decode(file.makeup.columns)))
+    assert file.composition
+    table = pa.ipc.open_stream(zlib.decompress(base64.b64decode(file.composition.columns)))
     defaults = table.read_next_batch()
     schema = pa.schema(map(unmarked, table.schema))
-    columns = resolve(schema, file.options, empty=not file.makeup.files)
-    if not file.makeup.files:
+    columns = resolve(schema, file.options, empty=not file.composition.files)
+    if not file.composition.files:
         yield Rows(schema, columns, iter(()))
         return
-    with parquet.opened_file(file) as opened:
-        rows = (_projected(batch, defaults, schema) for batch in parquet.batches(opened))
-        yield Rows(schema, columns, map(Chunk, _without(rows, _unpacked(file.makeup.deleted))))
+    with reading.opened_file(file) as opened:
+        rows = (_projected(batch, defaults, schema) for batch in reading.batches(opened))
+        yield Rows(schema, columns, map(Chunk, _without(rows, _unpacked(file.composition.deleted))))
 
 
 def _without(

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from crawlsift.errors import AccessError, CrawlError, StorageError
 from crawlsift.formats import hive
-from crawlsift.formats.makeup import Makeup
+from crawlsift.formats.composition import Composition
 from crawlsift.storage.folder import FileInfo, Folder
 
 ICEBERG_METADATA = re.compile(r"metadata/v?(?P<version>\d+)[^/]*\.metadata\.json(\.gz)?")
 _EMPTY = "empty.parquet"
 """Stands for a table of no rows, since a crawl has at least one shard."""
 
-_Shards: TypeAlias = Iterator[tuple[FileInfo, Makeup | None]]
+_Shards: TypeAlias = Iterator[tuple[FileInfo, Composition | None]]
 
 
 class Kind(NamedTuple):
@@ -98,19 +98,22 @@ class Table(NamedTuple):
                         raise ValueError(f"its file {path} is missing")
                     yield known[self.prefix + path], None
             return
-        from crawlsift.formats.tables.data_files import makeup_of
+        from crawlsift.formats.tables.data_files import composition_of
 
         table = import_module(f"{__package__}.{self.kind.extra}").snapshot(self.root)
         any_picked = False
         for data in table.files:
             path = self.prefix + data.path.removeprefix(self.part)
             if data.path.startswith(self.part) and picks(path):
-                any_picked, makeup = True, makeup_of(table, data, path)
+                any_picked, composition = True, composition_of(table, data, path)
                 # One that is missing fails when it is read, as any other shard would.
-                yield makeup.as_shard(path, [known.get(path) or self.root.info(data.path)]), makeup
+                yield (
+                    composition.as_shard(path, [known.get(path) or self.root.info(data.path)]),
+                    composition,
+                )
         if not any_picked:
-            makeup = makeup_of(table, None, self.prefix + _EMPTY)
-            yield makeup.as_shard(self.prefix + _EMPTY, []), makeup
+            composition = composition_of(table, None, self.prefix + _EMPTY)
+            yield composition.as_shard(self.prefix + _EMPTY, []), composition
 
 
 def tables_of(crawl: Folder, files: Mapping[str, FileInfo]) -> list[Table]:

@@ -1,19 +1,19 @@
 """Every view. One may read those before it."""
 
-from crawlsift.lake.views import documents, fates, overlaps, trims
+from crawlsift.lake.views import decisions, documents, overlaps, trims
 
 VIEWS = {
     view.name: view
     for view in (
-        fates.CRAWLS,
-        fates.DECISIONS,
+        decisions.CRAWLS,
+        decisions.DECISIONS,
         documents.DOCUMENTS,
         documents.KEPT,
         trims.TRIMMED,
         trims.CUTS,
-        fates.CLUSTERS,
-        fates.LOSSES,
-        fates.REJECTED,
+        decisions.CLUSTERS,
+        decisions.LOSSES,
+        decisions.REJECTED,
         documents.SIGNATURES,
         documents.BOILERPLATE,
         overlaps.OVERLAP,

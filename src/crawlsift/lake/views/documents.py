@@ -17,10 +17,12 @@ from crawlsift.lake.views.view import (
 
 
 def _documents(shown: Shown) -> str:
-    from crawlsift.lake.alike import alike
     from crawlsift.lake.columns import times_of_mixed_units, types_that_clash
+    from crawlsift.lake.schema_groups import schema_groups
 
-    groups = [(crawl, group) for crawl, shards in shown.shards.items() for group in alike(shards)]
+    groups = [
+        (crawl, group) for crawl, shards in shown.shards.items() for group in schema_groups(shards)
+    ]
     schemas = [group.schema for _, group in groups]
     casts = dict.fromkeys(times_of_mixed_units(schemas), "TIMESTAMP")
     casts |= dict.fromkeys(types_that_clash(schemas), "VARCHAR")

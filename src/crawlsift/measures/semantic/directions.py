@@ -60,7 +60,7 @@ def leaders_of(vectors: NDArray[np.int8]) -> NDArray[np.uint16]:
 
 @kernel
 def _keep_furthest(projections: NDArray[np.float32], best: NDArray[np.uint32]) -> None:
-    """An insertion sort with no branch, of all vectors side by side. The last row is scratch."""
+    """An insertion sort with no branch, of all vectors in parallel. The last row is scratch."""
     passed_on = best[_DEPTH]
     for direction in range(_DIRECTIONS):
         own = projections[direction]

@@ -33,7 +33,7 @@ class Encoder:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4  # its faults are raised too
+        options.log_severity_level = 4  # its errors are raised too
         self._session = onnxruntime.InferenceSession(
             files.weights, options, providers=["CPUExecutionProvider"]
         )

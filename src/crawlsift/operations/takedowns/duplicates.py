@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from crawlsift.lake.records import Published
 from crawlsift.lake.rules import Cluster
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import Steps, steps
 
 _CLUSTER = "of_crawl, of_file, of_row"
@@ -15,8 +15,8 @@ _HEX = "printf('%016x%016x', hash_high, hash_low)"
 
 
 @contextmanager
-def _beside_decisions(run: Run, published: Published, rows: pa.Table) -> Iterator[Steps]:
-    with steps(run) as sql:
+def _beside_decisions(ctx: Context, published: Published, rows: pa.Table) -> Iterator[Steps]:
+    with steps(ctx) as sql:
         sql.connection.register("given", rows)
         sql.view("decided", f"FROM {sql.decisions(published.crawls)}")
         sql.view(
@@ -30,12 +30,12 @@ def _beside_decisions(run: Run, published: Published, rows: pa.Table) -> Iterato
 
 
 def texts_and_clusters(
-    run: Run, published: Published, hits: pa.Table
+    ctx: Context, published: Published, hits: pa.Table
 ) -> tuple[dict[int, list[str]], dict[int, list[Cluster]]]:
     """For each term's number the content hashes of its rows, and their clusters with other rows."""
     if not (len(hits) and published.crawls):
         return {}, {}
-    with _beside_decisions(run, published, hits) as sql:
+    with _beside_decisions(ctx, published, hits) as sql:
         sql.table(
             "own",
             """SELECT DISTINCT term, hash_high, hash_low FROM given
@@ -69,11 +69,11 @@ def texts_and_clusters(
     return dict(own), {term: [clusters[n] for n in numbers] for term, numbers in by_term}
 
 
-def spared_by(run: Run, published: Published, hits: pa.Table) -> pa.Table:
+def spared_by(ctx: Context, published: Published, hits: pa.Table) -> pa.Table:
     """The rows that stay of the clusters that lose one, and whether each `was_dropped`."""
     if not (len(hits) and published.crawls):
         return pa.table({})
-    with _beside_decisions(run, published, hits) as sql:
+    with _beside_decisions(ctx, published, hits) as sql:
         return sql.connection.sql(
             f"""SELECT crawl, file, row, status <> 'kept' AS was_dropped FROM clustered
                 SEMI JOIN (FROM clustered SEMI JOIN given USING (crawl, file, row))
@@ -82,10 +82,10 @@ def spared_by(run: Run, published: Published, hits: pa.Table) -> pa.Table:
         ).to_arrow_table()
 
 
-def come_back(run: Run, published: Published, spared: pa.Table) -> int:
+def come_back(ctx: Context, published: Published, spared: pa.Table) -> int:
     if not (len(spared) and published.crawls):
         return 0
-    with _beside_decisions(run, published, spared) as sql:
+    with _beside_decisions(ctx, published, spared) as sql:
         ((count,),) = sql.run(
             """SELECT count(*) FROM decided JOIN given USING (crawl, file, row)
                WHERE was_dropped AND status = 'kept'"""

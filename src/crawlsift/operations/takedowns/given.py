@@ -137,8 +137,8 @@ def _in_rows(file: Folder, present: Kind) -> Iterator[Rule]:
     with open_shard(file.parent, file.name, ReadOptions(text_columns=(present,))) as table:
         places = {kind: at for kind in _KINDS if (at := locate(table.schema, kind))}
         for batch in table.batches():
-            if fault := next(filter(None, batch.reason.to_pylist()), None):
-                raise UsageError(f"A row of {file.url} cannot be read: {fault}.")
+            if error := next(filter(None, batch.reason.to_pylist()), None):
+                raise UsageError(f"A row of {file.url} cannot be read: {error}.")
             cells = (as_label(column(batch.source, at)) for at in places.values())
             for row in zip(*(each.to_pylist() for each in cells), strict=True):
                 held = [(k, v.strip()) for k, v in zip(places, row, strict=True) if v and v.strip()]

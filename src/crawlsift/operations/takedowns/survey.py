@@ -16,7 +16,7 @@ from crawlsift.lake.rows import batches_of
 from crawlsift.lake.rules import Rule, Term
 from crawlsift.lake.segments import is_of_format_2
 from crawlsift.lake.takedown import is_of_earlier_release
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 _HASH = ["hash_high", "hash_low"]
 _HITS = pa.schema(
@@ -40,22 +40,24 @@ class Survey:
         return dict(sorted((each["crawl"], each["count_all"]) for each in counted))
 
 
-def survey(run: Run, crawls: list[Crawl], rules: Collection[Rule], given: Iterable[Rule]) -> Survey:
+def survey(
+    ctx: Context, crawls: list[Crawl], rules: Collection[Rule], given: Iterable[Rule]
+) -> Survey:
     """It reads each index once, and no text."""
     terms = dict.fromkeys(term for rule in given for term in rule.terms())
     coverage, numbers = Coverage(rules), {term: number for number, term in enumerate(terms)}
-    found, hits, is_sound = Survey(_HITS.empty_table(), numbers), [], run.lake.inventory()
+    found, hits, is_sound = Survey(_HITS.empty_table(), numbers), [], ctx.lake.inventory()
     for done, crawl in enumerate(crawls):
-        run.progress("Looking for rows", done, len(crawls))
+        ctx.progress("Looking for rows", done, len(crawls))
         with suppress(DamageError):  # it is rebuilt under the rules, or reported
-            shards, is_touched = run.lake.shards(crawl), _has_leftovers(run.lake, crawl)
+            shards, is_touched = ctx.lake.shards(crawl), _has_leftovers(ctx.lake, crawl)
             files: dict[Blob, dict[int, tuple[str, int]]] = {}
             for shard in shards:
                 index, rows = shard.documents.index, shard.documents.rows
                 start = index.member.start if index.member else 0
                 files.setdefault(index.whole, {})[start] = shard.path, rows
             for file, members in files.items():
-                own, is_amiss, to_restore = _in_file(run.lake, coverage, numbers, file, members)
+                own, is_amiss, to_restore = _in_file(ctx.lake, coverage, numbers, file, members)
                 hits += [
                     each.add_column(0, "crawl", pa.repeat(crawl.name, len(each))) for each in own
                 ]

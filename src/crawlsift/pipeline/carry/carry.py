@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from crawlsift.errors import CrawlsiftError
 from crawlsift.lake.records import Blob, Crawl, Decided, Record, State, blobs, fingerprint
 from crawlsift.lake.results import Recipes
-from crawlsift.pipeline.standing import Standing, publishable, standing
-from crawlsift.runner.run import Run
+from crawlsift.pipeline.backlog import Backlog, backlog_of, publishable
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,24 +33,24 @@ class _Change(Record):
     """None for too many."""
 
 
-def carry_over(run: Run, before: str | None = None) -> Carried:
+def carry_over(ctx: Context, before: str | None = None) -> Carried:
     """Call it before looking for the next job. `before` limits it to those that rank before it."""
     carried = Carried([], [])
-    state, settings = run.lake.state(), run.lake.settings()
+    state, settings = ctx.lake.state(), ctx.lake.settings()
     if not _has_another_past(state, settings):
         return carried
 
     from crawlsift.pipeline.carry.cuts import CutChanges
     from crawlsift.pipeline.carry.decisions import DecisionChanges
 
-    now = standing(run.lake, state, settings)
+    now = backlog_of(ctx.lake, state, settings)
     # A superseded file that is damaged cannot be made again, and a job does not need it.
-    with run.timed("carry"), suppress(CrawlsiftError):
+    with ctx.timed("carry"), suppress(CrawlsiftError):
         if now.undecided and not now.unsigned:
-            carried.decisions.extend(_Pass(DecisionChanges(run, settings), now).carry(before))
+            carried.decisions.extend(_Pass(DecisionChanges(ctx, settings), now).carry(before))
         if now.untrimmed and not now.unsigned and len(carried.decisions) == len(now.undecided):
-            now = standing(run.lake, state, settings) if carried.decisions else now
-            carried.cuts.extend(_Pass(CutChanges(run, settings), now).carry(before))
+            now = backlog_of(ctx.lake, state, settings) if carried.decisions else now
+            carried.cuts.extend(_Pass(CutChanges(ctx, settings), now).carry(before))
     return carried
 
 
@@ -68,8 +68,8 @@ def _has_another_past(state: State, settings: Settings) -> bool:
 
 
 class _Pass:
-    def __init__(self, changes: "Changes", now: Standing) -> None:
-        self._changes, self._now, self._lake = changes, now, changes.run.lake
+    def __init__(self, changes: "Changes", now: Backlog) -> None:
+        self._changes, self._now, self._lake = changes, now, changes.ctx.lake
         self._published = {entry.crawl.name: entry for entry in now.state.published.crawls}
         self._decided = {entry.crawl.name: entry for entry in now.decided}
         self._is_sound: Callable[[Record], bool] = self._lake.inventory()
@@ -81,7 +81,7 @@ class _Pass:
         waiting: list[str] = []
         settings = changes.settings
         ranked = settings.ranking({*self._published, *self._decided, *stale})
-        for name in changes.run.until_stopped(ranked):
+        for name in changes.ctx.until_stopped(ranked):
             if before is not None and not settings.ranks_before(name, before):
                 return
             if name not in stale:

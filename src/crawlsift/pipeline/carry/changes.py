@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from crawlsift.lake.records import Blob, Crawl, Decided, Decision, Trim
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
-from crawlsift.pipeline.standing import Standing
-from crawlsift.runner.run import Run
+from crawlsift.pipeline.backlog import Backlog
+from crawlsift.runner.context import Context
 from crawlsift.runner.sorting import find
 from crawlsift.runner.steps import Steps, steps
 from crawlsift.settings import Settings
@@ -32,12 +32,12 @@ Reach: TypeAlias = Callable[[Decided, Crawl], bool]
 class Changes(ABC):
     """Where a method takes `old` and `new`, the crawl may be missing from either."""
 
-    def __init__(self, run: Run, settings: Settings) -> None:
-        self.run, self.settings, self.recipes = run, settings, Recipes(settings)
+    def __init__(self, ctx: Context, settings: Settings) -> None:
+        self.ctx, self.settings, self.recipes = ctx, settings, Recipes(settings)
         self._known: tuple[int, Reach] = 0, lambda old, crawl: False
 
     @abstractmethod
-    def stale(self, now: Standing) -> dict[str, str]: ...
+    def stale(self, now: Backlog) -> dict[str, str]: ...
 
     @abstractmethod
     def result(self, entry: Decided) -> Decision | Trim | None:
@@ -67,15 +67,15 @@ class Changes(ABC):
 
     def store(self, old: Decided | None, new: Decided | None) -> tuple[Blob | None, int | None]:
         """The change and its count of rows, which is None for too many."""
-        with steps(self.run) as sql:
+        with steps(self.ctx) as sql:
             if not self.define(sql, old, new):
                 return None, None
             ((rows,),) = sql.run("SELECT count(*) FROM change").fetchall()
             if not rows or not self.can_hold(rows):
                 return None, None if rows else 0
-            with self.run.lake.folder.staging() as staged:
+            with self.ctx.lake.folder.staging() as staged:
                 sql.write("FROM change", staged)
-                return self.run.lake.store(staged, "changes"), rows
+                return self.ctx.lake.store(staged, "changes"), rows
 
     def narrow(self, old: Decided, crawl: Crawl, wanted: str) -> None:  # noqa: B027
         """For a crawl that the changes `reach`, leave its job a note of what it may skip."""
@@ -83,7 +83,7 @@ class Changes(ABC):
     def reach(self, files: Sequence[Blob], old: Decided, crawl: Crawl) -> bool:
         """`files` are stored changes, and only ever grow."""
         if len(files) > self._known[0]:
-            with steps(self.run) as sql:
+            with steps(self.ctx) as sql:
                 sql.view("changes", f"FROM {sql.stored(files)}")
                 self._known = len(files), self.reach_of(sql)
         return self._known[1](old, crawl)
@@ -92,13 +92,13 @@ class Changes(ABC):
 class Hashes:
     """A set of 64-bit hashes, to look for in stored files."""
 
-    def __init__(self, run: Run, hashes: NDArray[Any]) -> None:
-        self._run, self._sorted = run, np.unique(hashes.view(np.int64))
+    def __init__(self, ctx: Context, hashes: NDArray[Any]) -> None:
+        self._ctx, self._sorted = ctx, np.unique(hashes.view(np.int64))
 
     @classmethod
-    def of(cls, run: Run, sql: Steps, select: str) -> Self:
+    def of(cls, ctx: Context, sql: Steps, select: str) -> Self:
         (column,) = sql.connection.sql(select).to_arrow_table().columns
-        return cls(run, column.drop_null().to_numpy())
+        return cls(ctx, column.drop_null().to_numpy())
 
     def __len__(self) -> int:
         return len(self._sorted)
@@ -120,8 +120,8 @@ class Hashes:
             return False
         if sum(file.size for file in files) > MOST_BYTES_SEARCHED:
             return True
-        batches = (batch for file in files for batch in batches_of(self._run.lake, file, [column]))
+        batches = (batch for file in files for batch in batches_of(self._ctx.lake, file, [column]))
         return any(
             len(self.places_in(batch[column].drop_null().to_numpy()))
-            for batch in self._run.until_stopped(batches)
+            for batch in self._ctx.until_stopped(batches)
         )

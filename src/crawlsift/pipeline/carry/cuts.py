@@ -12,8 +12,8 @@ earlier crawl has, so its cuts provably stand where:
 
 from crawlsift.lake.records import Blob, Crawl, Decided, Trim, blobs
 from crawlsift.lake.sql import literal
+from crawlsift.pipeline.backlog import Backlog
 from crawlsift.pipeline.carry.changes import Changes, Hashes, Reach
-from crawlsift.pipeline.standing import Standing
 from crawlsift.pipeline.trim.places import STORED_OFFSET_BITS
 from crawlsift.runner.steps import Steps, steps
 
@@ -23,7 +23,7 @@ _CAME = "SELECT key, \"check\" FROM changes WHERE what = 'came'"
 
 
 class CutChanges(Changes):
-    def stale(self, now: Standing) -> dict[str, str]:
+    def stale(self, now: Backlog) -> dict[str, str]:
         return now.untrimmed
 
     def result(self, entry: Decided) -> Trim | None:
@@ -68,7 +68,7 @@ class CutChanges(Changes):
         fatal = altered if self.settings.trim == "passages" else f"{_GONE} EXCEPT {_CAME}"
         if sql.run(f"{fatal} LIMIT 1").fetchall():
             return lambda old, crawl: True
-        gained = Hashes.of(self.run, sql, f"SELECT key FROM ({_CAME} EXCEPT {_GONE})")
+        gained = Hashes.of(self.ctx, sql, f"SELECT key FROM ({_CAME} EXCEPT {_GONE})")
         moved_from = sql.connection.sql(f"SELECT DISTINCT * FROM ({altered})").to_arrow_table()
 
         def reach(old: Decided, crawl: Crawl) -> bool:
@@ -77,7 +77,7 @@ class CutChanges(Changes):
                 return True
             if not len(moved_from):
                 return False
-            with steps(self.run) as sql:
+            with steps(self.ctx) as sql:
                 sql.connection.register("moved_from", moved_from)
                 naming = f"""
                     FROM {sql.stored(blobs(old.trim.cuts))} SEMI JOIN moved_from

@@ -1,9 +1,10 @@
 """How one crawl's decisions bear on those of later crawls.
 
 A later document meets the earlier ones in two ways only. By its content hash it finds its first
-copy, which is `kept` or `near`, and takes over that one's name or fate. By its keys it finds kept
-documents, whose names, order, compared texts and compared columns count. So a change is the hashes
-of such rows as differ in any of that, and the keys of those among them that were kept or are now.
+copy, which is `kept` or `near`, and takes over that one's name or decision. By its keys it finds
+kept documents, whose names, order, compared texts and compared columns count. So a change is the
+hashes of such rows as differ in any of that, and the keys of those among them that were kept or are
+now.
 """
 
 import pyarrow as pa
@@ -13,10 +14,10 @@ from crawlsift.lake.corpus import place_columns
 from crawlsift.lake.records import Blob, Crawl, Decided, Decision, blobs
 from crawlsift.lake.sql import for_each_file
 from crawlsift.measures.registry import further_measures, usual_keys
+from crawlsift.pipeline.backlog import Backlog
 from crawlsift.pipeline.carry.affected import affected
 from crawlsift.pipeline.carry.changes import Changes, Hashes, Reach
 from crawlsift.pipeline.decide.job import Narrowing, narrow_down, narrowing_of
-from crawlsift.pipeline.standing import Standing
 from crawlsift.runner.steps import Steps
 
 _SEEN = (
@@ -36,7 +37,7 @@ _REORDERED = """
 class DecisionChanges(Changes):
     _changed: tuple[Hashes, Hashes]
 
-    def stale(self, now: Standing) -> dict[str, str]:
+    def stale(self, now: Backlog) -> dict[str, str]:
         return now.undecided
 
     def result(self, entry: Decided) -> Decision:
@@ -46,8 +47,8 @@ class DecisionChanges(Changes):
         return self.recipes.of_decisions([old.crawl]) == self.recipes.of_decisions([crawl])
 
     def inputs(self, old: Decided | None, new: Decided | None) -> list[Blob]:
-        shards = (s for side in (old, new) if side for s in self.run.lake.shards(side.crawl))
-        return list(blobs([[shard.keys, shard.templates, shard.traits] for shard in shards]))
+        shards = (s for side in (old, new) if side for s in self.ctx.lake.shards(side.crawl))
+        return list(blobs([[shard.keys, shard.templates, shard.features] for shard in shards]))
 
     def define(self, sql: Steps, old: Decided | None, new: Decided | None) -> bool:
         sides = {name: side for name, side in {"old": old, "new": new}.items() if side}
@@ -78,7 +79,7 @@ class DecisionChanges(Changes):
     def _seen(self, sql: Steps, entry: Decided) -> str:
         """What later crawls see of this one."""
         seen = f"{sql.decisions([entry])} WHERE status = 'near' OR {self._is_met}"
-        names, shards = list(_SEEN), self.run.lake.shards(entry.crawl)
+        names, shards = list(_SEEN), self.ctx.lake.shards(entry.crawl)
         beside: dict[str, list[Blob]] = {}
         names += ["context"] * (self.settings.edition > 1)
         if self.settings.ignores_boilerplate:
@@ -86,8 +87,8 @@ class DecisionChanges(Changes):
             beside["spans, whole"] = [shard.templates.file for shard in shards if shard.templates]
         further = further_measures(self.settings)
         if of_columns := [entry.name for entry in further if entry.columns(self.settings)]:
-            traits = ", ".join(f'"{name}" AS trait_{name}' for name in of_columns)
-            beside[traits] = [shard.traits.file for shard in shards if shard.traits]
+            features = ", ".join(f'"{name}" AS feature_{name}' for name in of_columns)
+            beside[features] = [shard.features.file for shard in shards if shard.features]
         file = for_each_file([shard.path for shard in shards])
         return f"FROM (SELECT {', '.join(names)}, rank FROM {seen})" + "".join(
             f""" JOIN (SELECT {file} AS file, file_row_number AS row, {columns}
@@ -101,7 +102,7 @@ class DecisionChanges(Changes):
         if not self.can_hold(sum(counts.values()) * usual_keys(self.settings)):
             return False
         sql.run(f"INSERT INTO change SELECT DISTINCT hash_high, NULL FROM {rows}")
-        if shards := [shard for shard in self.run.lake.shards(entry.crawl) if shard.path in counts]:
+        if shards := [shard for shard in self.ctx.lake.shards(entry.crawl) if shard.path in counts]:
             sql.run(
                 f"""INSERT INTO change SELECT DISTINCT NULL, key FROM (
                         SELECT {for_each_file([shard.path for shard in shards])} AS file, row, key
@@ -112,23 +113,23 @@ class DecisionChanges(Changes):
 
     def reach_of(self, sql: Steps) -> Reach:
         hashes, keys = (
-            Hashes.of(self.run, sql, f"SELECT {c} FROM changes") for c in ("hash", "key")
+            Hashes.of(self.ctx, sql, f"SELECT {c} FROM changes") for c in ("hash", "key")
         )
         self._changed = hashes, keys
 
         def reach(old: Decided, crawl: Crawl) -> bool:
             if hashes.may_be_in(old.decision.files, "hash_high"):
                 return True
-            files = blobs([shard.keys for shard in self.run.lake.shards(crawl)])
+            files = blobs([shard.keys for shard in self.ctx.lake.shards(crawl)])
             return keys.may_be_in(list(dict.fromkeys(files)), "key")
 
         return reach
 
     def narrow(self, old: Decided, crawl: Crawl, wanted: str) -> None:
-        lake = self.run.lake
+        lake = self.ctx.lake
         if narrowing_of(lake, wanted):
             return
-        if (docs := affected(self.run, old, crawl, *self._changed)) is not None:
+        if (docs := affected(self.ctx, old, crawl, *self._changed)) is not None:
             with lake.folder.staging() as staged:
                 pq.write_table(pa.table({"doc": docs}), staged)
                 due = lake.store(staged, "changes")

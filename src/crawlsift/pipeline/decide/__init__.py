@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from crawlsift.pipeline.decide import buckets as buckets
     from crawlsift.pipeline.decide import copies as copies
     from crawlsift.pipeline.decide import fetching as fetching
-    from crawlsift.pipeline.decide import homes as homes
     from crawlsift.pipeline.decide import kept_keys as kept_keys
+    from crawlsift.pipeline.decide import partitioning as partitioning
     from crawlsift.pipeline.decide import ranking as ranking
     from crawlsift.pipeline.decide import resolve as resolve
     from crawlsift.pipeline.decide import rows as rows

@@ -27,7 +27,7 @@ _MEASURE_BITS, _OTHER_BITS = 4, 31
 
 
 class Attempts(NamedTuple):
-    """For the kernel. A row is a document's place in the stretch."""
+    """For the kernel. A row is a document's place in the batch."""
 
     is_due: Flags
     is_doubted: Flags

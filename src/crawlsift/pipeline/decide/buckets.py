@@ -16,19 +16,19 @@ from crawlsift.pipeline.decide.deciding import KEY_SPACE, NOBODY, Deciding
 from crawlsift.pipeline.decide.ranking import ranked_further_keys
 from crawlsift.pipeline.decide.rows import members_by_key, saved_further_keys
 from crawlsift.pipeline.decide.windows import EARLIER_ENTRIES, ENTRY, ends_of_buckets, send_entries
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.runner.sorting import groups, spans, stable_order, without_repeats
 
-RANKED = np.dtype([("location", "i8"), ("spot", "i8"), ("original", "i8")])
-WISH = np.dtype([("location", "i8"), ("asker", "i4")])
-ORIGINAL = np.dtype([("location", "i8"), ("spot", "i8"), ("shingles", "i8")])
+RANKED = np.dtype([("doc_id", "i8"), ("rank", "i8"), ("original", "i8")])
+REQUEST = np.dtype([("doc_id", "i8"), ("asker", "i4")])
+ORIGINAL = np.dtype([("doc_id", "i8"), ("rank", "i8"), ("shingles", "i8")])
 MEMBER = np.dtype(np.uint32)
 # The members that one range of ranks has in one bucket. They lie from `start` in its own list.
-_CLAIM = np.dtype(
+_KEY_COUNT = np.dtype(
     [("key", "u8"), ("start", "u4"), ("count", "u4"), ("first_rank", "u4"), ("asks", "?")]
 )
-STANDING = np.dtype(
+_BUCKET_POSITION = np.dtype(
     [
         *[("key", "u8"), ("start", "u4"), ("count", "u4")],
         *[("before", "u4"), ("earlier", "u4"), ("total", "u4"), ("leader", "i8")],
@@ -37,7 +37,7 @@ STANDING = np.dtype(
 
 RANKED_ROWS = RecordShuffle("ranked_rows", RANKED)
 """Each row's rank and original, to the task that will write its decision."""
-COPY_REQUESTS = RecordShuffle("copy_requests", WISH)
+COPY_REQUESTS = RecordShuffle("copy_requests", REQUEST)
 """Which tasks have copies of each original, and so need its decision."""
 ORIGINALS = RecordShuffle("originals", ORIGINAL)
 """Those of a range of ranks that are to be decided."""
@@ -46,9 +46,9 @@ MEMBERS: RecordShuffle = RecordShuffle("members", MEMBER)
 MEMBER_KEYS: RecordShuffle = RecordShuffle("member_keys", np.dtype(np.uint64))
 MEMBER_ASKS: RecordShuffle = RecordShuffle("member_asks", np.dtype(np.bool_))
 """Whether each member looks for candidates under its key."""
-KEY_COUNTS: RecordShuffle = RecordShuffle("key_counts", _CLAIM)
+KEY_COUNTS: RecordShuffle = RecordShuffle("key_counts", _KEY_COUNT)
 """To the task for each key."""
-BUCKET_POSITIONS: RecordShuffle = RecordShuffle("bucket_positions", STANDING)
+BUCKET_POSITIONS: RecordShuffle = RecordShuffle("bucket_positions", _BUCKET_POSITION)
 """The answers, for the keys that more than one document has."""
 
 
@@ -57,17 +57,17 @@ def sorts_keys_once(deciding: Deciding) -> bool:
     return bool(deciding.measures.further) and not (deciding.is_ranked or deciding.job.narrowing)
 
 
-def count_band_keys(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
-    rows, spots, originals = collapsed(deciding, task)
-    _tell_of_originals(deciding, task, rows["location"], spots, originals)
-    own = np.flatnonzero((rows["location"] == originals) & deciding.is_due(originals))
-    fields = {name: rows[name][own] for name in ("location", "shingles")}
-    ORIGINALS.save(work, task, records_of(ORIGINAL, len(own), spot=spots[own], **fields))
+def count_band_keys(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
+    rows, ranks, originals = collapsed(deciding, task)
+    _tell_of_originals(deciding, task, rows["doc_id"], ranks, originals)
+    own = np.flatnonzero((rows["doc_id"] == originals) & deciding.is_due(originals))
+    fields = {name: rows[name][own] for name in ("doc_id", "shingles")}
+    ORIGINALS.save(work, task, records_of(ORIGINAL, len(own), rank=ranks[own], **fields))
     bands = rows["keys"][own]
     del rows
     further = (ranked_further_keys if deciding.is_ranked else saved_further_keys)(deciding, task)
-    keys, members, asks = members_by_key(bands, further, fields["location"] - deciding.first)
+    keys, members, asks = members_by_key(bands, further, fields["doc_id"] - deciding.first)
     members = members.astype(MEMBER, copy=False)
     del bands, further
     MEMBERS.save(work, task, members)
@@ -75,40 +75,40 @@ def count_band_keys(run: Run, work: Workspace, task: int) -> None:
         MEMBER_KEYS.save(work, task, keys)
     MEMBER_ASKS.save(work, task, asks)
     starts, counts = groups(keys)
-    keys, ranks = keys[starts], (spots[own] - deciding.first).astype(np.uint32)
-    claims = records_of(
-        _CLAIM,
+    keys, in_crawl = keys[starts], (ranks[own] - deciding.first).astype(np.uint32)
+    key_counts = records_of(
+        _KEY_COUNT,
         len(keys),
         key=keys,
         start=starts,
         count=counts,
-        first_rank=ranks[members[starts]],
+        first_rank=in_crawl[members[starts]],
         asks=asks.all() or np.logical_or.reduceat(asks, starts),
     )
-    KEY_COUNTS.write_sorted(work, task, claims, deciding.key_bounds(keys, KEY_SPACE))
+    KEY_COUNTS.write_sorted(work, task, key_counts, deciding.key_bounds(keys, KEY_SPACE))
 
 
 def _tell_of_originals(
-    deciding: Deciding, task: int, locations: Records, spots: Records, originals: Records
+    deciding: Deciding, task: int, doc_ids: Records, ranks: Records, originals: Records
 ) -> None:
     """Tell the task that will resolve each row, and have it told what becomes of the original."""
-    tasks, resolvers = len(deciding.tasks), deciding.holder(locations)
-    ranked = records_of(RANKED, len(spots), location=locations, spot=spots, original=originals)
+    tasks, resolvers = len(deciding.tasks), deciding.holder(doc_ids)
+    ranked = records_of(RANKED, len(ranks), doc_id=doc_ids, rank=ranks, original=originals)
     RANKED_ROWS.write(deciding.work, task, ranked, resolvers, tasks)
-    copies = np.flatnonzero(locations != originals)
-    wishes = records_of(WISH, len(copies), location=originals[copies], asker=resolvers[copies])
-    wishes = without_repeats(wishes, "location", "asker")
-    COPY_REQUESTS.write(deciding.work, task, wishes, deciding.holder(wishes["location"]), tasks)
+    copies = np.flatnonzero(doc_ids != originals)
+    requests = records_of(REQUEST, len(copies), doc_id=originals[copies], asker=resolvers[copies])
+    requests = without_repeats(requests, "doc_id", "asker")
+    COPY_REQUESTS.write(deciding.work, task, requests, deciding.holder(requests["doc_id"]), tasks)
 
 
-def bucket(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
-    claims, bounds = KEY_COUNTS.read_by_sender(work, task, deciding.tasks)
-    order = stable_order(claims["key"])
-    keys = claims["key"][order]
+def bucket(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
+    key_counts, bounds = KEY_COUNTS.read_by_sender(work, task, deciding.tasks)
+    order = stable_order(key_counts["key"])
+    keys = key_counts["key"][order]
     starts, sizes = groups(keys)
-    if not claims["asks"].all():
-        asked = np.logical_or.reduceat(claims["asks"][order], starts)
+    if not key_counts["asks"].all():
+        asked = np.logical_or.reduceat(key_counts["asks"][order], starts)
         starts, sizes = starts[asked], sizes[asked]
     keys = keys[starts]
     old = _kept_members(deciding, keys)
@@ -116,30 +116,30 @@ def bucket(run: Run, work: Workspace, task: int) -> None:
     met = np.searchsorted(keys, old["key"][old_starts])
 
     # Most keys are one document's alone.
-    is_shared = (sizes > 1) | (claims["count"][order[starts]] > 1)
+    is_shared = (sizes > 1) | (key_counts["count"][order[starts]] > 1)
     is_shared[met] = True
     shared = np.flatnonzero(is_shared)
     met, sizes = np.searchsorted(shared, met), sizes[shared]
     order = order[spans(starts[shared], sizes)]
-    claims, starts = claims.take(order), np.cumsum(sizes) - sizes
+    key_counts, starts = key_counts.take(order), np.cumsum(sizes) - sizes
 
     earlier = np.zeros(len(shared), np.int64)
     earlier[met] = old_sizes
-    leaders = claims["first_rank"][starts] + np.int64(deciding.first)
-    leaders[met] = old["spot"][old_starts]
-    counted = np.concatenate([[0], np.cumsum(claims["count"], dtype=np.int64)])
+    leaders = key_counts["first_rank"][starts] + np.int64(deciding.first)
+    leaders[met] = old["rank"][old_starts]
+    counted = np.concatenate([[0], np.cumsum(key_counts["count"], dtype=np.int64)])
     totals = earlier + counted[starts + sizes] - counted[starts]
-    standings = records_of(
-        STANDING,
-        len(claims),
-        **{name: claims[name] for name in ("key", "start", "count")},
+    in_buckets = records_of(
+        _BUCKET_POSITION,
+        len(key_counts),
+        **{name: key_counts[name] for name in ("key", "start", "count")},
         before=counted[:-1] + np.repeat(earlier - counted[starts], sizes),
         earlier=np.repeat(earlier, sizes),
         total=np.repeat(totals, sizes),
         leader=np.repeat(leaders, sizes),
     )
     senders = np.searchsorted(bounds, order, side="right") - 1
-    BUCKET_POSITIONS.write(work, task, standings, senders, len(deciding.tasks))
+    BUCKET_POSITIONS.write(work, task, in_buckets, senders, len(deciding.tasks))
     old["position"] = spans(np.zeros_like(old_sizes), old_sizes)
     send_entries(deciding, EARLIER_ENTRIES, task, old, np.repeat(totals[met], old_sizes))
 
@@ -148,9 +148,9 @@ def _kept_members(deciding: Deciding, keys: Records) -> Records:
     """Those of earlier crawls that a window can reach, in order of key and rank."""
     found = [np.empty(0, ENTRY)]
     for first, met in deciding.met("kept", keys):
-        spots = met["rank"] + first
-        fields = {"key": met["key"], "spot": spots, "location": spots + met["shift"]}
-        found.append(records_of(ENTRY, len(spots), **fields, position=0, home=NOBODY))
+        ranks = met["rank"] + first
+        fields = {"key": met["key"], "rank": ranks, "doc_id": ranks + met["shift"]}
+        found.append(records_of(ENTRY, len(ranks), **fields, position=0, partition=NOBODY))
     members = np.concatenate(found)
     members = members.take(stable_order(members["key"]))
     return members.compress(ends_of_buckets(members["key"]))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from crawlsift.measures.measure import NO_MATCH, may_match, unlikeness
+from crawlsift.measures.measure import NO_MATCH, distance, may_match
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.native.compiling import F, allocating_kernel, helper, kernel
 from crawlsift.native.sources import sources_digest
@@ -87,9 +87,12 @@ def _index_entries(
     return bucket_start, entries, entries_start
 
 
-def buckets_of(seats: NDArray[Any], documents: int) -> Buckets:
-    members, positions = seats["member"].astype(np.int32), seats["position"].astype(np.int64)
-    indexed = _index_entries(members, positions, seats["asks"].copy(), documents)
+def buckets_of(memberships: NDArray[Any], documents: int) -> Buckets:
+    members, positions = (
+        memberships["member"].astype(np.int32),
+        memberships["position"].astype(np.int64),
+    )
+    indexed = _index_entries(members, positions, memberships["asks"].copy(), documents)
     return Buckets(members, positions, *indexed)
 
 
@@ -153,16 +156,16 @@ def list_candidates(
     documents, held = len(dropped), np.int64(0)
     for at in range(count):
         other = scratch.neighbours[at]
-        unlike = unlikeness(screen, doc, other, at >= uncrowded)
+        unlike = distance(screen, doc, other, at >= uncrowded)
         if unlike != NO_MATCH and may_match(loaded, doc, other):
-            # One number that sorts by unlikeness, and then by rank.
+            # One number that sorts by distance, and then by rank.
             held = _insert(scratch.likeliest, held, unlike * documents + other)  # type: ignore
     for at in range(held):
         _insert(scratch.candidates, at, scratch.likeliest[at] % documents)
     return held  # type: ignore[return-value]
 
 
-def choose_stretch(
+def choose_batch(
     buckets: Buckets,
     due: Numbers,
     dropped: Flags,
@@ -181,7 +184,7 @@ def choose_stretch(
             other = scratch.neighbours[at]
             if needed[doc] and needed[other]:
                 continue
-            if unlikeness(screen, doc, other, at >= uncrowded) != NO_MATCH:
+            if distance(screen, doc, other, at >= uncrowded) != NO_MATCH:
                 budget -= costs[doc] * (not needed[doc]) + costs[other] * (not needed[other])
                 needed[doc] = needed[other] = True
         done += 1

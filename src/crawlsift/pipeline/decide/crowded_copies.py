@@ -15,7 +15,7 @@ from crawlsift.pipeline.decide.windows import ENTRY
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.runner.sorting import groups, stable_order
 
-UNSEEN_COPY = np.dtype([("spot", "i8"), ("home", "i4"), ("witness", "i8")])
+UNSEEN_COPY = np.dtype([("rank", "i8"), ("partition", "i4"), ("witness", "i8")])
 
 CROWDED_COPIES = RecordShuffle("crowded_copies", ENTRY)
 
@@ -34,13 +34,13 @@ def crowded_copies(deciding: Deciding) -> Records:
 
 
 def unseen_copies(members: Records, dropped: Numbers) -> Records:
-    """Those that follow a kept member out of their sight. `dropped` has locations."""
-    found, is_kept = [np.empty(0, UNSEEN_COPY)], ~np.isin(members["location"], dropped)
+    """Those that follow a kept member out of their sight. `dropped` has doc_ids."""
+    found, is_kept = [np.empty(0, UNSEEN_COPY)], ~np.isin(members["doc_id"], dropped)
     for start, size in zip(*groups(members["key"]), strict=True):
         bucket, kept = members[start : start + size], np.flatnonzero(is_kept[start : start + size])
         # One of an earlier crawl, or among the first, is in every window.
         if len(kept) and kept[0] >= WINDOW and bucket["position"][0] == 0:
-            later, witness = bucket[kept[0] + 1 :], bucket["location"][kept[0]]
-            fields = {"spot": later["spot"], "home": later["home"], "witness": witness}
+            later, witness = bucket[kept[0] + 1 :], bucket["doc_id"][kept[0]]
+            fields = {"rank": later["rank"], "partition": later["partition"], "witness": witness}
             found.append(records_of(UNSEEN_COPY, len(later), **fields))
     return np.concatenate(found)

@@ -1,4 +1,4 @@
-"""Reading what was brought to one home out of the heaps."""
+"""Reading what was brought to one partition out of the heaps."""
 
 import os
 import tempfile
@@ -20,13 +20,13 @@ _MOST_REMOTE_READS = 256
 
 
 class Fetched:
-    """Its documents are numbered as `locations` lists them."""
+    """Its documents are numbered as `doc_ids` lists them."""
 
-    def __init__(self, deciding: Deciding, what: str, home: int, locations: Numbers) -> None:
+    def __init__(self, deciding: Deciding, what: str, partition: int, doc_ids: Numbers) -> None:
         self._deciding, self._what = deciding, what
-        slots, bounds = SLOTS.of(what).read_by_sender(deciding.work, home, deciding.tasks)
-        order = stable_order(slots["location"])
-        own = order[np.searchsorted(slots["location"][order], locations)]
+        slots, bounds = SLOTS.of(what).read_by_sender(deciding.work, partition, deciding.tasks)
+        order = stable_order(slots["doc_id"])
+        own = order[np.searchsorted(slots["doc_id"][order], doc_ids)]
         self._heaps = np.searchsorted(bounds, own, side="right") - 1
         self._offsets, self._sizes = slots["offset"][own], slots["size"][own].astype(np.int64)
         self._copy: IO[bytes] | None = None
@@ -34,7 +34,7 @@ class Fetched:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *fault: object) -> None:
+    def __exit__(self, *error: object) -> None:
         if self._copy:
             self._copy.close()
 
@@ -55,7 +55,7 @@ class Fetched:
             offsets = np.append(0, np.cumsum(self._sizes[docs])).astype(np.int32)
             take(as_values(offsets, self._bytes(docs, begins[slice(*span)], offsets)), docs)
 
-        self._deciding.run.side_by_side(chunk, list(pairwise([*cuts, len(wanted)])))
+        self._deciding.ctx.in_parallel(chunk, list(pairwise([*cuts, len(wanted)])))
 
     def _in_runs(self, docs: Numbers) -> tuple[Numbers, Records]:
         """The documents as they lie, and whether each needs a read of its own."""
@@ -70,7 +70,7 @@ class Fetched:
         heaps, starts = self._heaps[docs[firsts]].tolist(), self._offsets[docs[firsts]].tolist()
         if copy := self._copy:
             return b"".join(
-                os.pread(copy.fileno(), *run) for run in zip(sizes, starts, strict=True)
+                os.pread(copy.fileno(), *ctx) for ctx in zip(sizes, starts, strict=True)
             )
         work, bounds = self._deciding.work, [*groups(np.array(heaps))[0].tolist(), len(heaps)]
         each: Any = work.each if work.reads_remotely else map
@@ -79,7 +79,7 @@ class Fetched:
             with HEAP.of(self._what).opened(work, heaps[span[0]]) as read:
                 return list(each(lambda at: read(starts[at], sizes[at]), range(*span)))
 
-        return b"".join(run for runs in each(of_one_heap, pairwise(bounds)) for run in runs)
+        return b"".join(ctx for runs in each(of_one_heap, pairwise(bounds)) for ctx in runs)
 
     def _copy_here(self, everything: Numbers) -> None:
         copy, offsets = tempfile.TemporaryFile(), np.empty_like(self._offsets)  # noqa: SIM115

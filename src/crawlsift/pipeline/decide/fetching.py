@@ -1,7 +1,7 @@
-"""Bringing signatures and texts to the homes that ask for them.
+"""Bringing signatures and texts to the partitions that ask for them.
 
 The lake gives out a row group at a time, and a crawl's duplicates lie anywhere. So the requests
-of all homes are sorted by where they lie, and each row group is read once. What was asked for
+of all partitions are sorted by where they lie, and each row group is read once. What was asked for
 goes into a heap, a plain file in which one document can be read by itself.
 """
 
@@ -18,7 +18,7 @@ from crawlsift.measures.measure import packed
 from crawlsift.measures.registry import MEASURES
 from crawlsift.native.arrays import Numbers, bytes_of, end_to_end
 from crawlsift.pipeline.decide.deciding import Deciding
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import (
     Records,
     RecordShuffle,
@@ -31,8 +31,8 @@ from crawlsift.storage.short_writes import open_to_write
 
 SCREENS, TEXTS, TEMPLATES = "screens", "texts", "templates"
 
-_REQUEST = np.dtype([("location", "i8"), ("home", "i4")])
-SLOT = np.dtype([("location", "i8"), ("offset", "i8"), ("size", "u4")])
+_REQUEST = np.dtype([("doc_id", "i8"), ("partition", "i4")])
+SLOT = np.dtype([("doc_id", "i8"), ("offset", "i8"), ("size", "u4")])
 HEAP = Shuffle("heap")
 """It has no pieces: `SLOTS` say who reads what."""
 _TEXT_BLOCKS, _LEAST_TEXT_BLOCK = 8, 128
@@ -41,28 +41,30 @@ _MOST_COPIES = 16
 _PIECES_PER_THREAD = 4
 
 REQUESTS = RecordShuffle("requests", _REQUEST)
-"""From each home, to the tasks that read those rows."""
+"""From each partition, to the tasks that read those rows."""
 SLOTS = RecordShuffle("slots", SLOT)
 """The answers: where each value lies in the sender's heap."""
 
 
-def ask(deciding: Deciding, what: str, home: int, locations: Numbers) -> None:
+def ask(deciding: Deciding, what: str, partition: int, doc_ids: Numbers) -> None:
     if what == TEXTS:
         if deciding.job.settings.ignores_boilerplate:
-            ask(deciding, TEMPLATES, home, locations)
-        locations = locations[~deciding.corpus.is_spooled(locations)]
-    requests = records_of(_REQUEST, len(locations), location=locations, home=home)
-    blocks = min(_TEXT_BLOCKS, -(-deciding.share // _LEAST_TEXT_BLOCK)) if what == TEXTS else 1
-    holders = deciding.holder(requests["location"], blocks)
-    REQUESTS.of(what).write(deciding.work, home, requests, holders, len(deciding.tasks))
+            ask(deciding, TEMPLATES, partition, doc_ids)
+        doc_ids = doc_ids[~deciding.corpus.is_spooled(doc_ids)]
+    requests = records_of(_REQUEST, len(doc_ids), doc_id=doc_ids, partition=partition)
+    blocks = (
+        min(_TEXT_BLOCKS, -(-deciding.rows_per_task // _LEAST_TEXT_BLOCK)) if what == TEXTS else 1
+    )
+    holders = deciding.holder(requests["doc_id"], blocks)
+    REQUESTS.of(what).write(deciding.work, partition, requests, holders, len(deciding.tasks))
 
 
 def heaps() -> list[Shuffle]:
     return [HEAP.of(what) for what in (SCREENS, TEXTS, TEMPLATES, *(e.name for e in MEASURES))]
 
 
-def fetch_signatures(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
+def fetch_signatures(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
     measure = deciding.measures.jaccard
 
     def as_bytes(table: pa.Table) -> pa.Array:
@@ -70,21 +72,21 @@ def fetch_signatures(run: Run, work: Workspace, task: int) -> None:
         offsets = np.arange(len(rows) + 1, dtype=np.int32) * np.int32(measure.screen_bytes)
         return as_values(offsets, rows)
 
-    def pieces(locations: Numbers) -> list[Piece]:
-        return deciding.corpus.stored(measure.screened, locations, measure.screened_columns)
+    def pieces(doc_ids: Numbers) -> list[Piece]:
+        return deciding.corpus.stored(measure.screened, doc_ids, measure.screened_columns)
 
     _serve(deciding, SCREENS, task, pieces, as_bytes)
     for name in deciding.measures.further:
-        traits = partial(deciding.corpus.stored, "traits", columns=[name])
-        _serve(deciding, name, task, traits, partial(_traits_as_values, name))
+        features = partial(deciding.corpus.stored, "features", columns=[name])
+        _serve(deciding, name, task, features, partial(_features_as_values, name))
 
 
-def _traits_as_values(name: str, table: pa.Table) -> pa.Array:
+def _features_as_values(name: str, table: pa.Table) -> pa.Array:
     return array_of(table, name).fill_null(b"").view(pa.large_string())
 
 
-def fetch_texts(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
+def fetch_texts(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
 
     def as_bytes(table: pa.Table) -> pa.Array:
         return array_of(table, "text").fill_null("")
@@ -122,11 +124,11 @@ def _serve(
     pieces_of: Callable[[Numbers], list[Piece]],
     as_bytes: Callable[[pa.Table], pa.Array],
 ) -> None:
-    requests = REQUESTS.of(what).read(deciding.work, task, deciding.homes)
-    requests = without_repeats(requests, "location", "home")
-    starts, askers_of = groups(requests["location"])
-    pieces, homes = pieces_of(requests["location"][starts]), len(deciding.homes)
-    slots = records_of(SLOT, len(requests), location=requests["location"], offset=0, size=0)
+    requests = REQUESTS.of(what).read(deciding.work, task, deciding.partitions)
+    requests = without_repeats(requests, "doc_id", "partition")
+    starts, askers_of = groups(requests["doc_id"])
+    pieces, partitions = pieces_of(requests["doc_id"][starts]), len(deciding.partitions)
+    slots = records_of(SLOT, len(requests), doc_id=requests["doc_id"], offset=0, size=0)
     done = 0
     with (
         deciding.work.writing(f"{HEAP.of(what).name}-{task}", "bin") as path,
@@ -135,23 +137,23 @@ def _serve(
         for values in _in_chunks(deciding, pieces, as_bytes):
             counts, askers_of = askers_of[: len(values)], askers_of[len(values) :]
             some, done = slice(done, done + counts.sum()), done + counts.sum()
-            places = _write(heap, values, counts, requests["home"][some], homes)
+            places = _write(heap, values, counts, requests["partition"][some], partitions)
             slots["offset"][some], slots["size"][some] = places
-    SLOTS.of(what).write(deciding.work, task, slots, requests["home"], homes)
+    SLOTS.of(what).write(deciding.work, task, slots, requests["partition"], partitions)
 
 
 def _write(
-    heap: IO[bytes], values: pa.Array, counts: Numbers, askers: Records, homes: int
+    heap: IO[bytes], values: pa.Array, counts: Numbers, askers: Records, partitions: int
 ) -> tuple[Numbers, Records]:
     """Each value has `counts` requests in turn. Returns the offset and the size for each request.
 
-    What one home wants lies together, so that it takes one read. But what many want lies once.
+    What one partition wants lies together, so that it takes one read. But what many want lies once.
     """
     sizes = np.diff(bytes_of(values)[1])
     rows = np.repeat(np.arange(len(values)), counts)
     is_copied = (counts[rows] <= _MOST_COPIES) | begins_group(rows)
     copies = rows[is_copied]
-    order, _ = in_order_of(askers[is_copied], homes)
+    order, _ = in_order_of(askers[is_copied], partitions)
     order = np.arange(len(copies)) if order is None else order
     copies, offsets = copies[order], np.empty(len(copies), np.int64)
     starts = offsets[order] = heap.tell() + np.cumsum(sizes[copies], dtype=np.int64) - sizes[copies]
@@ -166,18 +168,18 @@ def _write(
 def _in_chunks(
     deciding: Deciding, pieces: list[Piece], as_bytes: Callable[[pa.Table], pa.Array]
 ) -> Iterator[pa.Array]:
-    """A home reads its part of each chunk in one go, so remote chunks are as large as can be."""
-    run, work, held = deciding.run, deciding.work, []
+    """A partition reads its part of each chunk in one go, so remote ones are made large."""
+    ctx, work, held = deciding.ctx, deciding.work, []
 
     def read(piece: Piece) -> pa.Array:
         return as_bytes(piece.read())
 
     # The pieces of a source that is read in place are whole row groups.
     each = 1 if deciding.lake.is_scratch else _PIECES_PER_THREAD
-    wave = each * (4 if deciding.lake.folder.is_remote else run.free_threads())
-    for at in run.until_stopped(range(0, len(pieces), wave)):
+    wave = each * (4 if deciding.lake.folder.is_remote else ctx.free_threads())
+    for at in ctx.until_stopped(range(0, len(pieces), wave)):
         if not deciding.lake.folder.is_remote:
-            yield from run.side_by_side(read, pieces[at : at + wave])
+            yield from ctx.in_parallel(read, pieces[at : at + wave])
             continue
         held += work.each(read, pieces[at : at + wave])
         if sum(each.nbytes for each in held) >= deciding.job.array_bytes or not pieces[at + wave :]:

@@ -6,12 +6,12 @@ from itertools import takewhile
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Crawl, Decided, Part, Record, StoredSettings, fingerprint
 from crawlsift.measures.registry import usual_keys
-from crawlsift.pipeline.standing import standing
-from crawlsift.runner.run import Run
+from crawlsift.pipeline.backlog import backlog_of
+from crawlsift.runner.context import Context
 
 MOST_ROUNDS = 4
 _USUAL_BANDS = 21
-# Of `Run.array_bytes`. The stages that sort keys take about three times as much in all.
+# Of `Context.array_bytes`. The stages that sort keys take about three times as much in all.
 _BYTES_PER_KEY = 36
 _WORTH_A_THREAD = 10_000
 # Passing over so many earlier documents takes about as long as deciding one.
@@ -19,11 +19,11 @@ _HISTORY_PER_DOCUMENT = 100
 
 
 class Narrowing(Record):
-    """Of a crawl that was decided before an earlier one changed. Most of its fates stand."""
+    """Of a crawl that was decided before an earlier one changed. Most of its decisions stand."""
 
     before: list[Part]
     due: Blob
-    """The `doc` of the others, ascending. None of them shares a key with one whose fate stands."""
+    """The `doc` of the others, ascending. None shares a key with one whose decision stands."""
 
 
 def narrow_down(lake: Lake, decision: str, narrowing: Narrowing) -> None:
@@ -42,7 +42,7 @@ class DedupJob(Record):
     crawl: Crawl
     earlier: list[Decided]
     """The crawls that it is compared with, in rank order."""
-    partitions: int
+    tasks: int
     """How many tasks each mapped stage has."""
     array_bytes: int
     """What a task may spend on each of the large things that it holds."""
@@ -52,16 +52,16 @@ class DedupJob(Record):
 
     @property
     def rounds(self) -> int:
-        """Of verifying side by side. Each leaves a small part of the one before to be redone."""
-        return min(max(self.partitions.bit_length() - 2, 2), self.partitions, MOST_ROUNDS)
+        """Of verifying in parallel. Each leaves a small part of the one before to be redone."""
+        return min(max(self.tasks.bit_length() - 2, 2), self.tasks, MOST_ROUNDS)
 
 
-def next_stale(run: Run, at_once: int = 1, expects_more: bool = True) -> DedupJob | None:
+def next_stale(ctx: Context, at_once: int = 1, expects_more: bool = True) -> DedupJob | None:
     """None when all are decided, or when an ingest has to sign some first.
 
     `at_once` is how many of the job's tasks will share the run's memory.
     """
-    now = standing(run.lake)
+    now = backlog_of(ctx.lake)
     if now.unsigned or not now.undecided:
         return None
     name, wanted = next(iter(now.undecided.items()))
@@ -70,25 +70,25 @@ def next_stale(run: Run, at_once: int = 1, expects_more: bool = True) -> DedupJo
     compared = now.decided if now.settings.scope == "lake" else []
     earlier = [entry for entry in compared if entry.crawl.name in before]
     history = sum(entry.decision.counts["kept"] for entry in earlier)
-    partitions = _partitions(run, crawl.documents, history, usual_keys(now.settings), at_once)
+    tasks = _task_count(ctx, crawl.documents, history, usual_keys(now.settings), at_once)
     return DedupJob(
         settings=now.settings,
         fingerprint=wanted,
         crawl=crawl,
         earlier=earlier,
-        partitions=partitions,
-        array_bytes=run.array_bytes // min(at_once, partitions),
-        narrowing=narrowing_of(run.lake, wanted),
-        is_final=run.lake.is_scratch and not expects_more and len(now.undecided) == 1,
+        tasks=tasks,
+        array_bytes=ctx.array_bytes // min(at_once, tasks),
+        narrowing=narrowing_of(ctx.lake, wanted),
+        is_final=ctx.lake.is_scratch and not expects_more and len(now.undecided) == 1,
     )
 
 
-def _partitions(run: Run, documents: int, history: int, keys: int, at_once: int) -> int:
-    to_fit = documents * max(keys, _USUAL_BANDS // 2) * _BYTES_PER_KEY / run.array_bytes
+def _task_count(ctx: Context, documents: int, history: int, keys: int, at_once: int) -> int:
+    to_fit = documents * max(keys, _USUAL_BANDS // 2) * _BYTES_PER_KEY / ctx.array_bytes
     wanted = max(
-        documents / run.partition_documents,
-        history / _HISTORY_PER_DOCUMENT / run.partition_documents,
+        documents / ctx.partition_documents,
+        history / _HISTORY_PER_DOCUMENT / ctx.partition_documents,
         to_fit * at_once if to_fit > 1 else 1,
-        min(at_once, run.free_threads(), documents // _WORTH_A_THREAD),
+        min(at_once, ctx.free_threads(), documents // _WORTH_A_THREAD),
     )
-    return min(math.ceil(wanted), max(documents, 1), run.most_tasks)
+    return min(math.ceil(wanted), max(documents, 1), ctx.most_tasks)

@@ -1,8 +1,8 @@
-"""Storing the keys of the crawl's kept documents as sorted runs, for later crawls to meet."""
+"""Storing the keys of the crawl's kept documents in a key index, for later crawls to meet."""
 
 import numpy as np
 
-from crawlsift.lake.runs import store_run
+from crawlsift.lake.key_index import store_key_index
 from crawlsift.lake.workspace import Workspace
 from crawlsift.measures.registry import KEY
 from crawlsift.native.arrays import Numbers
@@ -16,7 +16,7 @@ from crawlsift.pipeline.decide.deciding import KEY_SPACE, Deciding
 from crawlsift.pipeline.decide.outcomes import Stored
 from crawlsift.pipeline.decide.rows import members_by_key, saved_further_keys, saved_rows
 from crawlsift.pipeline.decide.windows import ends_of_buckets
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.runner.sorting import stable_order
 
@@ -26,14 +26,14 @@ KEPT_KEYS: RecordShuffle = RecordShuffle("kept_keys", _KEPT)
 
 
 def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
-    """`dropped` has the locations of the originals in the task's share that are."""
+    """`dropped` has the doc_ids of the originals in the task's rows that are."""
     if deciding.job.is_final:
         KEPT_KEYS.write_pieces(deciding.work, task, len(deciding.tasks), [])
         return
     ranked = RANKED_ROWS.read(deciding.work, task, deciding.tasks)  # in rank order
-    ranked = ranked.compress(ranked["location"] == ranked["original"])
-    is_kept = ~np.isin(ranked["location"], dropped)
-    docs, ranks = (ranked[name] - deciding.first for name in ("location", "spot"))
+    ranked = ranked.compress(ranked["doc_id"] == ranked["original"])
+    is_kept = ~np.isin(ranked["doc_id"], dropped)
+    docs, ranks = (ranked[name] - deciding.first for name in ("doc_id", "rank"))
     supersedes = deciding.job.settings.supersedes
     if sorts_keys_once(deciding):
         members = MEMBERS.load(deciding.work, task)
@@ -41,7 +41,7 @@ def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     else:
         if not supersedes:
             docs, ranks, is_kept = docs[is_kept], ranks[is_kept], is_kept[is_kept]
-        bands = saved_rows(deciding, task)["keys"][docs - task * deciding.share]
+        bands = saved_rows(deciding, task)["keys"][docs - task * deciding.rows_per_task]
         keys, members, _ = members_by_key(bands, saved_further_keys(deciding, task), docs)
         del bands
     stays = is_kept[members]
@@ -54,15 +54,15 @@ def sift(deciding: Deciding, task: int, dropped: Numbers) -> None:
     KEPT_KEYS.write_sorted(deciding.work, task, kept, deciding.key_bounds(kept["key"], KEY_SPACE))
 
 
-def index_kept_keys(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
+def index_kept_keys(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
     kept = KEPT_KEYS.read(work, task, deciding.tasks)
     by = ("key", "rank") if deciding.is_ranked else ("key",)
     if len(deciding.tasks) > 1:
         kept = _ends(kept.take(stable_order(*(kept[name] for name in by))))
     # Under keep = first a document's number is its rank, and the difference takes no room.
     shift = kept["doc"].astype(np.int64) - kept["rank"]
-    index = store_run(deciding.lake, "kept", kept["key"], kept["rank"], shift)
+    index = store_key_index(deciding.lake, "kept", kept["key"], kept["rank"], shift)
     work.save(f"kept-{task}", Stored(index=index))
 
 

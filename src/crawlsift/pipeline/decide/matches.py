@@ -1,7 +1,7 @@
 """Scoring ahead, for a measure whose scores do not come from a kernel.
 
-While a home is screened, each of its documents is scored against all that it would meet if nobody
-were dropped. The rule then looks the matches up.
+While a partition is screened, each of its documents is scored against all that it would meet if
+nobody were dropped. The rule then looks the matches up.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from crawlsift.pipeline.decide.deciding import Deciding
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.runner.sorting import stable_order
 
-_MATCH = np.dtype([("spot", "i8"), ("other", "i8"), ("score", "f8")])
+_MATCH = np.dtype([("rank", "i8"), ("other", "i8"), ("score", "f8")])
 _PAIRS_AT_ONCE = 32_768
 
 MATCHES = RecordShuffle("matches", _MATCH)
@@ -35,37 +35,47 @@ class Matches(NamedTuple):
 
 
 def score_ahead(
-    deciding: Deciding, name: str, home: int, documents: Records, buckets: Buckets, scorer: Scorer
+    deciding: Deciding,
+    name: str,
+    partition: int,
+    documents: Records,
+    buckets: Buckets,
+    scorer: Scorer,
 ) -> None:
-    threshold, spots = thresholds(deciding.job.settings)[name], documents["spot"]
-    due, nobody = np.flatnonzero(documents["home"] == home), np.zeros(len(spots), np.bool_)
-    scratch, found = scratch_for(len(spots)), [np.empty(0, _MATCH)]
-    pairs = np.empty((2, deciding.run.free_threads() * _PAIRS_AT_ONCE + len(spots)), np.int64)
+    threshold, ranks = thresholds(deciding.job.settings)[name], documents["rank"]
+    due, nobody = (
+        np.flatnonzero(documents["partition"] == partition),
+        np.zeros(len(ranks), np.bool_),
+    )
+    scratch, found = scratch_for(len(ranks)), [np.empty(0, _MATCH)]
+    pairs = np.empty((2, deciding.ctx.free_threads() * _PAIRS_AT_ONCE + len(ranks)), np.int64)
 
     def matches(some: Numbers) -> Records:
         scores = scorer(*some)
-        docs, others = spots[some[:, scores >= threshold]]
+        docs, others = ranks[some[:, scores >= threshold]]
         return records_of(
-            _MATCH, len(docs), spot=docs, other=others, score=scores[scores >= threshold]
+            _MATCH, len(docs), rank=docs, other=others, score=scores[scores >= threshold]
         )
 
     while len(due):
-        deciding.run.checkpoint()
+        deciding.ctx.checkpoint()
         done, count = _list_pairs(buckets, due, nobody, scratch, pairs)
         chunks = [
             pairs[:, :count][:, at : at + _PAIRS_AT_ONCE] for at in range(0, count, _PAIRS_AT_ONCE)
         ]
-        found += deciding.run.side_by_side(matches, chunks)
+        found += deciding.ctx.in_parallel(matches, chunks)
         due = due[done:]
     every = np.concatenate(found)
-    MATCHES.of(name).save(deciding.work, home, every[stable_order(every["spot"], every["other"])])
+    MATCHES.of(name).save(
+        deciding.work, partition, every[stable_order(every["rank"], every["other"])]
+    )
 
 
-def matches_of(deciding: Deciding, name: str, home: int, documents: Records) -> Matches:
+def matches_of(deciding: Deciding, name: str, partition: int, documents: Records) -> Matches:
     """All that are in a match are among the `documents`, since the screen has let them through."""
-    found, spots = MATCHES.of(name).load(deciding.work, home), documents["spot"]
-    start = np.append(np.searchsorted(found["spot"], spots), [len(found)] * 2)
-    return Matches(start, np.searchsorted(spots, found["other"]), found["score"].copy())
+    found, ranks = MATCHES.of(name).load(deciding.work, partition), documents["rank"]
+    start = np.append(np.searchsorted(found["rank"], ranks), [len(found)] * 2)
+    return Matches(start, np.searchsorted(ranks, found["other"]), found["score"].copy())
 
 
 @kernel
@@ -93,7 +103,7 @@ def _look_up(matches: Matches, doc: int, other: int) -> float:
     return NO_MATCH
 
 
-@implements(measure.unlikeness, Matches)
+@implements(measure.distance, Matches)
 def _is_listed(matches: Matches, doc: int, other: int, is_crowded: bool) -> int:
     return NO_MATCH if _look_up(matches, doc, other) == NO_MATCH else 0
 

@@ -14,7 +14,7 @@ class Resolved(Record):
 
 
 class Visits(Record):
-    """How far some homes are."""
+    """How far some partitions are."""
 
     last: dict[int, int]
     """For each, the round that last changed it, which names the files that hold."""

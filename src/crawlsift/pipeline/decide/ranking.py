@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from crawlsift.errors import DamageError, UsageError
 from crawlsift.formats.columns import USUAL_DATE
-from crawlsift.lake.alike import Alike, alike
 from crawlsift.lake.columns import is_moment, stored_name, types_by_name, types_that_clash
 from crawlsift.lake.records import Shard
 from crawlsift.lake.rows import array_of
+from crawlsift.lake.schema_groups import SchemaGroup, schema_groups
 from crawlsift.lake.sql import for_each_file
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.decide.deciding import Deciding
@@ -26,7 +26,7 @@ from crawlsift.pipeline.decide.rows import (
     row_shuffle,
     saved_further_keys,
 )
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, TableShuffle
 from crawlsift.runner.steps import Steps, steps
 from crawlsift.settings import sort_terms
@@ -45,22 +45,22 @@ RANKED_BEFORE = RecordShuffle("ranked_before", _COUNT)
 FURTHER_KEYS_BY_RANK: RecordShuffle = RecordShuffle("further_keys_by_rank", FURTHER_KEY)
 
 
-def make_sort_keys(run: Run, work: Workspace, task: int) -> None:
+def make_sort_keys(ctx: Context, work: Workspace, task: int) -> None:
     """Gives each row bytes that sort as it ranks."""
-    deciding = Deciding.of(run, work)
-    start, keys = task * deciding.share, _KEYS.empty_table()
-    if count := len(deciding.locations(task)):
-        with steps(run, threads=1) as sql:
-            select = _sort_keys_of(run, sql, deciding.job, start, start + count)
+    deciding = Deciding.of(ctx, work)
+    start, keys = task * deciding.rows_per_task, _KEYS.empty_table()
+    if count := len(deciding.doc_ids(task)):
+        with steps(ctx, threads=1) as sql:
+            select = _sort_keys_of(ctx, sql, deciding.job, start, start + count)
             keys = sql.batches(select, count).read_all().cast(_KEYS)
     samples = keys.take(np.random.default_rng(task).permutation(count)[:_SAMPLES])
     SORT_KEYS.write(work, task, keys, np.zeros(count), 1)
     SAMPLES.write(work, task, samples, np.zeros(len(samples)), 1)
 
 
-def rank_rows(run: Run, work: Workspace, task: int) -> None:
+def rank_rows(ctx: Context, work: Workspace, task: int) -> None:
     """Hands each row to the task that owns its range of ranks."""
-    deciding = Deciding.of(run, work)
+    deciding = Deciding.of(ctx, work)
     keys = SORT_KEYS.read(work, 0, [task])
     samples = sorted(SAMPLES.read(work, 0, deciding.tasks)["key"].to_pylist())
     order = pc.sort_indices(keys["key"]).to_numpy()
@@ -76,7 +76,7 @@ def rank_rows(run: Run, work: Workspace, task: int) -> None:
     RANKED_BEFORE.write_sorted(work, task, bounds[:-1], np.arange(tasks + 1))
     if deciding.measures.further:
         further, owner_of_row = saved_further_keys(deciding, task), owners[np.argsort(order)]
-        to = owner_of_row[further["doc"] - np.int64(task * deciding.share)]
+        to = owner_of_row[further["doc"] - np.int64(task * deciding.rows_per_task)]
         FURTHER_KEYS_BY_RANK.write(work, task, further, to, tasks)
 
 
@@ -94,13 +94,13 @@ def ranked_rows(deciding: Deciding, task: int) -> tuple[Records, int]:
     return rows.take(pc.sort_indices(keys["key"]).to_numpy()), int(before.sum())
 
 
-def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) -> str:
+def _sort_keys_of(ctx: Context, sql: Steps, job: DedupJob, start: int, stop: int) -> str:
     """For the rows from `start` up to `stop`. Where a shard lacks a column, its values are null."""
-    terms, shards = sort_terms(job.settings.keep), run.lake.shards(job.crawl)
-    require_columns(run, job, [name for name, _ in terms], "keep")
+    terms, shards = sort_terms(job.settings.keep), ctx.lake.shards(job.crawl)
+    require_columns(ctx, job, [name for name, _ in terms], "keep")
     starts = accumulate((shard.documents.rows for shard in shards), initial=0)
     first_docs = dict(zip((shard.path for shard in shards), starts, strict=False))
-    groups = alike(shards)
+    groups = schema_groups(shards)
     as_text = types_that_clash(group.schema for group in groups)
     types = types_by_name(group.schema for group in groups)
     if (
@@ -108,7 +108,7 @@ def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) ->
     ):  # a time among other values is spelled out, the same on every machine
         sql.run("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
 
-    def value(group: Alike, term: str) -> str:
+    def value(group: SchemaGroup, term: str) -> str:
         schema = group.schema
         if not (name := stored_name(schema, term)):
             return "NULL"
@@ -116,14 +116,14 @@ def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) ->
             return _nanoseconds(group.column(name), schema.field(name).type)
         return group.column(name) + "::VARCHAR" * (name.lower() in as_text)
 
-    def unasked(group: Alike) -> str:
+    def unasked(group: SchemaGroup) -> str:
         if not job.settings.latest_first:
             return "length(text)"
         names = filter(None, (stored_name(group.schema, name) for name in USUAL_DATE))
         dates = (f"try_cast({group.column(name)}::VARCHAR AS TIMESTAMPTZ), " for name in names)
         return f"coalesce({''.join(dates)}NULL::TIMESTAMPTZ)"
 
-    scans, dataset = [], run.lake.dataset(job.crawl)
+    scans, dataset = [], ctx.lake.dataset(job.crawl)
     for group in groups:
         values = [value(group, term) for term, _ in terms] or [unasked(group)]
         scans += [
@@ -146,7 +146,7 @@ def _sort_keys_of(run: Run, sql: Steps, job: DedupJob, start: int, stop: int) ->
 
 
 def _within(
-    group: Alike, first_docs: dict[str, int], start: int, stop: int
+    group: SchemaGroup, first_docs: dict[str, int], start: int, stop: int
 ) -> dict[str, list[Shard]]:
     """The shards that hold some of the rows, by the condition that picks those."""
     by_rows = defaultdict(list)
@@ -179,15 +179,15 @@ def _sort_keys(sql: Steps, column: str) -> list[str]:
     return [number, f"nullif({column}, '')"] if kind == "VARCHAR" else [column]
 
 
-def require_columns(run: Run, job: DedupJob, names: list[str], setting: str) -> None:
+def require_columns(ctx: Context, job: DedupJob, names: list[str], setting: str) -> None:
     """A column that some crawls lack is null there; one that all lack is a slip of the pen."""
-    published = run.lake.state().published
+    published = ctx.lake.state().published
     if published.crawls and getattr(published.settings, setting) == getattr(job.settings, setting):
         return  # it has worked, and the crawls that had the column are gone
     missing, seen = set(names), {"id", "url", "text"}
-    for crawl in [job.crawl, *run.lake.state().by_name()]:
+    for crawl in [job.crawl, *ctx.lake.state().by_name()]:
         with suppress(DamageError):  # of a crawl that is left out for it
-            for schema in (group.schema for group in alike(run.lake.shards(crawl))):
+            for schema in (group.schema for group in schema_groups(ctx.lake.shards(crawl))):
                 seen.update(schema.names)
                 missing = {name for name in missing if not stored_name(schema, name)}
         if not missing:

@@ -20,7 +20,7 @@ from crawlsift.pipeline.decide.deciding import NOBODY, Deciding
 from crawlsift.pipeline.decide.outcomes import Resolved, Stored, Visits
 from crawlsift.pipeline.decide.witnesses import ORIGINALS_DROPS, WITNESS_NAMES
 from crawlsift.pipeline.ingest.index import CONTENTS, INDEX
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records
 from crawlsift.runner.sorting import find, stable_order
 from crawlsift.runner.steps import steps
@@ -38,29 +38,29 @@ _DECISIONS = f"""
     FROM resolved"""
 
 
-def write_decisions(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
-    locations, settings = deciding.locations(task), deciding.job.settings
-    if task and not len(locations):
+def write_decisions(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
+    doc_ids, settings = deciding.doc_ids(task), deciding.job.settings
+    if task and not len(doc_ids):
         work.save(f"resolved-{task}", Resolved(part=None, counts={}, bytes={}))
         return
     ranked = RANKED_ROWS.read(work, task, deciding.tasks)
-    rows = ranked["location"] - deciding.first - task * deciding.share
-    ranks, originals = np.full((2, len(locations)), NOBODY)
-    ranks[rows], originals[rows] = ranked["spot"] - deciding.first, ranked["original"]
+    rows = ranked["doc_id"] - deciding.first - task * deciding.rows_per_task
+    ranks, originals = np.full((2, len(doc_ids)), NOBODY)
+    ranks[rows], originals[rows] = ranked["rank"] - deciding.first, ranked["original"]
 
     drops = ORIGINALS_DROPS.read(work, task, deciding.tasks)
-    drops = drops.take(stable_order(drops["location"]))
-    dropped, which = find(drops["location"], originals)
-    witnesses = np.where(originals == locations, NOBODY, originals)
-    witnesses[dropped], is_near = drops["witness"][which], np.zeros(len(locations), np.bool_)
+    drops = drops.take(stable_order(drops["doc_id"]))
+    dropped, which = find(drops["doc_id"], originals)
+    witnesses = np.where(originals == doc_ids, NOBODY, originals)
+    witnesses[dropped], is_near = drops["witness"][which], np.zeros(len(doc_ids), np.bool_)
     is_near[dropped] = (np.array(deciding.measures.names) != COPY)[drops["measure"][which]]
 
-    index, sizes = deciding.corpus.index(locations, CONTENTS), deciding.corpus.sizes(locations)
+    index, sizes = deciding.corpus.index(doc_ids, CONTENTS), deciding.corpus.sizes(doc_ids)
     own = read_whole(index) if index else INDEX.empty_table().select(CONTENTS)
-    reasons = pc.coalesce(own["reason"], deciding.corpus.late_reasons(locations))
+    reasons = pc.coalesce(own["reason"], deciding.corpus.late_reasons(doc_ids))
     columns = {
-        **deciding.corpus.places(locations),
+        **deciding.corpus.places(doc_ids),
         **dict(zip(own.column_names, own.columns, strict=True)),
         "reason": reasons,
         **deciding.corpus.places(witnesses, "kept_"),
@@ -68,7 +68,7 @@ def write_decisions(run: Run, work: Workspace, task: int) -> None:
         "is_near": is_near,
         "bytes": sizes,
         **_scores(deciding, witnesses, dropped, drops.take(which)),
-        "doc": locations - deciding.first,
+        "doc": doc_ids - deciding.first,
         "rank": pa.array(ranks, mask=ranks == NOBODY),
     }
     # A copy is compared as its original is, whose crawl may have other boilerplate.
@@ -76,13 +76,13 @@ def write_decisions(run: Run, work: Workspace, task: int) -> None:
     if settings.keep_distinct:
         more |= close_pairs(deciding, task)
     if settings.edition > 1:
-        contexts = deciding.corpus.contexts(locations)
+        contexts = deciding.corpus.contexts(doc_ids)
         more["context"] = pa.array(contexts, mask=contexts == 0)
-    with steps(run, threads=1) as sql, deciding.lake.folder.staging() as staged:
+    with steps(ctx, threads=1) as sql, deciding.lake.folder.staging() as staged:
         sql.connection.register("resolved", pa.table(columns | more))
         select = _DECISIONS.format(more="".join(f", {name}" for name in more))
         sql.write(select, staged, "zstd, COMPRESSION_LEVEL 1", verified=settings.verify == "exact")
-        part = Part(file=deciding.lake.store(staged, "decisions"), rows=len(locations))
+        part = Part(file=deciding.lake.store(staged, "decisions"), rows=len(doc_ids))
     is_drop, is_signed = witnesses != NOBODY, ranks != NOBODY
     by_status = {"kept": is_signed & ~is_drop, "exact": is_drop & ~is_near, "near": is_near}
     is_rejected = np.asarray(reasons.is_valid(), np.bool_)
@@ -111,17 +111,17 @@ def _scores(
 
 def _names(deciding: Deciding, task: int, witnesses: Numbers) -> dict[str, pa.Array]:
     names = WITNESS_NAMES.read(deciding.work, task, deciding.tasks)
-    locations = names["location"].to_numpy()
-    order, rows = stable_order(locations), np.zeros(len(witnesses), np.int64)
-    named, which = find(locations[order], witnesses)
+    doc_ids = names["doc_id"].to_numpy()
+    order, rows = stable_order(doc_ids), np.zeros(len(witnesses), np.int64)
+    named, which = find(doc_ids[order], witnesses)
     rows[named] = order[which]
     names = names.take(pa.array(rows, mask=witnesses == NOBODY))
     return {"kept_id": names["id"], "kept_url": names["url"]}
 
 
-def record_decisions(run: Run, work: Workspace, task: int) -> Decision:
+def record_decisions(ctx: Context, work: Workspace, task: int) -> Decision:
     """Ends the job. The decisions wait in the lake until all stale crawls can be published."""
-    deciding = Deciding.of(run, work)
+    deciding = Deciding.of(ctx, work)
     job = deciding.job
 
     def indexes(name: str) -> list[KeyFile]:

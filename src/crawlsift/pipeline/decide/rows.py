@@ -24,7 +24,7 @@ FURTHER_KEYS: RecordShuffle = RecordShuffle("further_keys", FURTHER_KEY)
 
 def row_kind(deciding: Deciding) -> np.dtype[Any]:
     keys = ("keys", "u8", (deciding.job.settings.banding[0],))
-    numbers = [("location", "i8"), ("hash_high", "u8"), ("hash_low", "u8"), ("shingles", "i8")]
+    numbers = [("doc_id", "i8"), ("hash_high", "u8"), ("hash_low", "u8"), ("shingles", "i8")]
     return np.dtype([*numbers, keys])
 
 
@@ -34,10 +34,10 @@ def row_shuffle(deciding: Deciding, shuffle: Shuffle) -> RecordShuffle:
 
 
 def read_rows(deciding: Deciding, task: int) -> Records:
-    """The task's share, as it lies. It is kept for `saved_rows`."""
-    locations, corpus = deciding.locations(task), deciding.corpus
-    rows = np.empty(len(locations), row_kind(deciding))
-    rows["location"], contexts = locations, corpus.contexts(locations)
+    """The task's rows, as it lies. It is kept for `saved_rows`."""
+    doc_ids, corpus = deciding.doc_ids(task), deciding.corpus
+    rows = np.empty(len(doc_ids), row_kind(deciding))
+    rows["doc_id"], contexts = doc_ids, corpus.contexts(doc_ids)
 
     def take_hashes(piece: Piece) -> None:
         table = piece.read()
@@ -51,38 +51,36 @@ def read_rows(deciding: Deciding, task: int) -> Records:
         some["shingles"] = np.maximum(table["shingles"].to_numpy(), own > 0)
         some["keys"] = deciding.measures.band_keys(as_matrix(table["signature"]), own).T
 
-    deciding.run.side_by_side(take_hashes, corpus.index(locations, ["hash_high", "hash_low"]))
+    deciding.ctx.in_parallel(take_hashes, corpus.index(doc_ids, ["hash_high", "hash_low"]))
     rows["hash_low"] ^= contexts
-    signatures = corpus.stored("signatures", locations, ["signature", "shingles"])
-    deciding.run.side_by_side(take_keys, signatures)
-    rows["shingles"][np.asarray(corpus.late_reasons(locations).is_valid())] = 0
+    signatures = corpus.stored("signatures", doc_ids, ["signature", "shingles"])
+    deciding.ctx.in_parallel(take_keys, signatures)
+    rows["shingles"][np.asarray(corpus.late_reasons(doc_ids).is_valid())] = 0
     row_shuffle(deciding, ROWS).save(deciding.work, task, rows)
     if deciding.measures.further:
         signed = rows["shingles"] > 0
-        _keep_further_keys(deciding, task, locations[signed], contexts[signed])
+        _keep_further_keys(deciding, task, doc_ids[signed], contexts[signed])
     return rows
 
 
-def _keep_further_keys(
-    deciding: Deciding, task: int, locations: Numbers, contexts: Contexts
-) -> None:
+def _keep_further_keys(deciding: Deciding, task: int, doc_ids: Numbers, contexts: Contexts) -> None:
     """They are not part of the rows, since a document has any number of them."""
 
     def cut(piece: Piece) -> Records:
         own = contexts[piece.start : piece.stop]
         keys, rows, asks = deciding.measures.further_keys(piece.read(), own)
-        docs = (locations[piece.start : piece.stop] - deciding.first)[rows]
+        docs = (doc_ids[piece.start : piece.stop] - deciding.first)[rows]
         return records_of(FURTHER_KEY, len(keys), key=keys, doc=docs, asks=asks)
 
-    pieces = deciding.corpus.stored("traits", locations, list(deciding.measures.further))
-    found = deciding.run.side_by_side(cut, pieces)
+    pieces = deciding.corpus.stored("features", doc_ids, list(deciding.measures.further))
+    found = deciding.ctx.in_parallel(cut, pieces)
     FURTHER_KEYS.write_pieces(
         deciding.work, task, 1, ((0, some.view(np.uint8).data) for some in found)
     )
 
 
 def saved_further_keys(deciding: Deciding, task: int) -> Records:
-    """Of the task's share of rows."""
+    """Of the task's range of rows."""
     if not deciding.measures.further:
         return np.empty(0, FURTHER_KEY)
     return FURTHER_KEYS.load(deciding.work, task)

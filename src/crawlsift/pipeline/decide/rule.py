@@ -25,7 +25,7 @@ from crawlsift.pipeline.decide.candidates import (
 )
 
 
-class Fates(NamedTuple):
+class Decisions(NamedTuple):
     dropped: Flags
     witness: NDArray[np.int32]
     measure: NDArray[np.uint8]
@@ -39,7 +39,7 @@ class Fates(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """What one measure brings to a stretch of documents."""
+    """What one measure brings to a batch of documents."""
 
     buckets: Buckets
     screen: Any
@@ -52,7 +52,9 @@ class Trial(NamedTuple):
     """From this score on, the better guess is that the judge will accept a pair."""
 
 
-def decide(trials: tuple[Trial, ...], docs: Numbers, fates: Fates, attempts: Attempts) -> int:
+def decide(
+    trials: tuple[Trial, ...], docs: Numbers, decisions: Decisions, attempts: Attempts
+) -> int:
     """Decide those of `docs` that are due, or have a neighbour flip. Returns the pairs verified.
 
     They ascend. Call it through `candidates.compiled`.
@@ -60,10 +62,14 @@ def decide(trials: tuple[Trial, ...], docs: Numbers, fates: Fates, attempts: Att
     verified, flips = 0, 0
     for row, doc in enumerate(docs):
         if attempts.is_due[row] or (flips and _sees_a_flip(trials, doc, attempts.has_flipped)):
-            was_dropped, attempts.made[row] = fates.dropped[doc], 0
-            fates.dropped[doc], fates.witness[doc], fates.is_crowded[doc] = False, -1, False
-            verified += _try_in_turn(trials, 0, doc, fates, attempts, row)
-            attempts.has_flipped[doc] = fates.dropped[doc] != was_dropped
+            was_dropped, attempts.made[row] = decisions.dropped[doc], 0
+            decisions.dropped[doc], decisions.witness[doc], decisions.is_crowded[doc] = (
+                False,
+                -1,
+                False,
+            )
+            verified += _try_in_turn(trials, 0, doc, decisions, attempts, row)
+            attempts.has_flipped[doc] = decisions.dropped[doc] != was_dropped
             flips += attempts.has_flipped[doc]
     return verified
 
@@ -73,7 +79,12 @@ def _sees_a_flip(trials: tuple[Trial, ...], doc: int, has_flipped: Flags) -> boo
 
 
 def _try_in_turn(
-    trials: tuple[Trial, ...], number: int, doc: int, fates: Fates, attempts: Attempts, row: int
+    trials: tuple[Trial, ...],
+    number: int,
+    doc: int,
+    decisions: Decisions,
+    attempts: Attempts,
+    row: int,
 ) -> int:
     raise NotImplementedError
 
@@ -86,7 +97,7 @@ def _each_window(trials: Any, *others: Any) -> Any:
 
 @overload(_try_in_turn, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
 def _each_trial(trials: Any, *others: Any) -> Any:
-    return _try_first if len(trials) else lambda trials, number, doc, fates, attempts, row: 0
+    return _try_first if len(trials) else lambda trials, number, doc, decisions, attempts, row: 0
 
 
 def _first_sees_a_flip(trials: tuple[Trial, ...], doc: int, has_flipped: Flags) -> bool:
@@ -95,7 +106,12 @@ def _first_sees_a_flip(trials: tuple[Trial, ...], doc: int, has_flipped: Flags) 
 
 
 def _try_first(
-    trials: tuple[Trial, ...], number: int, doc: int, fates: Fates, attempts: Attempts, row: int
+    trials: tuple[Trial, ...],
+    number: int,
+    doc: int,
+    decisions: Decisions,
+    attempts: Attempts,
+    row: int,
 ) -> int:
     buckets, screen, loaded, scratch, absent, is_judged, likely = trials[0]
     count = list_candidates(buckets, doc, absent, screen, loaded, scratch)
@@ -113,11 +129,11 @@ def _try_first(
     if is_refused:
         chosen = _among_the_best(scratch, count, attempts, row, number)
     if is_refused or count == MOST_VERIFIED:
-        _note_candidates(fates, doc, number, scratch, count)
+        _note_candidates(decisions, doc, number, scratch, count)
     if chosen < 0:
-        return count + _try_in_turn(trials[1:], number + 1, doc, fates, attempts, row)
-    fates.dropped[doc], fates.witness[doc] = True, scratch.candidates[chosen]
-    fates.measure[doc], fates.score[doc] = number, scratch.scores[chosen]
+        return count + _try_in_turn(trials[1:], number + 1, doc, decisions, attempts, row)
+    decisions.dropped[doc], decisions.witness[doc] = True, scratch.candidates[chosen]
+    decisions.measure[doc], decisions.score[doc] = number, scratch.scores[chosen]
     return count if is_refused else chosen + 1
 
 
@@ -136,9 +152,11 @@ def _among_the_best(scratch: Scratch, count: int, attempts: Attempts, row: int, 
 
 
 @helper
-def _note_candidates(fates: Fates, doc: int, number: int, scratch: Scratch, count: int) -> None:
-    for at in range(fates.candidates.shape[1] * (not fates.is_crowded[doc])):
-        fates.candidates[doc, at] = -1
+def _note_candidates(
+    decisions: Decisions, doc: int, number: int, scratch: Scratch, count: int
+) -> None:
+    for at in range(decisions.candidates.shape[1] * (not decisions.is_crowded[doc])):
+        decisions.candidates[doc, at] = -1
     for at in range(count):
-        fates.candidates[doc, number * MOST_VERIFIED + at] = scratch.candidates[at]
-    fates.is_crowded[doc] = True
+        decisions.candidates[doc, number * MOST_VERIFIED + at] = scratch.candidates[at]
+    decisions.is_crowded[doc] = True

@@ -11,7 +11,7 @@ from crawlsift.pipeline import decide
 from crawlsift.pipeline.decide.job import MOST_ROUNDS, DedupJob
 from crawlsift.pipeline.failures import handling_errors
 from crawlsift.pipeline.libraries import import_libraries
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.stage import JobKind, Stage, Task, numbered
 
 _MOST_DOCUMENTS = 4_000_000_000  # so that 32 bits hold a rank
@@ -22,7 +22,7 @@ def _by(
 ) -> Callable[[Workspace], list[Task]]:
     def tasks(work: Workspace) -> list[Task]:
         job = work.job(DedupJob)
-        return numbered(f"{job.crawl.name} {unit}", job.partitions if is_needed(job) else 0)
+        return numbered(f"{job.crawl.name} {unit}", job.tasks if is_needed(job) else 0)
 
     return tasks
 
@@ -42,10 +42,10 @@ def _verify_round(number: int) -> Stage:
 
 
 @contextmanager
-def _around_task(run: Run, work: Workspace, stage: Stage, number: int) -> Iterator[None]:
+def _around_task(ctx: Context, work: Workspace, stage: Stage, number: int) -> Iterator[None]:
     job = work.job(DedupJob)
     import_libraries(job.settings)
-    with handling_errors(run, work, job, stage):
+    with handling_errors(ctx, work, job, stage):
         Recipes(job.settings).require_as_planned(job.crawl.made)
         if job.crawl.documents > _MOST_DOCUMENTS:
             raise DataError(f"It has over {_MOST_DOCUMENTS:,} rows. Make two crawls of it.")
@@ -108,7 +108,7 @@ _STAGES = (
     ),
     Stage(
         "weigh_documents",
-        lambda: decide.homes.weigh_documents,
+        lambda: decide.partitioning.weigh_documents,
         "Groups the documents that share buckets, and estimates the work of verifying them.",
         "buckets",
         _by("ranks"),
@@ -116,14 +116,14 @@ _STAGES = (
     ),
     Stage(
         "plan_partitions",
-        lambda: decide.homes.plan_partitions,
+        lambda: decide.partitioning.plan_partitions,
         "Cuts those groups into partitions of equal work, each of which fits in memory.",
         "buckets",
         timed_as="bucket",
     ),
     Stage(
         "assign_partitions",
-        lambda: decide.homes.assign_partitions,
+        lambda: decide.partitioning.assign_partitions,
         "Labels the members of each bucket with their partitions.",
         "buckets",
         _by("ranks"),
@@ -131,7 +131,7 @@ _STAGES = (
         last_reader_of=lambda: [
             decide.buckets.BUCKET_POSITIONS,
             decide.buckets.MEMBER_ASKS,
-            decide.homes.SHARED_KEYS,
+            decide.partitioning.SHARED_KEYS,
         ],
     ),
     Stage(

@@ -1,4 +1,4 @@
-"""Verify: apply the rule in all homes side by side, in rounds, until no document flips.
+"""Verify: apply the rule in all partitions in parallel, in rounds, until no document flips.
 
 The first document is right after one round, and so by induction on rank the state in which
 nothing flips is the one that a single walk through the crawl would reach.
@@ -12,18 +12,18 @@ import numpy as np
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.decide.crowded_copies import UNSEEN_COPY, crowded_copies, unseen_copies
 from crawlsift.pipeline.decide.deciding import Deciding
-from crawlsift.pipeline.decide.home import DROPS, NOTICE, NOTICES, Home
 from crawlsift.pipeline.decide.outcomes import Visits
-from crawlsift.runner.run import Run
+from crawlsift.pipeline.decide.partition import DROPS, NOTICE, NOTICES, Partition
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records
 from crawlsift.runner.sorting import groups, stable_order
 
 
-def verify(run: Run, work: Workspace, task: int, round_: int) -> dict[str, int]:
-    deciding = Deciding.of(run, work)
+def verify(ctx: Context, work: Workspace, task: int, round_: int) -> dict[str, int]:
+    deciding = Deciding.of(ctx, work)
     walk = _Walk(deciding, [task], round_ - 1)
     before = walk.comparisons
-    walk.visit(deciding.homes_of(task), round_)
+    walk.visit(deciding.partitions_of(task), round_)
     left = np.concatenate([np.empty(0, NOTICE), *(n for ns in walk.news.values() for n in ns)])
     to = deciding.task_of(left["watcher"])
     NOTICES.of(round_).write(work, task, left, to, len(deciding.tasks))
@@ -31,21 +31,21 @@ def verify(run: Run, work: Workspace, task: int, round_: int) -> dict[str, int]:
     return {"comparisons": walk.comparisons - before, "notices": len(left)}
 
 
-def finish_verifying(run: Run, work: Workspace, task: int) -> dict[str, int]:
+def finish_verifying(ctx: Context, work: Workspace, task: int) -> dict[str, int]:
     """A chain needs as many rounds as it has links, so one task takes the few that are left."""
-    deciding = Deciding.of(run, work)
+    deciding = Deciding.of(ctx, work)
     round_ = deciding.job.rounds
     walk = _Walk(deciding, deciding.tasks, round_)
     crowded = crowded_copies(deciding)
     while walk.news or walk.finds_other_copies(crowded):
         round_ += 1
-        walk.visit(deciding.homes, round_)
+        walk.visit(deciding.partitions, round_)
     work.save("visits", walk.visits())
     return {"comparisons": walk.comparisons, "rounds": round_}
 
 
 class _Walk:
-    """Takes up some tasks' homes where a round has left them."""
+    """Takes up some tasks' partitions where a round has left them."""
 
     def __init__(self, deciding: Deciding, tasks: Iterable[int], round_: int) -> None:
         self._deciding = deciding
@@ -66,27 +66,35 @@ class _Walk:
         for some in np.split(notices, starts)[1:]:
             self.news[int(some["watcher"][0])].append(some)
 
-    def visit(self, homes: range, round_: int) -> None:
-        for number in homes:
+    def visit(self, partitions: range, round_: int) -> None:
+        for number in partitions:
             if number in self.news or number not in self.last:
-                home = Home(self._deciding, number, self.last.get(number, 0))
+                partition = Partition(self._deciding, number, self.last.get(number, 0))
                 copies, changed = (
-                    each[each["home"] == number] for each in (self._copies, self._changed_copies)
+                    each[each["partition"] == number]
+                    for each in (self._copies, self._changed_copies)
                 )
-                self._hear(home.visit(round_, self.news.pop(number, []), copies, changed["spot"]))
+                self._hear(
+                    partition.visit(round_, self.news.pop(number, []), copies, changed["rank"])
+                )
                 self.last[number] = round_
-                self.comparisons += home.comparisons
+                self.comparisons += partition.comparisons
 
     def finds_other_copies(self, crowded: Records) -> bool:
-        """Than it has told the homes of. Those that this concerns get a visit."""
+        """Than it has told the partitions of. Those that this concerns get a visit."""
         if not len(crowded):
             return False
-        deciding, visits = self._deciding, [f"{home}-{last}" for home, last in self.last.items()]
+        deciding, visits = (
+            self._deciding,
+            [f"{partition}-{last}" for partition, last in self.last.items()],
+        )
         drops = (DROPS.read(deciding.work, task, visits) for task in deciding.tasks)
-        dropped = [np.intersect1d(some["location"], crowded["location"]) for some in drops]
+        dropped = [np.intersect1d(some["doc_id"], crowded["doc_id"]) for some in drops]
         copies = unseen_copies(crowded, np.concatenate(dropped))
         self._changed_copies, self._copies = np.setxor1d(copies, self._copies), copies
-        self.news |= {home: [] for home in np.unique(self._changed_copies["home"]).tolist()}
+        self.news |= {
+            partition: [] for partition in np.unique(self._changed_copies["partition"]).tolist()
+        }
         return bool(self.news)
 
     def visits(self) -> Visits:

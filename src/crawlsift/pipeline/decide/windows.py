@@ -1,4 +1,4 @@
-"""Bringing to each home the members of its documents' windows, and no others.
+"""Bringing to each partition the members of its documents' windows, and no others.
 
 An entry is one document in one bucket. A bucket's entries go round the tasks in blocks. With a
 block go the bucket's first WINDOW entries and the WINDOW before the block.
@@ -10,25 +10,25 @@ from crawlsift.lake.workspace import Workspace
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.pipeline.decide.candidates import WINDOW
 from crawlsift.pipeline.decide.deciding import NOBODY, Deciding
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, in_order_of
 from crawlsift.runner.sorting import begins_group, groups, spans, without_repeats
 
 ENTRY = np.dtype(
-    [("key", "u8"), ("position", "u4"), ("home", "i4"), ("spot", "i8"), ("location", "i8")]
+    [("key", "u8"), ("position", "u4"), ("partition", "i4"), ("rank", "i8"), ("doc_id", "i8")]
 )
 _BLOCK = 2048
 
-ENTRIES = RecordShuffle("entries", ENTRY)
+ENTRIES: RecordShuffle = RecordShuffle("entries", ENTRY)
 """The crawl's own, to the task for their block."""
-EARLIER_ENTRIES = RecordShuffle("earlier_entries", ENTRY)
-WINDOWS = RecordShuffle("windows", ENTRY)
-"""To each home, the entries within its documents' windows."""
+EARLIER_ENTRIES: RecordShuffle = RecordShuffle("earlier_entries", ENTRY)
+WINDOWS: RecordShuffle = RecordShuffle("windows", ENTRY)
+"""To each partition, the entries within its documents' windows."""
 
 
-def unasking(homes: Records) -> Records:
-    """The `home` in an entry whose document is only to be found there; and back again."""
-    return 2 * NOBODY - 1 - homes
+def unasking(partitions: Records) -> Records:
+    """The `partition` in an entry whose document is only to be found there; and back again."""
+    return 2 * NOBODY - 1 - partitions
 
 
 def ends_of_buckets(keys: Records) -> Flags:
@@ -59,8 +59,8 @@ def send_entries(
     shuffle.write(deciding.work, task, entries, to, tasks)
 
 
-def select_windows(run: Run, work: Workspace, task: int) -> None:
-    deciding = Deciding.of(run, work)
+def select_windows(ctx: Context, work: Workspace, task: int) -> None:
+    deciding = Deciding.of(ctx, work)
     pieces = [
         piece
         for shuffle in (EARLIER_ENTRIES, ENTRIES)
@@ -68,23 +68,23 @@ def select_windows(run: Run, work: Workspace, task: int) -> None:
     ]
     entries = without_repeats(np.frombuffer(b"".join(pieces), ENTRY), "key", "position")
     del pieces
-    is_due = (entries["home"] > NOBODY) & (entries["position"] > 0)
+    is_due = (entries["partition"] > NOBODY) & (entries["position"] > 0)
     due = np.flatnonzero(is_due & (_task_of(deciding, entries) == task))
-    order, bounds = in_order_of(entries["home"][due], len(deciding.homes))
+    order, bounds = in_order_of(entries["partition"][due], len(deciding.partitions))
     due = due if order is None else due[order]
-    homes = entries["home"][due]
-    starts, sizes = _windows(due, np.repeat(*groups(entries["key"]))[due], homes)
+    partitions = entries["partition"][due]
+    starts, sizes = _windows(due, np.repeat(*groups(entries["key"]))[due], partitions)
     reached = entries.take(spans(starts.ravel(), sizes.ravel()))
     counts = sizes.sum(axis=1)
     WINDOWS.write_sorted(work, task, reached, np.append(0, np.cumsum(counts))[bounds])
 
 
-def _windows(due: Numbers, bucket_starts: Numbers, homes: Records) -> tuple[Numbers, Numbers]:
+def _windows(due: Numbers, bucket_starts: Numbers, partitions: Records) -> tuple[Numbers, Numbers]:
     """Where the two windows of each entry start, and their sizes. The second ends with the entry.
 
-    Left out is what the home's entry before it in the bucket has brought already.
+    Left out is what the partition's entry before it in the bucket has brought already.
     """
-    fresh = np.where(begins_group(homes, bucket_starts), bucket_starts, np.roll(due, 1) + 1)
+    fresh = np.where(begins_group(partitions, bucket_starts), bucket_starts, np.roll(due, 1) + 1)
     head_stop = np.maximum(np.minimum(bucket_starts + WINDOW, due), fresh)
     tail_start = np.maximum(due - WINDOW, head_stop)
     sizes = np.column_stack([head_stop - fresh, due + 1 - tail_start])

@@ -1,4 +1,4 @@
-"""The columns that `annotate` adds: each row's fate, and how many copies a kept one stands for."""
+"""The columns that `annotate` adds: each row's decision, and a kept one's count of copies."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -15,7 +15,7 @@ from crawlsift.lake.records import Decided, Published, Shard, fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of, read_whole
 from crawlsift.native.arrays import Numbers
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 ANNOTATIONS = pa.schema(
     {
@@ -27,7 +27,7 @@ ANNOTATIONS = pa.schema(
         "score": pa.float64(),
     }
 )
-_BLOCK_ROWS = 122_880  # a row group of the decisions, which many small shards may share
+_BLOCK_ROWS = 122_880  # a row group of the decisions, which many small shards may partition
 
 
 def added_names(published: Published, shards: Sequence[Shard]) -> list[str]:
@@ -48,12 +48,14 @@ def added_names(published: Published, shards: Sequence[Shard]) -> list[str]:
 class Annotations:
     """For some shards, given by their numbers in each crawl."""
 
-    def __init__(self, run: Run, published: Published, shards: Mapping[str, Sequence[int]]) -> None:
-        self._corpus = corpus = Corpus.of(run.lake, published.settings, published.crawls)
+    def __init__(
+        self, ctx: Context, published: Published, shards: Mapping[str, Sequence[int]]
+    ) -> None:
+        self._corpus = corpus = Corpus.of(ctx.lake, published.settings, published.crawls)
         self._starts, self._decided = {}, {}
         for entry, first in zip(published.crawls, corpus.starts, strict=False):
             if (name := entry.crawl.name) in shards:
-                sizes = (shard.documents.rows for shard in run.lake.shards(entry.crawl))
+                sizes = (shard.documents.rows for shard in ctx.lake.shards(entry.crawl))
                 self._starts[name] = list(accumulate(sizes, initial=first))
                 self._decided[name] = entry.decision.fingerprint
         self._first = min((self._starts[name][own[0]] for name, own in shards.items()), default=0)
@@ -61,12 +63,12 @@ class Annotations:
         self._copies = np.ones(last - self._first, np.uint32)
         for entry, end in zip(published.crawls, corpus.starts[1:], strict=True):
             if end > self._first:  # a crawl has no witness in one that ranks after it
-                self._count_drops(run, entry)
-        self._block = lru_cache(maxsize=2 * run.threads)(self._read_block)
+                self._count_drops(ctx, entry)
+        self._block = lru_cache(maxsize=2 * ctx.threads)(self._read_block)
 
-    def _count_drops(self, run: Run, entry: Decided) -> None:
+    def _count_drops(self, ctx: Context, entry: Decided) -> None:
         for file in entry.decision.files:
-            for batch in run.until_stopped(batches_of(run.lake, file, place_columns("kept_"))):
+            for batch in ctx.until_stopped(batches_of(ctx.lake, file, place_columns("kept_"))):
                 if len(drops := batch.drop_null()):
                     kept = self._corpus.numbers_in(drops, "kept_") - self._first
                     np.add.at(self._copies, kept[(kept >= 0) & (kept < len(self._copies))], 1)

@@ -33,7 +33,7 @@ class _Listed(NamedTuple):
     crawl: str
     file: str
     row: str | None
-    fault: str | None
+    error: str | None
     id: str | None
     state: str | None
 
@@ -116,14 +116,14 @@ class _Reader:
             )
 
     def _place(self, source: Folder, listed: _Listed) -> Place:
-        crawl, file, row, fault = listed[:4]
+        crawl, file, row, error = listed[:4]
         if (crawl, file) not in self._sizes and crawl and file:
             # A CSV for spreadsheets has ' before a cell that would be a formula.
             crawl, file = crawl.removeprefix("'"), file.removeprefix("'")
         if not (row and row.isdecimal() and int(row) < self._sizes.get((crawl, file), 0)):
             raise CrawlsiftError(
                 f"{source.url} names no document of this lake in one row: "
-                f"{fault or f'crawl {crawl!r}, file {file!r}, row {row!r}'}. "
+                f"{error or f'crawl {crawl!r}, file {file!r}, row {row!r}'}. "
                 "If the lake has changed, make the list again."
             )
         return crawl, file, int(row)

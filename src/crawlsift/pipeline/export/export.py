@@ -7,7 +7,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.pipeline.export.options import ExportOptions
 from crawlsift.pipeline.export.plan import plan_export
 from crawlsift.pipeline.export.tasks import export_here
-from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.context import Context, Progress
 from crawlsift.storage.folder import Location, locations_in
 
 
@@ -34,6 +34,6 @@ def export(
     options = ExportOptions.checked(
         format, compression, rows, columns, annotate=annotate, signatures=signatures
     )
-    run = Run(Lake.open(lake), threads=threads, progress=progress)
+    ctx = Context(Lake.open(lake), threads=threads, progress=progress)
     names = [crawl] if isinstance(crawl, str) else list(dict.fromkeys(crawl or ()))
-    return export_here(run, [plan_export(run, out, options, names, locations_in(exclude))])[0]
+    return export_here(ctx, [plan_export(ctx, out, options, names, locations_in(exclude))])[0]

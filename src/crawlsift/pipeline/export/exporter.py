@@ -12,11 +12,11 @@ from crawlsift.lake.records import blobs
 from crawlsift.pipeline.export.annotations import Annotations
 from crawlsift.pipeline.export.manifest import ExportedFile, ExportFolder, Written
 from crawlsift.pipeline.export.placing import Placing
-from crawlsift.pipeline.export.plan import ExportPlan, Share, Sized, in_shares
+from crawlsift.pipeline.export.plan import ExportPlan, Partition, Sized, in_partitions
 from crawlsift.pipeline.export.sources import Sources
 from crawlsift.pipeline.export.targets import Target, targets_of
 from crawlsift.pipeline.export.writing import Output, ShardWriter
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.storage.opening import open_folder
 
 _BYTES_FOR_A_LOOK = 10_000
@@ -32,8 +32,8 @@ class Finding(NamedTuple):
 
 
 class Export:
-    def __init__(self, run: Run, job: ExportPlan) -> None:
-        self._run, self._job, self._crawls = run, job, job.crawls
+    def __init__(self, ctx: Context, job: ExportPlan) -> None:
+        self._ctx, self._job, self._crawls = ctx, job, job.crawls
         self._folder = open_folder(job.out)
         self._targets: dict[tuple[str, int], Target] = {}
         self._output = ExportFolder(self._folder, job.ours, job.others, job.options.mirrors)
@@ -42,8 +42,8 @@ class Export:
         """Whether the whole export would read no more than that."""
         if self._bytes_to_survey() > most_bytes:
             return False
-        shares = in_shares(self.shards(), 1, 1)
-        due = [target for share in shares for target in self._due(self.targets(share))]
+        partitions = in_partitions(self.shards(), 1, 1)
+        due = [target for partition in partitions for target in self._due(self.targets(partition))]
         copies = set(blobs([target.shard.documents.file for target in due]))
         return sum(copy.size for copy in copies) <= most_bytes
 
@@ -60,24 +60,24 @@ class Export:
         return [
             Sized(name, number, shard.documents.rows)
             for name, entry in self._crawls.items()
-            for number, shard in enumerate(self._run.lake.shards(entry.crawl))
+            for number, shard in enumerate(self._ctx.lake.shards(entry.crawl))
         ]
 
-    def targets(self, share: Share) -> list[Target]:
+    def targets(self, partition: Partition) -> list[Target]:
         """Those that this process has surveyed are not worked out again."""
-        run, job = self._run, self._job
-        wanted = [(name, number) for name, numbers in share.items() for number in numbers]
+        ctx, job = self._ctx, self._job
+        wanted = [(name, number) for name, numbers in partition.items() for number in numbers]
         if not self._targets.keys() >= set(wanted):
-            annotations = Annotations(run, job.published, share) if job.added else None
-            for name, numbers in share.items():
-                found = targets_of(run, job, self._crawls[name], numbers, annotations)
+            annotations = Annotations(ctx, job.published, partition) if job.added else None
+            for name, numbers in partition.items():
+                found = targets_of(ctx, job, self._crawls[name], numbers, annotations)
                 self._targets |= {(name, target.number): target for target in found}
         return [self._targets[key] for key in wanted if key in self._targets]
 
-    def survey(self, share: Share) -> list[Finding]:
-        targets = self.targets(share)
+    def survey(self, partition: Partition) -> list[Finding]:
+        targets = self.targets(partition)
         due = self._due(targets)
-        self._run.side_by_side(lambda target: self._output.require_ours(target.files), due)
+        self._ctx.in_parallel(lambda target: self._output.require_ours(target.files), due)
         places = {(target.crawl, target.number) for target in due}
         return [
             Finding(
@@ -101,7 +101,7 @@ class Export:
     @staticmethod
     def write(due: "Mapping[Export, Sequence[Target]]") -> list[dict[str, Written]]:
         """For several folders, in one pass over the rows."""
-        run, placings = next(iter(due))._run, []
+        ctx, placings = next(iter(due))._ctx, []
         shards: dict[tuple[str, int, str], list[Output]] = {}
         with ExitStack() as stack:
             for export, targets in due.items():
@@ -110,7 +110,7 @@ class Export:
                 for target in targets:
                     key = target.crawl, target.number, target.style.format
                     shards.setdefault(key, []).append(Output(target, placings[-1]))
-            _write_shards(run, list(shards.values()))
+            _write_shards(ctx, list(shards.values()))
             for placing in placings:
                 placing.release()
         return [placing.written for placing in placings]
@@ -155,22 +155,22 @@ def _files_of(shards: Iterable[Finding | Target]) -> dict[str, ExportedFile]:
     return {path: file for shard in shards for path, file in shard.files.items()}
 
 
-def _write_shards(run: Run, shards: list[list[Output]]) -> None:
+def _write_shards(ctx: Context, shards: list[list[Output]]) -> None:
     total = sum(output.target.counts["exported"] for outputs in shards for output in outputs)
     targets = (output.target for outputs in shards for output in outputs)
     for format in {target.style.format for target in targets} - {"text"}:
         writer(format)  # which imports it, as two threads must not do at once
-    sources, counting, done = Sources(run), threading.Lock(), 0
+    sources, counting, done = Sources(ctx), threading.Lock(), 0
 
     def advance(rows: int) -> None:
         nonlocal done
         with counting:
             done += rows
-            run.progress("Exporting", done, total)
+            ctx.progress("Exporting", done, total)
 
     def write(outputs: list[Output]) -> None:
         with sources.unchanged(outputs[0].target) as source:
-            ShardWriter(run, outputs, source, advance).write()
+            ShardWriter(ctx, outputs, source, advance).write()
 
     # The largest go first. Small ones stay in order, since they share their decisions' row groups.
-    run.side_by_side(write, sorted(shards, key=lambda each: -(each[0].target.shard.size >> 20)))
+    ctx.in_parallel(write, sorted(shards, key=lambda each: -(each[0].target.shard.size >> 20)))

@@ -15,17 +15,17 @@ from crawlsift.lake.rows import batches_of
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.native.arrays import Flags
 from crawlsift.pipeline.export.trimming import CrawlCuts
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 Batches: TypeAlias = Iterator[pa.RecordBatch]
 
 
-def _kept_rows(run: Run, file: Blob, columns: list[str], keep: Flags) -> Batches:
+def _kept_rows(ctx: Context, file: Blob, columns: list[str], keep: Flags) -> Batches:
     if not keep.any():
         return
     at = 0
-    for batch in batches_of(run.lake, file, columns):
-        run.checkpoint()
+    for batch in batches_of(ctx.lake, file, columns):
+        ctx.checkpoint()
         mask = keep[at : at + len(batch)]
         at += len(batch)
         if mask.any():
@@ -57,12 +57,12 @@ def is_spooled_whole(lake: Lake, shard: Shard) -> bool:
 
 
 def documents_of(
-    run: Run, shard: Shard, keep: Flags, cuts: CrawlCuts | None = None
+    ctx: Context, shard: Shard, keep: Flags, cuts: CrawlCuts | None = None
 ) -> tuple[pa.Schema, Batches]:
     """The source's own columns, names and types."""
-    columns = columns_of(run.lake, shard)
+    columns = columns_of(ctx.lake, shard)
     names = list(dict.fromkeys(columns.stored_names + ["text"] * bool(cuts)))
-    rows = _kept_rows(run, shard.documents.file, names, keep)
+    rows = _kept_rows(ctx, shard.documents.file, names, keep)
     # DuckDB cannot read a Parquet file of no columns.
     schema = columns.source if columns.source.names else pa.schema({"text": pa.string()})
     if cuts:
@@ -70,18 +70,18 @@ def documents_of(
     return schema, map(columns.to_source, rows)
 
 
-def signatures_of(run: Run, crawl: str, shard: Shard, keep: Flags) -> tuple[pa.Schema, Batches]:
+def signatures_of(ctx: Context, crawl: str, shard: Shard, keep: Flags) -> tuple[pa.Schema, Batches]:
     """Each signature as one binary vector: its 32-bit minima, little-endian, end to end."""
-    with run.lake.parquet(shard.signatures.file) as stored:
+    with ctx.lake.parquet(shard.signatures.file) as stored:
         packed = pa.binary(4 * stored.schema_arrow.field("signature").type.list_size)
     texts = dict.fromkeys(("crawl", "file"), pa.string())
     schema = pa.schema(texts | {"row": pa.int64(), "id": pa.string(), "signature": packed})
 
     def batches() -> Batches:
         rows = iter(np.flatnonzero(keep).tolist())
-        index = _kept_rows(run, shard.documents.index, ["id"], keep)
+        index = _kept_rows(ctx, shard.documents.index, ["id"], keep)
         ids = (own for batch in index for own in batch["id"].to_pylist())
-        for batch in _kept_rows(run, shard.signatures.file, ["signature"], keep):
+        for batch in _kept_rows(ctx, shard.signatures.file, ["signature"], keep):
             minima = pa.py_buffer(as_matrix(batch["signature"]).astype("<u4"))
             places = [(next(rows), next(ids)) for _ in range(len(batch))]
             columns = [

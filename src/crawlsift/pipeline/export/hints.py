@@ -11,7 +11,7 @@ from crawlsift.formats.data_types import (
 from crawlsift.formats.json_types import holds_json
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.rows import SourceFile
-from crawlsift.formats.shard import naming_faults
+from crawlsift.formats.shard import naming_errors
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Published, Shard
 from crawlsift.lake.results import Recipes
@@ -56,11 +56,11 @@ def hints_of(
 
 
 def _dialect(crawl: Crawl, shard: Shard, reading: ReadOptions) -> dict[str, Any]:
-    from crawlsift.formats.csv_writing import pandas_options
+    from crawlsift.formats.csv.writing import pandas_options
 
     source = open_folder(crawl.source)
     root = source if source.exists() else source.parent
-    with naming_faults(root, shard.path):
+    with naming_errors(root, shard.path):
         return pandas_options(SourceFile(root, shard.path, *type_of(shard.path, reading), reading))
 
 

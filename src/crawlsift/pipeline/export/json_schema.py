@@ -18,7 +18,7 @@ from crawlsift.formats.reshaping import reshaped
 from crawlsift.lake.records import Published, Shard
 from crawlsift.lake.rows import batches_of
 from crawlsift.pipeline.export.files import Batches, columns_of
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 _Key: TypeAlias = tuple[str, int]
 
@@ -36,10 +36,10 @@ class _Seen(NamedTuple):
     def inner(self, at: int) -> "_Seen":
         return self._replace(field=self.field.type.field(at), steps=(*self.steps, at))
 
-    def values(self, run: Run) -> Iterator[pa.Array]:
+    def values(self, ctx: Context) -> Iterator[pa.Array]:
         for shard in self.shards:
-            for batch in batches_of(run.lake, shard.documents.file, [self.column]):
-                run.checkpoint()
+            for batch in batches_of(ctx.lake, shard.documents.file, [self.column]):
+                ctx.checkpoint()
                 values = batch.column(0)
                 for at in self.steps:
                     is_struct = pa.types.is_struct(values.type)
@@ -64,8 +64,8 @@ def _keys(fields: Iterable[pa.Field]) -> list[_Key]:
 class _Place:
     """All that the shards have at one path."""
 
-    def __init__(self, run: Run, most_fields: int = MAX_NESTED_KEYS) -> None:
-        self._run, self._most_fields = run, most_fields
+    def __init__(self, ctx: Context, most_fields: int = MAX_NESTED_KEYS) -> None:
+        self._ctx, self._most_fields = ctx, most_fields
         self._seen: dict[str, list[_Seen]] = {}
         self._fields: dict[_Key, _Place] = {}
         self._items: _Place | None = None
@@ -76,12 +76,12 @@ class _Place:
         if sort == "struct":
             self.see_fields([seen.inner(at) for at in range(seen.field.type.num_fields)])
         elif sort == "list":
-            self._items = self._items or _Place(self._run)
+            self._items = self._items or _Place(self._ctx)
             self._items.see(seen.inner(0))
 
     def see_fields(self, fields: list[_Seen]) -> None:
         for key, seen in zip(_keys(seen.field for seen in fields), fields, strict=True):
-            self._fields.setdefault(key, _Place(self._run)).see(seen)
+            self._fields.setdefault(key, _Place(self._ctx)).see(seen)
 
     @cached_property
     def _common(self) -> str | None:
@@ -98,7 +98,7 @@ class _Place:
         return sorts.pop() if len(sorts) == 1 else None
 
     def _values(self, sort: str) -> Iterator[pa.Array]:
-        return (values for seen in self._seen[sort] for values in seen.values(self._run))
+        return (values for seen in self._seen[sort] for values in seen.values(self._ctx))
 
     def _integers_within(self, low: int, high: int) -> bool:
         ends = (pc.min_max(values).as_py().values() for values in self._values("int64"))
@@ -124,27 +124,27 @@ class _Place:
         return [self._fields[key].widened(fields.get(key)) for key in keys]
 
 
-def _made_from_json(run: Run, published: Published) -> Iterator[Shard]:
+def _made_from_json(ctx: Context, published: Published) -> Iterator[Shard]:
     for crawl in (entry.crawl for entry in published.crawls):
         given = crawl.overrides.get("format", published.settings.format)
-        for shard in run.lake.shards(crawl):
+        for shard in ctx.lake.shards(crawl):
             if (kind := file_type(shard.path, given)) and kind.format == "jsonl":
                 yield shard
 
 
-def wider_schemas(run: Run, published: Published) -> dict[str, pa.Schema]:
+def wider_schemas(ctx: Context, published: Published) -> dict[str, pa.Schema]:
     """By the path of a shard's copy, the schema that it is to have, unless that is its own."""
-    shards = list(_made_from_json(run, published))
+    shards = list(_made_from_json(ctx, published))
     if len(shards) < 2:
         return {}
     paths = (shard.documents.file.path for shard in shards)
-    stored = dict(zip(paths, run.side_by_side(partial(columns_of, run.lake), shards), strict=True))
+    stored = dict(zip(paths, ctx.in_parallel(partial(columns_of, ctx.lake), shards), strict=True))
     alike: dict[tuple[object, ...], list[Shard]] = {}
     for shard in shards:
         columns = stored[shard.documents.file.path]
         key = columns.source.serialize().to_pybytes(), *columns.stored_names
         alike.setdefault(key, []).append(shard)
-    top = _Place(run, MAX_FIELDS)
+    top = _Place(ctx, MAX_FIELDS)
     for same in alike.values():
         columns = stored[same[0].documents.file.path]
         pairs = zip(columns.source, columns.stored_names, strict=False)

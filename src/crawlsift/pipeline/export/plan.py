@@ -1,4 +1,4 @@
-"""What the tasks of one export share, and how its shards are shared out among them."""
+"""What the tasks of one export partition, and how its shards are divided among them."""
 
 import math
 from collections.abc import Sequence
@@ -17,11 +17,11 @@ from crawlsift.pipeline.export.hints import hints_of
 from crawlsift.pipeline.export.json_schema import wider_schemas
 from crawlsift.pipeline.export.manifest import MADE_WITH, ExportFolder, Notes, Origin
 from crawlsift.pipeline.export.options import ExportOptions
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
 
-Share: TypeAlias = dict[str, list[int]]
+Partition: TypeAlias = dict[str, list[int]]
 """For some crawls, the numbers of some of their shards, in ascending order."""
 
 
@@ -53,14 +53,14 @@ class ExportPlan(Record):
 
 
 def plan_export(
-    run: Run,
+    ctx: Context,
     out: Location,
     options: ExportOptions | None = None,
     crawls: Sequence[str] = (),
     exclude: Sequence[Location] = (),
 ) -> ExportPlan:
     """For the state that is published now. It reads no decision and no cut."""
-    state, options = run.lake.state(), options or ExportOptions()
+    state, options = ctx.lake.state(), options or ExportOptions()
     published = {entry.crawl.name: entry for entry in state.published.crawls}
     for name in crawls:
         require_crawl(name, published)
@@ -76,19 +76,19 @@ def plan_export(
     scope = _scope(state, ExportFolder(folder, (), (), options.mirrors).origins(), crawls, origin)
     places = [folder, *(folder.child(name) for name in scope.names if not options.is_flat)]
     real = [f"{place.canonical()}/" for place in places]
-    for taken in [run.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
+    for taken in [ctx.lake.folder, *(open_folder(known.source) for known in state.by_name())]:
         inside = f"{taken.canonical().rstrip('/')}/"
         if any(place.startswith(inside) for place in real):
             raise UsageError(f"The export would write into {taken.url}. Choose another folder.")
-    excluded, warnings = read_exclusions(exclude, run.lake, state.published)
-    shards = [shard for entry in published.values() for shard in run.lake.shards(entry.crawl)]
+    excluded, warnings = read_exclusions(exclude, ctx.lake, state.published)
+    shards = [shard for entry in published.values() for shard in ctx.lake.shards(entry.crawl)]
     if options.columns and not options.mirrors:
-        require_columns(options.columns, (columns_of(run.lake, shard).source for shard in shards))
+        require_columns(options.columns, (columns_of(ctx.lake, shard).source for shard in shards))
     is_widened = options.format == "parquet" and not options.signatures
     schemas: dict[str, int] = {}
     numbers = {
         path: schemas.setdefault(encode_schema(schema), len(schemas))
-        for path, schema in (wider_schemas(run, state.published) if is_widened else {}).items()
+        for path, schema in (wider_schemas(ctx, state.published) if is_widened else {}).items()
     }
     added = added_names(state.published, shards) if options.annotate else []
     return ExportPlan(
@@ -104,7 +104,7 @@ def plan_export(
         schemas=list(schemas),
         wider=numbers,
         added=added,
-        notes=_notes(run.lake, state.published, options, added, origin),
+        notes=_notes(ctx.lake, state.published, options, added, origin),
     )
 
 
@@ -166,14 +166,14 @@ class Sized(NamedTuple):
     rows: int
 
 
-def in_shares(shards: Sequence[Sized], rows: int, most: int = 1000) -> list[Share]:
-    """Consecutive shards with about so many `rows`, or more if that would make too many shares."""
+def in_partitions(shards: Sequence[Sized], rows: int, most: int = 1000) -> list[Partition]:
+    """Consecutive shards with about so many `rows`, or more to stay within `most` partitions."""
     rows = max(rows, math.ceil(sum(shard.rows for shard in shards) / most))
-    shares: dict[int, Share] = {}
+    partitions: dict[int, Partition] = {}
     before = 0
     for shard in shards:
-        shares.setdefault(min(before // rows, most - 1), {}).setdefault(shard.crawl, []).append(
+        partitions.setdefault(min(before // rows, most - 1), {}).setdefault(shard.crawl, []).append(
             shard.shard
         )
         before += shard.rows
-    return list(shares.values())
+    return list(partitions.values())

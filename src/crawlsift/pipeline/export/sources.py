@@ -6,18 +6,18 @@ from functools import cache
 
 from crawlsift.errors import BadFileError, CrawlError, StorageError, changed_error
 from crawlsift.formats.allowance import Allowance
+from crawlsift.formats.composition import stamp_now
 from crawlsift.formats.crawl import list_crawl
-from crawlsift.formats.makeup import stamp_now
 from crawlsift.formats.rows import SourceFile
 from crawlsift.pipeline.export.naming import type_of
 from crawlsift.pipeline.export.targets import Target
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.storage.opening import open_folder
 
 
 class Sources:
-    def __init__(self, run: Run) -> None:
-        self._allowance = Allowance(run.memory, run.checkpoint)
+    def __init__(self, ctx: Context) -> None:
+        self._allowance = Allowance(ctx.memory, ctx.checkpoint)
         self._listed = cache(lambda source, reading: list_crawl(open_folder(source), reading))
 
     @contextmanager
@@ -37,11 +37,11 @@ class Sources:
             if isinstance(error.__cause__, OSError | StorageError):
                 raise
             raise changed_error(source) from error
-        makeup = listing.makeups.get(shard.path)
-        file = SourceFile(root, shard.path, *own, target.reading, self._allowance, makeup)
+        composition = listing.compositions.get(shard.path)
+        file = SourceFile(root, shard.path, *own, target.reading, self._allowance, composition)
 
         def require_unchanged() -> None:
-            if stamp_now(root, shard.path, makeup) != shard.stamp:
+            if stamp_now(root, shard.path, composition) != shard.stamp:
                 raise changed(file)
 
         require_unchanged()

@@ -27,9 +27,9 @@ from crawlsift.pipeline.export.files import columns_of
 from crawlsift.pipeline.export.manifest import ExportedFile
 from crawlsift.pipeline.export.naming import harmless, paths_of, style_of
 from crawlsift.pipeline.export.options import ExportOptions
-from crawlsift.pipeline.export.plan import ExportPlan, Sized, in_shares
+from crawlsift.pipeline.export.plan import ExportPlan, Sized, in_partitions
 from crawlsift.pipeline.export.trimming import NO_CUTS, CrawlCuts, Spans
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 _ROWS_AT_ONCE = 500_000
 _FIRST_OPTIONS = {"format", "signatures"}
@@ -57,14 +57,14 @@ class Target(NamedTuple):
 
 
 def targets_of(
-    run: Run,
+    ctx: Context,
     job: ExportPlan,
     entry: Decided,
     numbers: Sequence[int],
     annotations: Annotations | None,
 ) -> Iterator[Target]:
     """For some shards of one crawl. It reads the decisions and cuts of no others."""
-    lake, name, shards = run.lake, entry.crawl.name, run.lake.shards(entry.crawl)
+    lake, name, shards = ctx.lake, entry.crawl.name, ctx.lake.shards(entry.crawl)
     options, reading = job.options, Recipes(job.published.settings, entry.crawl.overrides).options
     dataset = lake.dataset(entry.crawl)
     paths = paths_of([shard.path for shard in shards], dataset.tables, reading, options)
@@ -73,7 +73,7 @@ def targets_of(
     schemas = list(map(decode_schema, job.schemas))
     cuts = CrawlCuts(lake, job.published.settings, entry.crawl, entry.trim) if entry.trim else None
     asked = options.model_dump(exclude={*_FIRST_OPTIONS, "mirrors"}, exclude_defaults=True)
-    for number, (keep, sizes) in zip(numbers, _wanted(run, job, entry, numbers), strict=True):
+    for number, (keep, sizes) in zip(numbers, _wanted(ctx, job, entry, numbers), strict=True):
         shard, wanted = shards[number], int(np.count_nonzero(keep))
         style = style_of(shard.path, reading, options)
         keep[excluded.get(shard.path, [])] = False
@@ -100,14 +100,14 @@ def targets_of(
         if spans and not options.signatures:
             made_from = fingerprint(made_from, spans.checksum())
         if asked:
-            fates = annotations and annotations.fingerprint(name, number)
-            made_from = fingerprint(made_from, asked, job.added, fates)
+            decisions = annotations and annotations.fingerprint(name, number)
+            made_from = fingerprint(made_from, asked, job.added, decisions)
         if style.format == "text":
             files = {
                 folder + harmless(path): ExportedFile(
                     fingerprint=made_from, rows=1, splits=labels(path)
                 )
-                for path in _text_files(run, shard, keep)
+                for path in _text_files(ctx, shard, keep)
             }
         else:
             file = ExportedFile(
@@ -145,26 +145,26 @@ def _contents(shard: Shard, options: ExportOptions) -> str:
     return documents.file.identity if documents.content else documents.fingerprint
 
 
-def _text_files(run: Run, shard: Shard, keep: Flags) -> list[str]:
-    batches = batches_of(run.lake, shard.documents.index, ["id"])
+def _text_files(ctx: Context, shard: Shard, keep: Flags) -> list[str]:
+    batches = batches_of(ctx.lake, shard.documents.index, ["id"])
     paths = [path for batch in batches for path in batch["id"].to_pylist()]
     return [paths[row] for row in np.flatnonzero(keep).tolist()]
 
 
 def _wanted(
-    run: Run, job: ExportPlan, entry: Decided, numbers: Sequence[int]
+    ctx: Context, job: ExportPlan, entry: Decided, numbers: Sequence[int]
 ) -> Iterator[tuple[Flags, Numbers]]:
     """With each row's bytes. Small shards are read together, since they share row groups."""
-    corpus, name = Corpus.of(run.lake, job.published.settings, [entry]), entry.crawl.name
+    corpus, name = Corpus.of(ctx.lake, job.published.settings, [entry]), entry.crawl.name
     sizes = np.array([shard.documents.rows for shard in corpus.shards], np.int64)
     ends, rows = np.cumsum(sizes), job.options.rows
     has_bytes = bool(entry.decision.bytes)
     columns = ["status", *["reason"] * (rows != "kept"), *["bytes"] * has_bytes]
-    for share in in_shares([Sized(name, n, int(sizes[n])) for n in numbers], _ROWS_AT_ONCE):
-        some = share[name]
+    for partition in in_partitions([Sized(name, n, int(sizes[n])) for n in numbers], _ROWS_AT_ONCE):
+        some = partition[name]
         docs = np.concatenate([np.arange(ends[n] - sizes[n], ends[n]) for n in some])
         keep, text = np.empty(len(docs), np.bool_), np.zeros(len(docs), np.int64)
-        for start, stop, read in run.until_stopped(corpus.decisions(docs, columns)):
+        for start, stop, read in ctx.until_stopped(corpus.decisions(docs, columns)):
             keep[start:stop] = _among(decisions := read(), rows)
             text[start:stop] = decisions["bytes"] if has_bytes else 0
         bounds = np.cumsum(sizes[some])[:-1]

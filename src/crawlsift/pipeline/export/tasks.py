@@ -7,7 +7,7 @@ from crawlsift.lake.records import R, Record
 from crawlsift.lake.workspace import MemoryWorkspace, Workspace
 from crawlsift.pipeline.export.exporter import Export, Finding
 from crawlsift.pipeline.export.manifest import Written
-from crawlsift.pipeline.export.plan import ExportPlan, Sized, in_shares
+from crawlsift.pipeline.export.plan import ExportPlan, Sized, in_partitions
 from crawlsift.pipeline.export.stages import (
     EXPORT,
     TO_SURVEY,
@@ -15,8 +15,8 @@ from crawlsift.pipeline.export.stages import (
     Partitions,
     SupersededError,
 )
+from crawlsift.runner.context import Context
 from crawlsift.runner.local import run_job
-from crawlsift.runner.run import Run
 
 
 class ExportJob(Record):
@@ -31,61 +31,61 @@ class _Wrote(Record):
     outputs: list[dict[str, Written]]
 
 
-def export_here(run: Run, outputs: list[ExportPlan]) -> list[dict[str, Any]]:
+def export_here(ctx: Context, outputs: list[ExportPlan]) -> list[dict[str, Any]]:
     """In this process. Gives each output's result."""
-    work = MemoryWorkspace(run.lake, ExportJob(outputs=outputs))
-    results: list[dict[str, Any]] = run_job(run, EXPORT, with_partitions(run, work))
+    work = MemoryWorkspace(ctx.lake, ExportJob(outputs=outputs))
+    results: list[dict[str, Any]] = run_job(ctx, EXPORT, with_partitions(ctx, work))
     return results
 
 
-def with_partitions(run: Run, work: Workspace) -> Workspace:
+def with_partitions(ctx: Context, work: Workspace) -> Workspace:
     """Readies a new job for its first stage."""
-    _partition(run, work, TO_SURVEY, [export.shards() for export in _exports(run, work)])
+    _partition(ctx, work, TO_SURVEY, [export.shards() for export in _exports(ctx, work)])
     return work
 
 
-def _partition(run: Run, work: Workspace, name: str, shards: Sequence[Sequence[Sized]]) -> None:
+def _partition(ctx: Context, work: Workspace, name: str, shards: Sequence[Sequence[Sized]]) -> None:
     # Each task works out the paths of all its crawls' files, so one process has only one task.
-    most = 1 if work.is_held else run.most_tasks
-    outputs = [in_shares(own, run.partition_documents, most) for own in shards]
+    most = 1 if work.is_held else ctx.most_tasks
+    outputs = [in_partitions(own, ctx.partition_documents, most) for own in shards]
     tasks = range(max(map(len, outputs)))
     padded = [[own[task] if task < len(own) else {} for own in outputs] for task in tasks]
     work.save(name, Partitions(tasks=padded))
 
 
-def _exports(run: Run, work: Workspace) -> list[Export]:
-    return work.shared(_opened, run, work.job(ExportJob))
+def _exports(ctx: Context, work: Workspace) -> list[Export]:
+    return work.shared(_opened, ctx, work.job(ExportJob))
 
 
-def _opened(run: Run, job: ExportJob) -> list[Export]:
-    return [Export(run, output) for output in job.outputs]
+def _opened(ctx: Context, job: ExportJob) -> list[Export]:
+    return [Export(ctx, output) for output in job.outputs]
 
 
-def survey(run: Run, work: Workspace, task: int) -> None:
-    own = zip(_exports(run, work), work.require(TO_SURVEY, Partitions).tasks[task], strict=True)
-    findings = [export.survey(share) for export, share in own]
+def survey(ctx: Context, work: Workspace, task: int) -> None:
+    own = zip(_exports(ctx, work), work.require(TO_SURVEY, Partitions).tasks[task], strict=True)
+    findings = [export.survey(partition) for export, partition in own]
     work.save(f"surveyed-{task}", _Surveyed(outputs=findings))
 
 
-def claim(run: Run, work: Workspace, task: int) -> None:
+def claim(ctx: Context, work: Workspace, task: int) -> None:
     exported = work.job(ExportJob).outputs[0].published.fingerprint
-    if not work.is_held and run.lake.state().published.fingerprint != exported:
+    if not work.is_held and ctx.lake.state().published.fingerprint != exported:
         work.discard()  # a task that was queued for long must not undo a newer export
         raise SupersededError("A newer state has been published, and is to be exported.")
-    due = [export.claim(findings) for export, findings in _findings(run, work).items()]
-    _partition(run, work, TO_WRITE, due)
+    due = [export.claim(findings) for export, findings in _findings(ctx, work).items()]
+    _partition(ctx, work, TO_WRITE, due)
 
 
-def write(run: Run, work: Workspace, task: int) -> dict[str, int]:
-    own = zip(_exports(run, work), work.require(TO_WRITE, Partitions).tasks[task], strict=True)
-    written = Export.write({export: export.targets(share) for export, share in own})
+def write(ctx: Context, work: Workspace, task: int) -> dict[str, int]:
+    own = zip(_exports(ctx, work), work.require(TO_WRITE, Partitions).tasks[task], strict=True)
+    written = Export.write({export: export.targets(partition) for export, partition in own})
     work.save(f"wrote-{task}", _Wrote(outputs=written))
     return {"files": sum(map(len, written))}
 
 
-def finish(run: Run, work: Workspace, task: int) -> list[dict[str, Any]]:
+def finish(ctx: Context, work: Workspace, task: int) -> list[dict[str, Any]]:
     """Ends the job."""
-    findings, results = _findings(run, work), []
+    findings, results = _findings(ctx, work), []
     parts = _results(work, TO_WRITE, "wrote", _Wrote)
     for at, export in enumerate(findings):
         written = {path: file for part in parts for path, file in part.outputs[at].items()}
@@ -94,8 +94,8 @@ def finish(run: Run, work: Workspace, task: int) -> list[dict[str, Any]]:
     return results
 
 
-def _findings(run: Run, work: Workspace) -> dict[Export, list[Finding]]:
-    exports, parts = _exports(run, work), _results(work, TO_SURVEY, "surveyed", _Surveyed)
+def _findings(ctx: Context, work: Workspace) -> dict[Export, list[Finding]]:
+    exports, parts = _exports(ctx, work), _results(work, TO_SURVEY, "surveyed", _Surveyed)
     return {
         export: [finding for part in parts for finding in part.outputs[at]]
         for at, export in enumerate(exports)

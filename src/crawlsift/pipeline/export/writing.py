@@ -15,7 +15,7 @@ from crawlsift.formats.pandas_index import named_range_index
 from crawlsift.formats.rebatching import filtered
 from crawlsift.formats.registry import FORMATS, copier
 from crawlsift.formats.rows import SourceFile, bounded
-from crawlsift.formats.shard import naming_faults, open_shard
+from crawlsift.formats.shard import naming_errors, open_shard
 from crawlsift.formats.writing import compressing, writing
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.pipeline.export.annotations import ANNOTATIONS
@@ -25,7 +25,7 @@ from crawlsift.pipeline.export.naming import type_of
 from crawlsift.pipeline.export.placing import Placing
 from crawlsift.pipeline.export.sources import changed
 from crawlsift.pipeline.export.targets import Target
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 T = TypeVar("T", pa.RecordBatch, list[bytes])
 # Spark goes by this and not by the file's own schema, and would miss the change.
@@ -44,13 +44,13 @@ class Output(NamedTuple):
 class ShardWriter:
     def __init__(
         self,
-        run: Run,
+        ctx: Context,
         outputs: Sequence[Output],
         source: SourceFile | None,
         advance: Callable[[int], None],
     ) -> None:
         """The outputs are of one shard and one format. `advance` is told of the rows written."""
-        self._run, self._outputs, self._source, self._advance = run, outputs, source, advance
+        self._ctx, self._outputs, self._source, self._advance = ctx, outputs, source, advance
         self._target, self._masks = outputs[0].target, [each.target.mask() for each in outputs]
         self._wanted: Flags = np.logical_or.reduce(self._masks)
 
@@ -67,8 +67,8 @@ class ShardWriter:
     def _numbered(self, pieces: Iterator[T], rows: Numbers) -> Generator[tuple[Numbers, T]]:
         """Each piece with its rows' numbers."""
         done = 0
-        with closing(self._run.ahead(pieces)) as coming:
-            for piece in self._run.until_stopped(coming):
+        with closing(self._ctx.ahead(pieces)) as coming:
+            for piece in self._ctx.until_stopped(coming):
                 if (done := done + len(piece)) > len(rows):
                     break
                 yield rows[done - len(piece) : done], piece
@@ -81,7 +81,7 @@ class ShardWriter:
         writers = []
         for output in self._outputs:
             shape, style = _Shape(output.target, schema), output.target.style
-            if self._source and (not self._source.makeup or self._source.makeup.files):
+            if self._source and (not self._source.composition or self._source.composition.files):
                 style = style._replace(like=self._source)
             write = stack.enter_context(writing(output.opened(stack), shape.schema, style))
             writers.append((write, shape))
@@ -92,23 +92,25 @@ class ShardWriter:
                     self._advance(int(keep.sum()))
 
     def _batches(self, stack: ExitStack) -> tuple[pa.Schema, Batches, Numbers]:
-        run, target, file = self._run, self._target, self._source
-        if file and not (target.cuts or target.schema or is_spooled_whole(run.lake, target.shard)):
-            opened = open_shard(file.folder, file.path, file.options, file.allowance, file.makeup)
+        ctx, target, file = self._ctx, self._target, self._source
+        if file and not (target.cuts or target.schema or is_spooled_whole(ctx.lake, target.shard)):
+            opened = open_shard(
+                file.folder, file.path, file.options, file.allowance, file.composition
+            )
             shard = stack.enter_context(opened)
             batches = shard.source_batches()
             if target.shard.documents.rejected:  # whose invalid UTF-8 no reader would take
                 batches = (batch.source for batch in shard.batches())
             return shard.schema, batches, np.arange(len(self._wanted))
         if target.job.options.signatures:
-            own = signatures_of(run, target.crawl, target.shard, self._wanted)
+            own = signatures_of(ctx, target.crawl, target.shard, self._wanted)
         else:
-            own = documents_of(run, target.shard, self._wanted, target.cuts)
+            own = documents_of(ctx, target.shard, self._wanted, target.cuts)
         return *widened(*own, target.schema), np.flatnonzero(self._wanted)
 
     def _copy(self, file: SourceFile, stack: ExitStack) -> None:
         as_lines = self._target.job.options.format != "same"
-        with naming_faults(file.folder, file.path):
+        with naming_errors(file.folder, file.path):
             source: Copier = stack.enter_context(copier(file.format)(file, as_lines))
         edits = [Edit(o.target.job.options.columns, o.target.job.added) for o in self._outputs]
         sinks = [
@@ -119,7 +121,7 @@ class ShardWriter:
             sinks = [_encoding(sink, file.encoding) for sink in sinks]
         for sink, edit in zip(sinks, edits, strict=True):
             sink.write(source.head(edit))
-        trimmed, started = _Trimmed(self._run, self._target, source, self._wanted), set[int]()
+        trimmed, started = _Trimmed(self._ctx, self._target, source, self._wanted), set[int]()
         pieces = self._numbered(
             _named(file, bounded(source.rows(), len)), np.arange(len(self._wanted))
         )
@@ -139,15 +141,17 @@ class ShardWriter:
     def _text_files(self) -> None:
         for (target, placing), mask in zip(self._outputs, self._masks, strict=True):
             source, texts = self._source, iter(())
-            names = compress(source.makeup.files, mask) if source and source.makeup else None
+            names = (
+                compress(source.composition.files, mask) if source and source.composition else None
+            )
             if not names or target.cuts:
-                batches = documents_of(self._run, target.shard, mask, target.cuts)[1]
+                batches = documents_of(self._ctx, target.shard, mask, target.cuts)[1]
                 texts = (text for batch in batches for text in batch["text"].to_pylist())
             spans = target.cuts and target.cuts.of(target.shard.path)
             encoding = target.reading.encoding or "utf-8"
             cut = set(spans.rows.tolist() if spans else ())
             for path, row in zip(target.files, np.flatnonzero(mask).tolist(), strict=True):
-                self._run.checkpoint()
+                self._ctx.checkpoint()
                 name, text = names and next(names), next(texts, "")
                 with placing.file(path) as sink:
                     if source and name and row not in cut:
@@ -165,7 +169,7 @@ def _encoding(sink: Any, encoding: str) -> Any:
 
 
 def _named(file: SourceFile, pieces: Iterable[T]) -> Iterator[T]:
-    with naming_faults(file.folder, file.path):
+    with naming_errors(file.folder, file.path):
         yield from pieces
 
 
@@ -201,13 +205,13 @@ class _Shape:
 class _Trimmed:
     """What the cuts leave of the text columns, from the lake's copy, for the rows that have any."""
 
-    def __init__(self, run: Run, target: Target, source: Copier, wanted: Flags) -> None:
+    def __init__(self, ctx: Context, target: Target, source: Copier, wanted: Flags) -> None:
         self._rows: Numbers = np.empty(0, np.int64)
         self._values: Iterator[dict[str, Any]] = iter(())
         if target.cuts and (spans := target.cuts.of(target.shard.path)):
             self._rows, is_cut = spans.among(wanted).rows, np.zeros_like(wanted)
             is_cut[self._rows] = True
-            schema, batches = documents_of(run, target.shard, is_cut, target.cuts)
+            schema, batches = documents_of(ctx, target.shard, is_cut, target.cuts)
             texts = target.cuts.text_columns(schema)
             self._values = (row for some in batches for row in source.values(some.select(texts)))
 

@@ -12,33 +12,33 @@ from crawlsift.lake.refusals import refuse
 from crawlsift.lake.results import Recipes, of_columns, of_evaluation, of_version
 from crawlsift.lake.takedown import require_rules
 from crawlsift.lake.workspace import Workspace
-from crawlsift.pipeline.ingest.faults import IngestFailedError, of_all_batches, unless_failed
+from crawlsift.pipeline.backlog import is_read_as_set, leave_out
+from crawlsift.pipeline.ingest.failures import IngestFailedError, of_all_batches, unless_failed
 from crawlsift.pipeline.ingest.job import IngestJob
 from crawlsift.pipeline.ingest.page_copies import page_copies
 from crawlsift.pipeline.ingest.plan import Plan, has_moved
 from crawlsift.pipeline.ingest.signed import signed_crawl
 from crawlsift.pipeline.ingest.sketching import merged_sketches
-from crawlsift.pipeline.standing import is_read_as_set, leave_out
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings
 from crawlsift.storage.opening import open_folder
 
 _FILES_WORTH_A_LISTING = 50
 
 
-def admit(run: Run, work: Workspace, task: int) -> Crawl:
+def admit(ctx: Context, work: Workspace, task: int) -> Crawl:
     """Ends the job. Its crawl is committed, unless a task has failed."""
     try:
         with unless_failed(work):
-            crawl = assemble(run, work)
-            _require_few_unread(run.lake, work.job(IngestJob), crawl)
-            commit(run, work, crawl)
+            crawl = assemble(ctx, work)
+            _require_few_unread(ctx.lake, work.job(IngestJob), crawl)
+            commit(ctx, work, crawl)
     except IngestFailedError as error:
         failure = of_all_batches(work, error.failure)
         if failure.is_damage:
             work.discard()
         else:
-            _abandon(run, work, failure.message)
+            _abandon(ctx, work, failure.message)
         raise IngestFailedError(failure, is_new=error.is_new) from error
     return crawl
 
@@ -58,12 +58,12 @@ def _require_few_unread(lake: Lake, job: IngestJob, crawl: Crawl) -> None:
             )
 
 
-def assemble(run: Run, work: Workspace) -> Crawl:
+def assemble(ctx: Context, work: Workspace) -> Crawl:
     """The version of the crawl that the job's tasks made, with its counts."""
     job = work.job(IngestJob)
     signed = signed_crawl(work, job)
-    sketches = merged_sketches(run, work, signed.content)
-    if not _are_sound(run.lake, set(blobs([sketches, signed.shards]))):
+    sketches = merged_sketches(ctx, work, signed.content)
+    if not _are_sound(ctx.lake, set(blobs([sketches, signed.shards]))):
         raise DamageError(f"Files of {job.name} went missing from the lake meanwhile. Run again.")
     if job.refreshes is None:
         _require_same_listing(job)
@@ -76,7 +76,7 @@ def assemble(run: Run, work: Workspace) -> Crawl:
         evaluation=of_evaluation(job.dataset),
         compared=Compared.joined([shard.documents.compared for shard in signed.shards]),
         made=job.made,
-        shard_list=run.lake.store_shards(signed.shards, job.dataset),
+        shard_list=ctx.lake.store_shards(signed.shards, job.dataset),
         files=len(signed.shards),
         documents=sum(shard.documents.rows for shard in signed.shards),
         empty=sum(shard.signatures.empty for shard in signed.shards),
@@ -89,7 +89,7 @@ def assemble(run: Run, work: Workspace) -> Crawl:
         rules=job.takedown.stamp if job.takedown else "",
         forgotten=sum(shard.documents.forgotten for shard in signed.shards),
         unrestored=job.unrestored,
-        page_copies=page_copies(run.lake, job.takedown, signed.shards) if job.takedown else {},
+        page_copies=page_copies(ctx.lake, job.takedown, signed.shards) if job.takedown else {},
     )
 
 
@@ -110,7 +110,7 @@ def _require_same_listing(job: IngestJob) -> None:
         raise changed_error(job.source)
 
 
-def commit(run: Run, work: Workspace, crawl: Crawl) -> None:
+def commit(ctx: Context, work: Workspace, crawl: Crawl) -> None:
     """Commit what `assemble` gave, and end the job."""
     job = work.job(IngestJob)
 
@@ -134,25 +134,25 @@ def commit(run: Run, work: Workspace, crawl: Crawl) -> None:
             }
         )
 
-    is_in = job.name in run.lake.commit(change).crawls
+    is_in = job.name in ctx.lake.commit(change).crawls
     if is_in and job.refreshes is None:
-        refusals.lift(run.lake, job.name, crawl.skipped)
+        refusals.lift(ctx.lake, job.name, crawl.skipped)
     work.discard()
 
 
-def _abandon(run: Run, work: Workspace, message: str) -> None:
-    """End a job whose crawl is at fault. The crawl keeps its last good version, if it has one."""
+def _abandon(ctx: Context, work: Workspace, message: str) -> None:
+    """End a job whose crawl is to blame. The crawl keeps its last good version, if it has one."""
     job = work.job(IngestJob)
-    known = run.lake.state().crawls.get(job.name)
+    known = ctx.lake.state().crawls.get(job.name)
     # What fails under changed settings is in the manifest, where undoing the change clears it.
     if job.refreshes is None and (not known or is_read_as_set(known, job.settings)):
-        refuse(run.lake, job.name, job.source, message)
+        refuse(ctx.lake, job.name, job.source, message)
     if known:
-        if job.refreshes == of_version(known) or not _is_whole(run.lake, known):
-            is_lost = not _is_whole(run.lake, known)
-            leave_out(run.lake, Recipes(job.settings).made, job.name, message, is_lost=is_lost)
+        if job.refreshes == of_version(known) or not _is_whole(ctx.lake, known):
+            is_lost = not _is_whole(ctx.lake, known)
+            leave_out(ctx.lake, Recipes(job.settings).made, job.name, message, is_lost=is_lost)
         else:
-            _keep_outdated(run.lake, job.settings, job.name, message)
+            _keep_outdated(ctx.lake, job.settings, job.name, message)
     work.discard()
 
 
@@ -163,8 +163,8 @@ def _is_whole(lake: Lake, crawl: Crawl) -> bool:
     return False
 
 
-def note_faults(lake: Lake, settings: Settings, planned: Plan) -> None:
-    """Commit what a plan found that no job can mend, so that it holds up no other crawl."""
+def note_errors(lake: Lake, settings: Settings, planned: Plan) -> None:
+    """Commit what a plan found that no job can fix, so that it holds up no other crawl."""
     for name, message in planned.lost.items():
         leave_out(lake, Recipes(settings).made, name, message, is_lost=True)
     for name, message in planned.outdated.items():

@@ -13,14 +13,16 @@ from crawlsift.minhash.matrix import as_matrix
 from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.ingest.job import IngestJob
 from crawlsift.pipeline.ingest.segment import Segment, SegmentRows
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 _KEYS = pa.schema([pa.field("key", pa.int64(), False), pa.field("row", pa.int64(), False)])
 
 
-def store_keys(run: Run, job: IngestJob, segment: Segment, fingerprints: list[str]) -> list[Keys]:
+def store_keys(
+    ctx: Context, job: IngestJob, segment: Segment, fingerprints: list[str]
+) -> list[Keys]:
     written = SegmentRows(segment, _KEYS)
-    with run.lake.folder.staging() as path:
+    with ctx.lake.folder.staging() as path:
         with pq.ParquetWriter(
             path,
             written.schema,
@@ -30,7 +32,7 @@ def store_keys(run: Run, job: IngestJob, segment: Segment, fingerprints: list[st
             write_statistics=False,
         ) as writer:
             # Only a later run reads them.
-            for keys, rows in () if run.lake.is_scratch else _keys(run, job, segment):
+            for keys, rows in () if ctx.lake.is_scratch else _keys(ctx, job, segment):
                 own = rows
                 if segment.is_shared:  # each shard's lie together, and number its own rows
                     order = np.argsort(rows, kind="stable")
@@ -38,18 +40,18 @@ def store_keys(run: Run, job: IngestJob, segment: Segment, fingerprints: list[st
                     own = rows - segment.starts[segment.shard_of(rows)]
                 batch = pa.record_batch([keys, own], schema=_KEYS)
                 writer.write_batch(written.labelled(batch, rows), row_group_size=65_536)
-        files = written.blobs(run.lake.store(path, "keys"))
+        files = written.blobs(ctx.lake.store(path, "keys"))
     return [Keys(fingerprint=f, file=file) for f, file in zip(fingerprints, files, strict=True)]
 
 
-def _keys(run: Run, job: IngestJob, segment: Segment) -> Iterator[tuple[Numbers, Numbers]]:
+def _keys(ctx: Context, job: IngestJob, segment: Segment) -> Iterator[tuple[Numbers, Numbers]]:
     """Of some rows at a time: their keys, and whose each is."""
     from crawlsift.measures.measures import Measures
 
-    measures, lake, shards = Measures(job.settings), run.lake, segment.shards.values()
+    measures, lake, shards = Measures(job.settings), ctx.lake, segment.shards.values()
     signatures = segment.reader(lake, [s.signatures.file for s in shards if s.signatures])
-    noted = [shard.traits.file for shard in shards if shard.traits]
-    traits = segment.reader(lake, noted) if noted else None
+    noted = [shard.features.file for shard in shards if shard.features]
+    features = segment.reader(lake, noted) if noted else None
     for piece in signatures.pieces(np.arange(segment.starts[-1]), ["signature", "shingles"]):
         table, rows = piece.read(), np.arange(piece.start, piece.stop)
         contexts = contexts_of(lake, segment.copies, rows)
@@ -57,7 +59,7 @@ def _keys(run: Run, job: IngestJob, segment: Segment) -> Iterator[tuple[Numbers,
         bands = measures.band_keys(as_matrix(array_of(table, "signature")), contexts)[:, signed]
         rows, contexts = rows[signed], contexts[signed]
         keys, owners = [bands.ravel()], [np.tile(rows, len(bands))]
-        for start, stop, read in traits.pieces(rows, list(measures.further)) if traits else ():
+        for start, stop, read in features.pieces(rows, list(measures.further)) if features else ():
             further, of_rows, _ = measures.further_keys(read(), contexts[start:stop])
             keys.append(further)
             owners.append(rows[start + of_rows])

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from crawlsift.lake.segments import fill_one_file
 from crawlsift.pipeline.ingest.job import IngestJob, PlannedShard
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 MANY_SMALL_SHARDS, _SMALL_SHARD_BYTES = 64, 100_000
 _MOST_SKETCH_TASKS = 256  # each reads a piece from every other
@@ -25,9 +25,9 @@ class Batching:
     """Lines are counted in one range for this many bytes of source, or for each batch if fewer."""
 
 
-def sketch_tasks(run: Run, rows: int) -> int:
-    wanted = math.ceil(rows / run.partition_documents) or 1
-    return min(wanted, run.most_tasks, _MOST_SKETCH_TASKS)
+def sketch_tasks(ctx: Context, rows: int) -> int:
+    wanted = math.ceil(rows / ctx.partition_documents) or 1
+    return min(wanted, ctx.most_tasks, _MOST_SKETCH_TASKS)
 
 
 def in_batches(jobs: list[IngestJob], batching: Batching) -> list[IngestJob]:

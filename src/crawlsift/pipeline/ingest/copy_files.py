@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from crawlsift.lake.text_store import NewFile, ParquetSource, Write
 from crawlsift.pipeline.ingest.job import IngestJob
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.writing import GroupedWriter, row_group_bytes
 
 
@@ -32,7 +32,7 @@ def index_writer(path: Path, schema: pa.Schema) -> GroupedWriter:
 
 @contextmanager
 def writing_copy(
-    run: Run,
+    ctx: Context,
     job: IngestJob,
     staged: Path,
     schema: pa.Schema,
@@ -45,11 +45,11 @@ def writing_copy(
             groups = math.ceil(stored.nbytes / row_group_bytes(source_bytes)) or 1
             writer.write_batch(stored, row_group_size=math.ceil(len(stored) / groups))
 
-        with copy_writer(staged, schema, "lz4" if run.lake.is_scratch else "zstd") as writer:
+        with copy_writer(staged, schema, "lz4" if ctx.lake.is_scratch else "zstd") as writer:
             yield write
 
     is_read_again = job.settings.verify == "exact" or job.settings.ignores_boilerplate
     read_back = ["text"] * is_read_again
     file = NewFile(staged, "documents", schema, open_parquet, read_back, source_bytes, source)
-    with run.lake.texts.writing(file) as write:
+    with ctx.lake.texts.writing(file) as write:
         yield write

@@ -25,7 +25,7 @@ from crawlsift.pipeline.ingest.inputs import Input, Inputs
 from crawlsift.pipeline.ingest.job import IngestJob, PlannedShard
 from crawlsift.pipeline.ingest.segment import SHARD_COLUMN
 from crawlsift.pipeline.ingest.unused_keys import is_json, without_unused_keys
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 Consumer = Callable[[Iterator[pa.Array]], None]
 Rows = tuple[pa.RecordBatch, pa.RecordBatch]
@@ -41,14 +41,14 @@ def drain(texts: Iterator[object]) -> None:
 class _ShardCopy:
     """Takes one shard's rows through the rules, and counts them."""
 
-    def __init__(self, run: Run, job: IngestJob, planned: PlannedShard, input: Input) -> None:
-        self._run, self._job, self.planned, self.input = run, job, planned, input
+    def __init__(self, ctx: Context, job: IngestJob, planned: PlannedShard, input: Input) -> None:
+        self._ctx, self._job, self.planned, self.input = ctx, job, planned, input
         self.count = self._rejected = self._forgotten = self._contexts = 0
         self._contents = Contents()
 
     def rows(self) -> Iterator[Rows]:
         for rows in self.input.batches:
-            stored, index = without_forgotten(self._run, self._job, *rows)
+            stored, index = without_forgotten(self._ctx, self._job, *rows)
             self._contents.including(index)
             self.count += len(index)
             self._contexts += len(index) - index["context"].null_count
@@ -79,25 +79,25 @@ class _ShardCopy:
             columns=encode_schema(self.input.columns.others),
             contexts=self._contexts > 0,
         )
-        return with_earlier_identity(self._run, before, made) if before else made
+        return with_earlier_identity(self._ctx, before, made) if before else made
 
 
-def with_earlier_identity(run: Run, before: Documents, made: Documents) -> Documents:
+def with_earlier_identity(ctx: Context, before: Documents, made: Documents) -> Documents:
     """The first release noted no content, so the same rows go on under the name that they had."""
     is_renamed = before.identity != made.identity and before.rows == made.rows
-    if is_renamed and have_same_contents(run.lake, before.index, made.index):
+    if is_renamed and have_same_contents(ctx.lake, before.index, made.index):
         return made.model_copy(update={"content": before.identity})
     return made
 
 
 def copy_alone(
-    run: Run, job: IngestJob, planned: PlannedShard, input: Input, consume: Consumer
+    ctx: Context, job: IngestJob, planned: PlannedShard, input: Input, consume: Consumer
 ) -> Documents:
     """`consume` must read the texts to the end."""
-    copy, lake = _ShardCopy(run, job, planned, input), run.lake
+    copy, lake = _ShardCopy(ctx, job, planned, input), ctx.lake
     with lake.folder.staging() as copy_path, lake.folder.staging() as index_path:
-        written = _written(run, job, copy.rows(), input, planned.size, copy_path, index_path)
-        with closing(written), closing(run.ahead(written, lambda some: some.nbytes)) as texts:
+        written = _written(ctx, job, copy.rows(), input, planned.size, copy_path, index_path)
+        with closing(written), closing(ctx.ahead(written, lambda some: some.nbytes)) as texts:
             consume(texts)
         if copy.loses_keys:
             columns = without_unused_keys(lake, copy_path, input.columns, job.options)
@@ -106,14 +106,14 @@ def copy_alone(
 
 
 def copy_together(
-    run: Run, job: IngestJob, inputs: Inputs, shards: Sequence[PlannedShard]
+    ctx: Context, job: IngestJob, inputs: Inputs, shards: Sequence[PlannedShard]
 ) -> list[Documents]:
     """For as many of the first shards as can share their files, which may be none."""
     copies: list[_ShardCopy] = []
     rows: list[list[Rows]] = []
     size = 0
-    for planned in run.until_stopped(shards):
-        found = _read_small(run, job, inputs, planned) if size < SEGMENT_BYTES else None
+    for planned in ctx.until_stopped(shards):
+        found = _read_small(ctx, job, inputs, planned) if size < SEGMENT_BYTES else None
         if not found or (copies and not _have_one_schema(copies[0], found[0])):
             break
         copies.append(found[0])
@@ -127,10 +127,10 @@ def copy_together(
         pa.concat_batches(batches).append_column(SHARD_COLUMN, shard_of_row)
         for batches in zip(*(some for own in rows for some in own), strict=True)
     )
-    lake, input = run.lake, copies[0].input
+    lake, input = ctx.lake, copies[0].input
     input = input._replace(schema=input.schema.append(SHARD_COLUMN), source=None)
     with lake.folder.staging() as copy_path, lake.folder.staging() as index_path:
-        drain(_written(run, job, iter([(stored, index)]), input, 0, copy_path, index_path))
+        drain(_written(ctx, job, iter([(stored, index)]), input, 0, copy_path, index_path))
         checksums = list(map(_checksum, copies, rows))
         files = blobs_of(lake.store(copy_path, "documents"), counts, checksums)
         indexes = blobs_of(lake.store(index_path, "index"), counts)
@@ -138,14 +138,14 @@ def copy_together(
 
 
 def _read_small(
-    run: Run, job: IngestJob, inputs: Inputs, planned: PlannedShard
+    ctx: Context, job: IngestJob, inputs: Inputs, planned: PlannedShard
 ) -> tuple[_ShardCopy, list[Rows]] | None:
     """None if the shard needs files of its own. Any error is met again as it is copied alone."""
     with suppress(CrawlError), inputs.opened(planned := inputs.checked(planned)) as input:
         # The shards of one file would have to share one dictionary, and exports would show it.
         if any(map(has_dictionary, input.schema.types)):
             return None
-        copy, rows, size = _ShardCopy(run, job, planned, input), [], 0
+        copy, rows, size = _ShardCopy(ctx, job, planned, input), [], 0
         for some in copy.rows():
             rows.append(some)
             if (size := size + some[0].nbytes) > SEGMENT_BYTES:
@@ -170,7 +170,7 @@ def _checksum(copy: _ShardCopy, rows: list[Rows]) -> str:
 
 
 def _written(
-    run: Run,
+    ctx: Context,
     job: IngestJob,
     rows: Iterator[Rows],
     input: Input,
@@ -181,7 +181,7 @@ def _written(
     """Writes the rows as their texts are taken."""
     is_shared = SHARD_COLUMN.name in input.schema.names
     with (
-        writing_copy(run, job, copy_path, input.schema, source_bytes, input.source) as copy,
+        writing_copy(ctx, job, copy_path, input.schema, source_bytes, input.source) as copy,
         index_writer(index_path, INDEX.append(SHARD_COLUMN) if is_shared else INDEX) as index,
     ):
         for stored, indexed in rows:

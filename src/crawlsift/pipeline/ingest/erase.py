@@ -14,26 +14,26 @@ from crawlsift.lake.rules import FORGOTTEN
 from crawlsift.native.arrays import Flags
 from crawlsift.pipeline.ingest.index import CONTENTS, INDEX
 from crawlsift.pipeline.ingest.job import IngestJob
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 _STAYING = {"id", "url", "_id_as_given", "_url_as_given"}
 
 
 def without_forgotten(
-    run: Run, job: IngestJob, stored: pa.RecordBatch, index: pa.RecordBatch
+    ctx: Context, job: IngestJob, stored: pa.RecordBatch, index: pa.RecordBatch
 ) -> tuple[pa.RecordBatch, pa.RecordBatch]:
     """Of rows of a copy, and of its index as any release wrote it."""
     if not job.takedown and index.schema == INDEX:
         return stored, index
-    gone = coverage_of(run.lake, job.takedown).covers(index)
+    gone = coverage_of(ctx.lake, job.takedown).covers(index)
     return blanked(stored, gone | is_forgotten(index)), _rejected(index, gone)
 
 
-def honours_rules(run: Run, job: IngestJob, documents: Documents) -> bool:
+def honours_rules(ctx: Context, job: IngestJob, documents: Documents) -> bool:
     """Of a copy that another job made, perhaps under other rules."""
     if not job.takedown:
         return not documents.forgotten
-    amiss = coverage_of(run.lake, job.takedown).amiss(run.lake, documents.index)
+    amiss = coverage_of(ctx.lake, job.takedown).amiss(ctx.lake, documents.index)
     return not (len(amiss.to_erase) or len(amiss.to_restore))
 
 

@@ -3,14 +3,15 @@
 from functools import cached_property
 from typing import Any
 
+from crawlsift.formats.composition import Composition
 from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import file_type
-from crawlsift.formats.makeup import Makeup
 from crawlsift.formats.options import ReadOptions
 from crawlsift.lake.records import (
     Blob,
     Crawl,
     Documents,
+    Features,
     Keys,
     Made,
     Record,
@@ -18,7 +19,6 @@ from crawlsift.lake.records import (
     StoredSettings,
     Takedown,
     Templates,
-    Traits,
 )
 from crawlsift.lake.results import Recipes, Result
 from crawlsift.lake.workspace import CrawlJob
@@ -40,11 +40,11 @@ class PlannedShard(Record):
     """The number of the first shard that it is to share its files with, which may be its own."""
     recipe: str = ""
     """The fingerprint that a new copy is to have, once a task has hashed the source."""
-    makeup: Makeup | None = None
+    composition: Composition | None = None
     documents: Documents | None = None
     templates: Templates | None = None
     signatures: Signatures | None = None
-    traits: Traits | None = None
+    features: Features | None = None
     keys: Keys | None = None
 
     is_finished: bool = False
@@ -55,7 +55,7 @@ class PlannedShard(Record):
         return not (self.must_read or self.must_erase or self.must_move)
 
     def with_copy(self, documents: Documents) -> "PlannedShard":
-        done = {"must_read": False, "must_erase": False, "must_move": False, "makeup": None}
+        done = {"must_read": False, "must_erase": False, "must_move": False, "composition": None}
         return self.model_copy(update={"documents": documents} | done)
 
     def lacks(self, result: Result, recipes: Recipes, content: str | None) -> bool:
@@ -70,7 +70,7 @@ class Skipped(Record):
 
     reason: str
     stamp: str | None = None
-    """Set if its contents are at fault, so that it is not tried again until it changes."""
+    """Set if its contents are to blame, so that it is not tried again until it changes."""
     reader: str | None = None
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from crawlsift.errors import CrawlError
-from crawlsift.formats.bundles import is_bundle
+from crawlsift.formats.composition import digest_of
 from crawlsift.formats.listing import Listing
-from crawlsift.formats.makeup import digest_of
+from crawlsift.formats.text.bundles import is_bundle
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Shard
 from crawlsift.lake.results import Recipes
@@ -42,7 +42,7 @@ def is_rewritten(
             return True
         if recipes and old.stamp != file.stamp:
             with suppress(OSError):  # which reading it reports
-                digest = digest_of(root, file.path, listing.makeups.get(file.path))
+                digest = digest_of(root, file.path, listing.compositions.get(file.path))
                 if recipes.of_documents(file.path, digest) != old.documents.fingerprint:
                     return True
     return False
@@ -54,7 +54,7 @@ def require_text_files(lake: Lake, root: Folder, listing: Listing, before: Itera
     bundles = [old for old in before if is_bundle(old.path)]
     if all(stamps.get(old.path) == old.stamp for old in bundles):
         return
-    listed = {path for makeup in listing.makeups.values() for path in makeup.files}
+    listed = {path for composition in listing.compositions.values() for path in composition.files}
     had = {path for shard in bundles for path in _paths_in(lake, shard)}
     is_replaced = not listed <= had
     for path in () if is_replaced else sorted(had - listed):

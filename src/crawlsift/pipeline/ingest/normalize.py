@@ -27,44 +27,44 @@ from crawlsift.pipeline.ingest.job import BatchResult, IngestJob, PlannedShard, 
 from crawlsift.pipeline.ingest.large_documents import within_memory
 from crawlsift.pipeline.ingest.segment import Segment, by_copy
 from crawlsift.pipeline.libraries import import_libraries
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 Shards = dict[int, PlannedShard]
 
 
-def normalize(run: Run, work: Workspace, batch: int) -> dict[str, int]:
+def normalize(ctx: Context, work: Workspace, batch: int) -> dict[str, int]:
     """Lines are tallied as a shard is copied, or else from the copy that the lake has."""
     from crawlsift.pipeline.ingest.templates.tally import open_tally
 
     def add(texts: Iterator[pa.Array]) -> None:
-        pages = (within_memory(run, job, job.shards[first].path, page) for page in whole(texts))
+        pages = (within_memory(ctx, job, job.shards[first].path, page) for page in whole(texts))
         tally.add(first, (page.text for page in pages))
 
     job = work.job(IngestJob)
     import_libraries(job.settings, job.formats)
-    normalizer = Normalizer(run, job, BatchResult.before(job, batch))
+    normalizer = Normalizer(ctx, job, BatchResult.before(job, batch))
     with open_tally(work, job, batch) as tally:
         for shards in normalizer.segments():
             with normalizer.noting_bad_file(first := min(shards)):
                 segment = normalizer.copied(shards, add, may_start_over=False)
                 if first not in tally.rows:
-                    add(stored_texts(run, segment))
+                    add(stored_texts(ctx, segment))
     work.save(f"normalized-{batch}", normalizer.result)
     return normalizer.result.counts
 
 
-def stored_texts(run: Run, segment: Segment) -> Iterator[pa.Array]:
-    reader = segment.reader(run.lake, [copy.file for copy in segment.copies])
+def stored_texts(ctx: Context, segment: Segment) -> Iterator[pa.Array]:
+    reader = segment.reader(ctx.lake, [copy.file for copy in segment.copies])
     pieces = reader.pieces(np.arange(segment.starts[-1]), ["text"])
-    return (array_of(piece.read(), "text") for piece in run.until_stopped(pieces))
+    return (array_of(piece.read(), "text") for piece in ctx.until_stopped(pieces))
 
 
 class Normalizer:
     """Brings the copies of one batch up to date, in `result`."""
 
-    def __init__(self, run: Run, job: IngestJob, result: BatchResult) -> None:
+    def __init__(self, ctx: Context, job: IngestJob, result: BatchResult) -> None:
         self.result = result
-        self._run, self._job, self._inputs = run, job, Inputs(run, job)
+        self._ctx, self._job, self._inputs = ctx, job, Inputs(ctx, job)
         self._bad_files: dict[str, str] = {}
 
     def segments(self) -> Iterator[Shards]:
@@ -88,7 +88,7 @@ class Normalizer:
         shards = {n: shard.model_copy(update={"must_move": True}) for n, shard in shards.items()}
         waiting = list(shards)
         while waiting:
-            copies = copy_together(self._run, self._job, self._inputs, [shards[n] for n in waiting])
+            copies = copy_together(self._ctx, self._job, self._inputs, [shards[n] for n in waiting])
             shards |= {n: shards[n].with_copy(c) for n, c in zip(waiting, copies, strict=False)}
             del waiting[: len(copies) or 1]
         return shards
@@ -110,20 +110,20 @@ class Normalizer:
         return Segment(shards)
 
     def _alone(self, planned: PlannedShard, consume: Consumer, may_guess: bool) -> PlannedShard:
-        run, job, before = self._run, self._job, planned.documents
+        ctx, job, before = self._ctx, self._job, planned.documents
         if planned.is_copied:
             return planned
         may_recall = planned.must_read and not job.redo
-        documents = run.lake.recall(planned.recipe, Documents) if may_recall else None
-        if documents and honours_rules(run, job, documents):
-            documents = with_earlier_identity(run, before, documents) if before else documents
+        documents = ctx.lake.recall(planned.recipe, Documents) if may_recall else None
+        if documents and honours_rules(ctx, job, documents):
+            documents = with_earlier_identity(ctx, before, documents) if before else documents
             return planned.with_copy(documents)
         with self._inputs.opened(planned, may_guess) as input:
             documents = copy_alone(
-                run, job, planned, input, consume if planned.must_read else drain
+                ctx, job, planned, input, consume if planned.must_read else drain
             )
         if planned.must_read:
-            run.lake.remember(planned.recipe, documents)
+            ctx.lake.remember(planned.recipe, documents)
         return planned.with_copy(documents)
 
     @contextmanager
@@ -148,7 +148,7 @@ class Normalizer:
         """Libraries report some failed reads as a corrupt file, so a second reading must agree."""
         try:
             with self._inputs.source(planned, may_guess=False) as shard:
-                drain(self._run.until_stopped(shard.batches()))
+                drain(self._ctx.until_stopped(shard.batches()))
         except BadFileError as again:
             return again.causes == error.causes
         return False

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from crawlsift.errors import CrawlError, DamageError, StorageError, UsageError, first_few
-from crawlsift.formats.bundles import is_bundle
 from crawlsift.formats.crawl import check_name, list_crawl
 from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import is_shard, reader_of
 from crawlsift.formats.options import ReadOptions
+from crawlsift.formats.text.bundles import is_bundle
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Shard, State, fingerprint
@@ -48,7 +48,7 @@ class Request:
 
 @dataclass
 class Plan:
-    """Pass it to `admit.note_faults` before its jobs start."""
+    """Pass it to `admit.note_errors` before its jobs start."""
 
     jobs: list[IngestJob] = field(default_factory=list)
     """A crawl may have two: one reads its source, one signs the old version in case that fails."""
@@ -147,7 +147,7 @@ class _Planner:
                 self._take(_again(crawl))
             except CrawlError as error:
                 self.result.outdated[crawl.name] = str(error)
-                if _is_gone(crawl, self.settings):  # as sources do, and no one's fault
+                if _is_gone(crawl, self.settings):  # as sources do, and no one is to blame
                     self.result.warnings.append(outdated_warning(crawl.name, str(error)))
                 else:
                     self.result.errors.setdefault(crawl.name, str(error))
@@ -160,7 +160,7 @@ class _Planner:
                 self.result.warnings.append(f"Rows of {crawl.name} stay forgotten for now. {error}")
 
     def _may_read_better(self, crawl: Crawl) -> bool:
-        """Whether a file is still there that another reader read, or a passing fault withheld."""
+        """Whether a file is still there that another reader read, or a passing error withheld."""
         options = self._recipes_of(crawl).options
         paths = {s.path for s in self._shards(crawl) if _has_new_reader(s, options)}
         paths |= {p for p, why in skipped_in(crawl).items() if not _stands(why, p, options)}
@@ -213,8 +213,8 @@ class _Planner:
                 planned = reused.model_copy(
                     update={"size": file.size, "stamp": file.stamp, "must_read": must_read}
                 )
-            if planned.must_read and (makeup := listing.makeups.get(file.path)):
-                planned = planned.model_copy(update={"makeup": makeup})
+            if planned.must_read and (composition := listing.compositions.get(file.path)):
+                planned = planned.model_copy(update={"composition": composition})
             shards.append(planned)
         if gone := sorted(gone):
             self.result.warnings.append(
@@ -341,7 +341,7 @@ def _has_new_reader(shard: Shard, options: ReadOptions) -> bool:
 
 
 def _stands(skipped: Skipped, path: str, options: ReadOptions) -> bool:
-    """Whether today's reader found the file's contents at fault."""
+    """Whether today's reader found the file's contents to blame."""
     return skipped.stamp is not None and skipped.reader == reader_of(path, options)
 
 

@@ -1,4 +1,4 @@
-"""Sketch a crawl's texts, URLs and hosts, in tasks that each hold one share of them."""
+"""Sketch a crawl's texts, URLs and hosts, in tasks that each hold one range of them."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -16,7 +16,7 @@ from crawlsift.pipeline.ingest.batching import sketch_tasks
 from crawlsift.pipeline.ingest.job import IngestJob, SketchPlan
 from crawlsift.pipeline.ingest.signed import signed_crawl
 from crawlsift.pipeline.key_ranges import HASHED, KeyRanges
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, Shuffle, records_of
 from crawlsift.runner.stage import UnfinishedError
 from crawlsift.runner.steps import steps
@@ -26,7 +26,7 @@ _KEYS = ("text", "url", "host")
 _ROW_RANGES = Shuffle("row_ranges")
 
 
-class _Share(Record):
+class _RowRange(Record):
     indexes: list[tuple[Blob, int]]
     signatures: list[tuple[Blob, int]]
     start: int
@@ -34,27 +34,27 @@ class _Share(Record):
     """Rows, numbered through these files."""
 
 
-def plan_sketches(run: Run, work: Workspace, task: int) -> None:
-    if run.lake.is_scratch:
+def plan_sketches(ctx: Context, work: Workspace, task: int) -> None:
+    if ctx.lake.is_scratch:
         return
     job = work.job(IngestJob)
     signed = signed_crawl(work, job)
     content, earlier = signed.content, work.load("sketching", SketchPlan)
     if earlier and earlier.content == content:  # whose tasks may have begun
         return
-    known = run.lake.state().crawls.get(job.name)
+    known = ctx.lake.state().crawls.get(job.name)
     step = RESULTS["sketches"].step
     same = known and (known.content, known.made[step]) == (content, job.made[step])
-    files = known.sketches if known and same and not job.redo and run.lake.is_sound(known) else None
+    files = known.sketches if known and same and not job.redo and ctx.lake.is_sound(known) else None
     starts = list(accumulate((shard.documents.rows for shard in signed.shards), initial=0))
     rows = starts[-1]
-    tasks = 0 if files else sketch_tasks(run, rows)
+    tasks = 0 if files else sketch_tasks(ctx, rows)
 
-    def share(task: int) -> bytes:
+    def row_range(task: int) -> bytes:
         start, stop = rows * task // tasks, rows * (task + 1) // tasks
         first = int(np.searchsorted(starts, start, side="right")) - 1
         shards = signed.shards[first : np.searchsorted(starts, stop)]
-        own = _Share(
+        own = _RowRange(
             indexes=[(shard.documents.index, shard.documents.rows) for shard in shards],
             signatures=[(shard.signatures.file, shard.documents.rows) for shard in shards],
             start=start - starts[first],
@@ -71,7 +71,7 @@ def plan_sketches(run: Run, work: Workspace, task: int) -> None:
         has_rows=bool(rows),
         known=files,
     )
-    _ROW_RANGES.of(content).write_pieces(work, 0, tasks, enumerate(map(share, range(tasks))))
+    _ROW_RANGES.of(content).write_pieces(work, 0, tasks, enumerate(map(row_range, range(tasks))))
     work.save("sketching", plan)
 
 
@@ -84,20 +84,22 @@ def _planned(work: Workspace) -> tuple[SketchPlan, KeyRanges]:
     raise UnfinishedError("The sketches have not been planned.")
 
 
-def hash_keys(run: Run, work: Workspace, task: int) -> None:
+def hash_keys(ctx: Context, work: Workspace, task: int) -> None:
     plan, ranges = _planned(work)
-    share = _Share.model_validate_json(*_ROW_RANGES.of(plan.content).read_pieces(work, task, [0]))
-    ranges.shuffle(task, run.until_stopped(_hashed(run, share)))
+    row_range = _RowRange.model_validate_json(
+        *_ROW_RANGES.of(plan.content).read_pieces(work, task, [0])
+    )
+    ranges.shuffle(task, ctx.until_stopped(_hashed(ctx, row_range)))
 
 
-def _hashed(run: Run, share: _Share) -> Iterator[Records]:
-    rows = np.arange(share.start, share.stop)
-    for piece in RowReader(run.lake, share.signatures).pieces(rows, ["text_hash", "shingles"]):
+def _hashed(ctx: Context, row_range: _RowRange) -> Iterator[Records]:
+    rows = np.arange(row_range.start, row_range.stop)
+    for piece in RowReader(ctx.lake, row_range.signatures).pieces(rows, ["text_hash", "shingles"]):
         table = piece.read()
         texts = hashing.of_numbers(table["text_hash"].to_numpy()[table["shingles"].to_numpy() > 0])
         yield records_of(HASHED, len(texts), hash=texts, second=0, type=_KEYS.index("text"))
-    for urls in _urls(run, share):
-        with steps(run, threads=1) as sql:
+    for urls in _urls(ctx, row_range):
+        with steps(ctx, threads=1) as sql:
             sql.connection.register("urls", urls)
             select = f"SELECT DISTINCT {HOST} AS host FROM urls WHERE host <> ''"
             hosts = sql.connection.sql(select).to_arrow_table()
@@ -107,26 +109,26 @@ def _hashed(run: Run, share: _Share) -> Iterator[Records]:
             yield records_of(HASHED, len(keys), hash=first, second=second, type=_KEYS.index(name))
 
 
-def _urls(run: Run, share: _Share, at_once: int = 50_000) -> Iterator[pa.Table]:
+def _urls(ctx: Context, row_range: _RowRange, at_once: int = 50_000) -> Iterator[pa.Table]:
     """Those of small shards together, since each query takes a while to start."""
-    rows, waiting, first = np.arange(share.start, share.stop), [], 0
-    for piece in RowReader(run.lake, share.indexes).pieces(rows, ["url"]):
+    rows, waiting, first = np.arange(row_range.start, row_range.stop), [], 0
+    for piece in RowReader(ctx.lake, row_range.indexes).pieces(rows, ["url"]):
         waiting.append(piece.read())
         if piece.stop - first >= at_once or piece.stop == len(rows):
             yield pa.concat_tables(waiting).combine_chunks()
             waiting, first = [], piece.stop
 
 
-def sketch_keys(run: Run, work: Workspace, task: int) -> None:
+def sketch_keys(ctx: Context, work: Workspace, task: int) -> None:
     _, ranges = _planned(work)
     keys = ranges.keys(task)
     kinds = (keys["hash"][keys["type"] == kind] for kind in range(len(_KEYS)))
-    ranges.sketch(task, run.until_stopped(kinds))
+    ranges.sketch(task, ctx.until_stopped(kinds))
 
 
-def merged_sketches(run: Run, work: Workspace, content: str) -> dict[str, Blob]:
+def merged_sketches(ctx: Context, work: Workspace, content: str) -> dict[str, Blob]:
     """Stores the crawl's sketches, once every range has its own."""
-    if run.lake.is_scratch:
+    if ctx.lake.is_scratch:
         return {}
     plan, ranges = _planned(work)
     if plan.content != content:
@@ -135,7 +137,7 @@ def merged_sketches(run: Run, work: Workspace, content: str) -> dict[str, Blob]:
         return plan.known
     sketches = {key: ranges.joined(n, plan.schemes[n]) for n, key in enumerate(_KEYS)}
     return {
-        name: store_table(run.lake, sketch.to_arrow(), "sketches")
+        name: store_table(ctx.lake, sketch.to_arrow(), "sketches")
         for name, sketch in sketches.items()
         # Rows without one URL among them say nothing about which URLs were crawled.
         if sketch.count or name == "text" or not plan.has_rows

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline import ingest
 from crawlsift.pipeline.ingest import templates
-from crawlsift.pipeline.ingest.faults import unless_failed
+from crawlsift.pipeline.ingest.failures import unless_failed
 from crawlsift.pipeline.ingest.job import IngestJob, SketchPlan
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.stage import JobKind, Stage, Task, numbered
 
 
@@ -39,7 +39,7 @@ def _by_sketch_task(unit: str) -> Callable[[Workspace], list[Task]]:
 
 
 def _around_task(
-    run: Run, work: Workspace, stage: Stage, number: int
+    ctx: Context, work: Workspace, stage: Stage, number: int
 ) -> AbstractContextManager[None]:
     if stage is _STAGES[-1]:  # which has a failed job to end too
         return nullcontext()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawlsift.formats.columns import ColumnError, places_of, resolve
-from crawlsift.formats.json_pruning import (
+from crawlsift.formats.jsonl.pruning import (
     KeyPath,
     paths_in_use,
     paths_of,

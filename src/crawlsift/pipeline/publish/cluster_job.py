@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from crawlsift.lake.records import Blob, Decided, Part, Published, Record, fingerprint
 from crawlsift.pipeline.ingest.batching import sketch_tasks
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.settings import Settings
 
 
@@ -29,7 +29,7 @@ class ClusterSketch(Record):
 
 
 def sketches_and_jobs(
-    run: Run, settings: Settings, crawls: Sequence[Decided], before: Published
+    ctx: Context, settings: Settings, crawls: Sequence[Decided], before: Published
 ) -> tuple[dict[str, Blob], list[ClusterJob]]:
     """The sketches that the lake has of these decisions, and a job for each that it lacks."""
     if settings.scope != "lake":
@@ -38,16 +38,16 @@ def sketches_and_jobs(
     known = before.summaries.cluster_sketches if same_size else {}
     decided_as = {entry.crawl.name: entry.decision.parts for entry in before.crawls}
     names = [entry.crawl.name for entry in crawls]
-    files, jobs, is_sound = {}, [], run.lake.inventory()
+    files, jobs, is_sound = {}, [], ctx.lake.inventory()
     for name, entry in zip(names, crawls, strict=True):
         parts = entry.decision.parts
         if name in known and decided_as[name] == parts and is_sound(known[name]):
             files[name] = known[name]
             continue
-        tasks = sketch_tasks(run, entry.crawl.documents)
+        tasks = sketch_tasks(ctx, entry.crawl.documents)
         size = settings.sketch_size
         job = ClusterJob(crawl=name, parts=parts, origins=names, size=size, tasks=tasks)
-        if made := run.lake.recall(job.fingerprint, ClusterSketch):
+        if made := ctx.lake.recall(job.fingerprint, ClusterSketch):
             files[name] = made.file
         else:
             jobs.append(job)

@@ -14,7 +14,7 @@ from crawlsift.lake.sketches import store_table
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.key_ranges import HASHED, KeyRanges
 from crawlsift.pipeline.publish.cluster_job import ClusterJob, ClusterSketch
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
 from crawlsift.sketches import hashing
 
@@ -24,17 +24,17 @@ _ROW_BITS = np.uint64(40)
 """A key's `second` is its row, and above that its crawl's position among the origins."""
 
 
-def hash_clusters(run: Run, work: Workspace, task: int) -> None:
+def hash_clusters(ctx: Context, work: Workspace, task: int) -> None:
     job = work.job(ClusterJob)
-    _ranges(work, job).shuffle(task, run.until_stopped(_clusters(run, job, task)))
+    _ranges(work, job).shuffle(task, ctx.until_stopped(_clusters(ctx, job, task)))
 
 
 def _ranges(work: Workspace, job: ClusterJob) -> KeyRanges:
     return KeyRanges(work, "clusters", job.tasks, job.size)
 
 
-def _clusters(run: Run, job: ClusterJob, task: int) -> Iterator[Records]:
-    reader = RowReader(run.lake, [(part.file, part.rows) for part in job.parts])
+def _clusters(ctx: Context, job: ClusterJob, task: int) -> Iterator[Records]:
+    reader = RowReader(ctx.lake, [(part.file, part.rows) for part in job.parts])
     total = sum(part.rows for part in job.parts)
     rows = np.arange(total * task // job.tasks, total * (task + 1) // job.tasks)
     for piece in reader.pieces(rows, ["status", *_OWN, *_KEPT]):
@@ -56,7 +56,7 @@ def _hashed(job: ClusterJob, crawls: pa.Array, files: pa.Array, rows: pa.Array) 
     return records_of(HASHED, len(row), hash=hashes, second=origin << _ROW_BITS | row, type=0)
 
 
-def sketch_clusters(run: Run, work: Workspace, task: int) -> None:
+def sketch_clusters(ctx: Context, work: Workspace, task: int) -> None:
     """A cluster's origin is the crawl of its kept document, which is known for free."""
     job = work.job(ClusterJob)
     ranges = _ranges(work, job)
@@ -67,7 +67,7 @@ def sketch_clusters(run: Run, work: Workspace, task: int) -> None:
     ranges.sketch(task, [keys["hash"]])
 
 
-def join_clusters(run: Run, work: Workspace, task: int) -> Blob:
+def join_clusters(ctx: Context, work: Workspace, task: int) -> Blob:
     """Ends the job. Unless its own process is publishing, it leaves a receipt for that."""
     job = work.job(ClusterJob)
     counts = _ORIGINS.read(work, 0, range(job.tasks))
@@ -76,8 +76,8 @@ def join_clusters(run: Run, work: Workspace, task: int) -> Blob:
     # By name, since the same decisions may stand under another ranking.
     origins = {name: count for name, count in sorted(totals.items()) if count} | own
     made = replace(_ranges(work, job).joined(0, "cluster by place"), origins=origins)
-    file = store_table(run.lake, made.to_arrow(), "sketches")
+    file = store_table(ctx.lake, made.to_arrow(), "sketches")
     if not work.is_held:
-        run.lake.remember(job.fingerprint, ClusterSketch(file=file))
+        ctx.lake.remember(job.fingerprint, ClusterSketch(file=file))
     work.discard()
     return file

@@ -18,7 +18,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Blob, Published, Summaries
 from crawlsift.lake.sketches import KEYS, read_sketch, read_table, sketch_files, store_table
 from crawlsift.lake.views.overlaps import NOVELTY, ORDER, OVERLAP
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.sketches.estimate import growth, pair
 from crawlsift.sketches.sketch import Sketch
 from crawlsift.sketches.tables import novelty_row, overlap_rows
@@ -30,9 +30,9 @@ _SCHEMAS = {
 }
 
 
-def with_tables(run: Run, now: Published, before: Published) -> Summaries:
+def with_tables(ctx: Context, now: Published, before: Published) -> Summaries:
     """The summaries of `now`, which has only its cluster sketches so far."""
-    lake, known = run.lake, _Known(run.lake, before)
+    lake, known = ctx.lake, _Known(ctx.lake, before)
     keys = [_Key(key, sketch_files(now, key), sketch_files(before, key)) for key in KEYS]
     names = sorted(entry.crawl.name for entry in now.crawls)[1:]
     is_sound = lake.inventory()
@@ -43,15 +43,15 @@ def with_tables(run: Run, now: Published, before: Published) -> Summaries:
         and all(key.leaves_as_it_was(name) for key in keys)
         and is_sound(file)
     }
-    old = {name: known.pairs_of(name) for name in run.until_stopped(names) if name not in files}
+    old = {name: known.pairs_of(name) for name in ctx.until_stopped(names) if name not in files}
     pairs: dict[str, list[pa.Table]] = {name: [] for name in old}
     novelty = []
     for key in keys:
         sketch = cache(partial(key.read, lake))  # those of one key at a time
-        for name in run.until_stopped(old):
+        for name in ctx.until_stopped(old):
             pairs[name] += key.pairs(name, old[name], sketch)
         novelty += key.novelty(known.novelty, sketch)
-    files |= {name: _store(lake, "overlap", pairs[name]) for name in run.until_stopped(pairs)}
+    files |= {name: _store(lake, "overlap", pairs[name]) for name in ctx.until_stopped(pairs)}
     return Summaries(
         cluster_sketches=now.summaries.cluster_sketches,
         overlaps={name: files[name] for name in names},

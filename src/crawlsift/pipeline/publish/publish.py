@@ -7,8 +7,8 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, State, Summaries, fingerprint
 from crawlsift.lake.views.script import repair_views_file
 from crawlsift.lake.workspace import Workspace
-from crawlsift.pipeline.standing import Standing, standing
-from crawlsift.runner.run import Run
+from crawlsift.pipeline.backlog import Backlog, backlog_of
+from crawlsift.runner.context import Context
 
 
 class Outcome(NamedTuple):
@@ -19,22 +19,22 @@ class Outcome(NamedTuple):
     """Whether crawls are still to be signed, decided or trimmed."""
 
 
-def publish(run: Run) -> Outcome:
-    lake = run.lake
+def publish(ctx: Context) -> Outcome:
+    lake = ctx.lake
     made: list[Published] = []
-    now = standing(lake)
+    now = backlog_of(lake)
 
     def change(state: State) -> State:
         nonlocal now
-        now = standing(lake, state)
-        if not _is_due(run, now):
+        now = backlog_of(lake, state)
+        if not _is_due(ctx, now):
             return state
-        made.append(_published(run, now))
+        made.append(_published(ctx, now))
         return state.model_copy(update={"published": made[-1]})
 
-    with run.timed("publish"):
+    with ctx.timed("publish"):
         state = now.state
-        if _is_due(run, now):
+        if _is_due(ctx, now):
             needed = Published(crawls=now.decided, summaries=state.published.summaries)
             with Workspace.held(lake, needed):  # or a cleaner could take the new files
                 state = lake.commit(change)
@@ -68,22 +68,22 @@ def withdraw_unerased(lake: Lake) -> None:
     clean_up(lake, state, state.published.settings.grace_hours, is_pending=True)
 
 
-def _is_due(run: Run, now: Standing) -> bool:
+def _is_due(ctx: Context, now: Backlog) -> bool:
     summaries = now.state.published.summaries
-    return not now.is_pending and not (now.is_published and run.lake.is_sound(summaries))
+    return not now.is_pending and not (now.is_published and ctx.lake.is_sound(summaries))
 
 
-def _published(run: Run, now: Standing) -> Published:
+def _published(ctx: Context, now: Backlog) -> Published:
     summaries = Summaries()
-    if not run.lake.is_scratch:
+    if not ctx.lake.is_scratch:
         from crawlsift.pipeline.publish.summarize import summarize
 
-        summaries = summarize(run, now.settings, now.decided, now.state.published)
+        summaries = summarize(ctx, now.settings, now.decided, now.state.published)
     contents = [(entry.crawl.content, entry.decision.fingerprint) for entry in now.decided]
     return Published(
         fingerprint=fingerprint(now.settings.stated(), contents),
         settings=now.settings,
-        analyzer_version=str(now.settings.features.identity().get("analyzer_version", "")),
+        analyzer_version=str(now.settings.text_options.identity().get("analyzer_version", "")),
         crawls=now.decided,
         summaries=summaries,
     )

@@ -19,27 +19,27 @@ from crawlsift.pipeline.trim.covering import Cuts, cut_lines, cut_passages, in_c
 from crawlsift.pipeline.trim.follow import CUTS_BY_RANK, ranges_of, send_rows
 from crawlsift.pipeline.trim.following import NO_CUTS, START
 from crawlsift.pipeline.trim.grouping import gathered
-from crawlsift.pipeline.trim.job import Stored, TrimJob, lot_name, lots_of
+from crawlsift.pipeline.trim.job import Stored, TrimJob, batch_name, batches_of
 from crawlsift.pipeline.trim.match import FIRST_PLACES
+from crawlsift.pipeline.trim.occurrences import UNIT_GROUPS
 from crawlsift.pipeline.trim.places import NOWHERE
 from crawlsift.pipeline.trim.reading import Kept, corpus_of, kept_texts
-from crawlsift.pipeline.trim.sight import UNIT_GROUPS
 from crawlsift.pipeline.trim.units import lines_of, tokens_of, widen
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.writing import GroupedWriter
 
 _ROW_GROUP_DOCUMENTS = 2048
 
 
-def find_cuts(run: Run, work: Workspace, partition: int) -> None:
+def find_cuts(ctx: Context, work: Workspace, partition: int) -> None:
     """Stores what stays, and hands each cut to the task that has its document's rank."""
     job = work.job(TrimJob)
     places, counts = [NO_CUTS], Counter(kept_bytes=0, trimmed=0, trimmed_bytes=0, left_blank=0)
-    with run.lake.folder.staging() as staged:
+    with ctx.lake.folder.staging() as staged:
         if job.finds_repeats:
-            found = _repeats(run, work, job, partition)
+            found = _repeats(ctx, work, job, partition)
         else:
-            found = _boilerplate(run, job, partition)
+            found = _boilerplate(ctx, job, partition)
         with GroupedWriter(staged, SPANS, _ROW_GROUP_DOCUMENTS) as writer:
             for kept, cuts in found:
                 data, offsets = bytes_of(kept.texts)
@@ -53,7 +53,7 @@ def find_cuts(run: Run, work: Workspace, partition: int) -> None:
                     trimmed_bytes=int(spans["bytes"].to_numpy().sum()),
                     left_blank=spans["blank"].true_count,
                 )
-        part = TrimPart(first=job.rows_of(partition).start, file=run.lake.store(staged, "spans"))
+        part = TrimPart(first=job.rows_of(partition).start, file=ctx.lake.store(staged, "spans"))
         every = np.concatenate(places)
         places.clear()
         send_rows(work, job, CUTS_BY_RANK, partition, every, ranges_of(job, every[:, START]))
@@ -72,9 +72,9 @@ def _spans(kept: Kept, cuts: Cuts, starts: Array, ends: Array) -> pa.RecordBatch
     return pa.record_batch(columns, schema=SPANS).filter(gone > 0)
 
 
-def _boilerplate(run: Run, job: TrimJob, partition: int) -> Iterator[tuple[Kept, Cuts]]:
-    corpus = corpus_of(run, job)
-    for kept in kept_texts(run, job, partition):
+def _boilerplate(ctx: Context, job: TrimJob, partition: int) -> Iterator[tuple[Kept, Cuts]]:
+    corpus = corpus_of(ctx, job)
+    for kept in kept_texts(ctx, job, partition):
         spans = array_of(corpus.templates(kept.docs), "spans")
         starts, ends = spans.flatten().to_numpy().reshape(-1, 2).T.astype(np.int64, order="C")
         texts = np.repeat(np.arange(len(spans)), spans.value_lengths().to_numpy() // 2)
@@ -82,12 +82,12 @@ def _boilerplate(run: Run, job: TrimJob, partition: int) -> Iterator[tuple[Kept,
 
 
 def _repeats(
-    run: Run, work: Workspace, job: TrimJob, partition: int
+    ctx: Context, work: Workspace, job: TrimJob, partition: int
 ) -> Iterator[tuple[Kept, Cuts]]:
     """The texts are split again, which is cheaper than storing where each unit lies."""
     least_bytes = job.settings.trim_min_bytes
-    lots, waiting = _first_places(work, job, partition), np.empty(0, np.int64)
-    for kept in kept_texts(run, job, partition):
+    batches, waiting = _first_places(work, job, partition), np.empty(0, np.int64)
+    for kept in kept_texts(ctx, job, partition):
         if job.tokens is None:
             units = lines_of(kept.texts)
         else:
@@ -95,7 +95,7 @@ def _repeats(
         parts, lacking = [], units.total
         while lacking > len(waiting):
             parts.append(waiting)
-            lacking, waiting = lacking - len(waiting), next(lots)
+            lacking, waiting = lacking - len(waiting), next(batches)
         firsts = np.concatenate([*parts, waiting[:lacking]]) if parts else waiting[:lacking]
         waiting = waiting[lacking:]
         if job.tokens is None:
@@ -105,9 +105,9 @@ def _repeats(
 
 
 def _first_places(work: Workspace, job: TrimJob, partition: int) -> Iterator[Array]:
-    """For each lot of the partition, the first place of each of its units."""
-    numbers = {name: number for number, name in enumerate(lots_of(work, job))}
-    for name in takewhile(numbers.__contains__, map(partial(lot_name, partition), count())):
+    """For each batch of the partition, the first place of each of its units."""
+    numbers = {name: number for number, name in enumerate(batches_of(work, job))}
+    for name in takewhile(numbers.__contains__, map(partial(batch_name, partition), count())):
         groups = UNIT_GROUPS.read(work, 0, [name])
         places = FIRST_PLACES.read(work, numbers[name], range(job.slices))
         yield gathered(places, groups)

@@ -13,7 +13,7 @@ from crawlsift.native.machine import Array
 from crawlsift.pipeline.trim.following import END, START, TARGET, over
 from crawlsift.pipeline.trim.job import TrimJob
 from crawlsift.pipeline.trim.places import NOWHERE
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.writing import GroupedWriter
 
 _ROW_GROUP_CUTS = 1 << 14
@@ -44,9 +44,9 @@ def write_cuts(job: TrimJob, cuts: Array, path: Path) -> None:
 
 
 def read_cuts(
-    job: TrimJob, stored: Any, first_rank: int, stretches: Array | None = None
+    job: TrimJob, stored: Any, first_rank: int, intervals: Array | None = None
 ) -> Iterator[Array]:
-    """The cuts of passages in one open file: all, or those that overlap the stretches."""
+    """The cuts of passages in one open file: all, or those that overlap the intervals."""
     names, firsts = pa.array(list(job.starts)), np.array(list(job.starts.values()))
 
     def read(group: int) -> Array:
@@ -58,26 +58,26 @@ def read_cuts(
         job.require_room_for(int(offsets[1].max(initial=0)))
         return np.asarray(np.column_stack([own, own, witness]) + np.column_stack(offsets))
 
-    if stretches is None:
+    if intervals is None:
         yield from map(read, range(stored.num_row_groups))
         return
-    ranks = (stretches[:, START] >> job.offset_bits) - first_rank
+    ranks = (intervals[:, START] >> job.offset_bits) - first_rank
     for group in range(stored.num_row_groups):
         known = stored.metadata.row_group(group).column(0).statistics
-        if len(met := stretches[ranks.searchsorted(known.min) : ranks.searchsorted(known.max + 1)]):
+        if len(met := intervals[ranks.searchsorted(known.min) : ranks.searchsorted(known.max + 1)]):
             yield over(read(group), met)[0]
 
 
-def earlier_cuts(run: Run, job: TrimJob, stretches: Array) -> Iterator[Array]:
-    """Those of earlier crawls that overlap the stretches, in order."""
+def earlier_cuts(ctx: Context, job: TrimJob, intervals: Array) -> Iterator[Array]:
+    """Those of earlier crawls that overlap the intervals, in order."""
     parts = [
         (first, part)
         for first, trim in zip(job.starts.values(), job.earlier, strict=False)
         for part in trim.cuts
     ]
     fences = [*(first + part.first for first, part in parts), job.first_rank]
-    bounds = (stretches[:, START] >> job.offset_bits).searchsorted(fences)
-    for at in run.until_stopped(np.flatnonzero(np.diff(bounds)).tolist()):
+    bounds = (intervals[:, START] >> job.offset_bits).searchsorted(fences)
+    for at in ctx.until_stopped(np.flatnonzero(np.diff(bounds)).tolist()):
         first, part = parts[at]
-        with run.lake.parquet(part.file) as stored:
-            yield from read_cuts(job, stored, first, stretches[bounds[at] : bounds[at + 1]])
+        with ctx.lake.parquet(part.file) as stored:
+            yield from read_cuts(job, stored, first, intervals[bounds[at] : bounds[at + 1]])

@@ -24,17 +24,17 @@ from crawlsift.pipeline.trim.following import (
     targets_of,
 )
 from crawlsift.pipeline.trim.job import ROUNDS, TrimJob
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import RecordShuffle, in_order_of
 
 _ASKER = 2
-"""A question is a stretch, and then the task that asks."""
+"""A question is an interval, and then the task that asks."""
 _ROW = np.dtype("V24")
 CUTS_BY_RANK = RecordShuffle("cuts", _ROW)
 _QUESTIONS, _ANSWERS = RecordShuffle("questions", _ROW), RecordShuffle("answers", _ROW)
 
 
-def follow_cuts(run: Run, work: Workspace, partition: int, turn: int) -> None:
+def follow_cuts(ctx: Context, work: Workspace, partition: int, turn: int) -> None:
     """In the first of the `ROUNDS`, nobody has asked anything yet."""
     job = work.job(TrimJob)
     own = _own_cuts(work, job, partition, turn)
@@ -43,24 +43,24 @@ def follow_cuts(run: Run, work: Workspace, partition: int, turn: int) -> None:
     if turn == 1:
         questions = _asked_by(partition, _open_targets(job, own))
     else:
-        questions = _answer(run, work, job, partition, turn, own)
+        questions = _answer(ctx, work, job, partition, turn, own)
     # What the last round leaves open goes back to those who asked.
     to = questions[:, _ASKER] if turn == ROUNDS else _answerers(job, questions[:, START])
     send_rows(work, job, _QUESTIONS.of(turn), partition, questions, to)
 
 
-def followed_to_the_end(run: Run, work: Workspace, job: TrimJob, partition: int) -> Array:
+def followed_to_the_end(ctx: Context, work: Workspace, job: TrimJob, partition: int) -> Array:
     """The cuts of one range of ranks. Few are left open by the rounds, and it looks those up."""
     if job.has_rounds:
         own = _own_cuts(work, job, partition, ROUNDS + 1)
-        stretches = merged(_received(work, job, _QUESTIONS.of(ROUNDS), partition))
+        intervals = merged(_received(work, job, _QUESTIONS.of(ROUNDS), partition))
     else:
         own = _own_cuts(work, job, partition, 1)
-        stretches = _open_targets(job, own) if job.tokens else NO_CUTS
-    while len(stretches):
-        found = [*earlier_cuts(run, job, stretches), *_others_cuts(run, work, job, stretches)]
-        answers, overlaps = over(np.concatenate([NO_CUTS, *found]), stretches)
-        own, stretches = followed(own, answers), _open_targets(job, overlaps)
+        intervals = _open_targets(job, own) if job.tokens else NO_CUTS
+    while len(intervals):
+        found = [*earlier_cuts(ctx, job, intervals), *_others_cuts(ctx, work, job, intervals)]
+        answers, overlaps = over(np.concatenate([NO_CUTS, *found]), intervals)
+        own, intervals = followed(own, answers), _open_targets(job, overlaps)
     return own
 
 
@@ -76,11 +76,11 @@ def _own_cuts(work: Workspace, job: TrimJob, partition: int, turn: int) -> Array
 
 
 def _answer(
-    run: Run, work: Workspace, job: TrimJob, partition: int, turn: int, own: Array
+    ctx: Context, work: Workspace, job: TrimJob, partition: int, turn: int, own: Array
 ) -> Array:
     """Gives the questions that the answers raise."""
     questions = _received(work, job, _QUESTIONS.of(turn - 1), partition)
-    known = np.concatenate([*earlier_cuts(run, job, merged(questions)), own])
+    known = np.concatenate([*earlier_cuts(ctx, job, merged(questions)), own])
     known = np.asfortranarray(known)  # or each search would copy a column
     order, bounds = in_order_of(questions[:, _ASKER], job.partitions)
     onward = [NO_CUTS]
@@ -92,15 +92,15 @@ def _answer(
                 onward.append(_asked_by(asker, _open_targets(job, overlaps)))
                 yield asker, np.ascontiguousarray(cuts)
 
-    _ANSWERS.of(turn).write_pieces(work, partition, job.partitions, run.until_stopped(answers()))
+    _ANSWERS.of(turn).write_pieces(work, partition, job.partitions, ctx.until_stopped(answers()))
     return np.concatenate(onward)
 
 
-def _others_cuts(run: Run, work: Workspace, job: TrimJob, stretches: Array) -> Iterator[Array]:
-    ranges = ranges_of(job, stretches[:, START])
-    for other in run.until_stopped(np.unique(ranges[ranges >= 0]).tolist()):
+def _others_cuts(ctx: Context, work: Workspace, job: TrimJob, intervals: Array) -> Iterator[Array]:
+    ranges = ranges_of(job, intervals[:, START])
+    for other in ctx.until_stopped(np.unique(ranges[ranges >= 0]).tolist()):
         with work.arrow_file(f"followed-{ROUNDS}-{other}") as file:
-            yield from read_cuts(job, pq.ParquetFile(file), job.first_rank, stretches)
+            yield from read_cuts(job, pq.ParquetFile(file), job.first_rank, intervals)
 
 
 def _open_targets(job: TrimJob, cuts: Array) -> Array:
@@ -108,8 +108,8 @@ def _open_targets(job: TrimJob, cuts: Array) -> Array:
     return targets_of(cuts[ranges_of(job, cuts[:, START]) != ranges_of(job, cuts[:, TARGET])])
 
 
-def _asked_by(asker: int, stretches: Array) -> Array:
-    return np.column_stack([stretches, np.full(len(stretches), asker)])
+def _asked_by(asker: int, intervals: Array) -> Array:
+    return np.column_stack([intervals, np.full(len(intervals), asker)])
 
 
 def ranges_of(job: TrimJob, places: Array) -> Array:

@@ -1,9 +1,9 @@
 """Follow each cut of a passage to where its text stays.
 
-A stretch's first place may overlap a cut, since other stretches that it overlaps are repeats. That
+A passage's first place may overlap a cut, since other passages that it overlaps are repeats. That
 part then takes the other cut's target, which is earlier still, and so on until it is in no cut.
 
-Cuts are the rows of a matrix, in order of their starts. So are *stretches* of text, which have
+Cuts are the rows of a matrix, in order of their starts. So are *intervals* of text, which have
 only a start and an end.
 """
 
@@ -36,23 +36,23 @@ def followed(cuts: Array, earlier: Array = NO_CUTS) -> Array:
 
 
 def targets_of(cuts: Array) -> Array:
-    """The stretches that cuts point at."""
+    """The intervals that cuts point at."""
     return merged(cuts[:, :TARGET] + (cuts[:, TARGET] - cuts[:, START])[:, None])
 
 
-def merged(stretches: Array) -> Array:
-    """The same text in stretches that do not overlap, so a much-quoted passage counts once."""
-    starts, ends = np.sort(stretches[:, START]), np.sort(stretches[:, END])
+def merged(intervals: Array) -> Array:
+    """The same text in intervals that do not overlap, so a much-quoted passage counts once."""
+    starts, ends = np.sort(intervals[:, START]), np.sort(intervals[:, END])
     gaps = starts[1:] > ends[:-1]
     return np.column_stack([np.r_[starts[:1], starts[1:][gaps]], np.r_[ends[:-1][gaps], ends[-1:]]])
 
 
-def over(cuts: Array, stretches: Array) -> tuple[Array, Array]:
-    """The cuts that overlap the stretches; and those overlaps alone, as cuts."""
-    firsts = cuts[:, END].searchsorted(stretches[:, START], "right")
-    counts = cuts[:, START].searchsorted(stretches[:, END]) - firsts
+def over(cuts: Array, intervals: Array) -> tuple[Array, Array]:
+    """The cuts that overlap the intervals; and those overlaps alone, as cuts."""
+    firsts = cuts[:, END].searchsorted(intervals[:, START], "right")
+    counts = cuts[:, START].searchsorted(intervals[:, END]) - firsts
     which = spans(firsts, counts)
-    whole, within = cuts[which], np.repeat(stretches, counts, axis=0)
+    whole, within = cuts[which], np.repeat(intervals, counts, axis=0)
     starts = np.maximum(whole[:, START], within[:, START])
     ends = np.minimum(whole[:, END], within[:, END])
     overlaps = np.column_stack([starts, ends, whole[:, TARGET] + starts - whole[:, START]])

@@ -1,11 +1,11 @@
-"""The first place of each different unit, among many sightings."""
+"""The first place of each different unit, among many occurrences."""
 
 import numpy as np
 import pyarrow as pa
 
 from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array, i64, prefetch, u64
-from crawlsift.pipeline.trim.hashing import Sightings
+from crawlsift.pipeline.trim.hashing import Occurrences
 from crawlsift.pipeline.trim.places import KEY_SPACE
 
 # A unit's fields lie together, so that it costs one miss of the cache.
@@ -15,22 +15,22 @@ _AHEAD = 16
 
 
 class Grouper:
-    """Fill `sightings` and call `group`. The memory is used again, since fresh pages are dear."""
+    """Fill `occurrences` and call `group`. Its memory is used again, as fresh pages are slow."""
 
     def __init__(self, capacity: int) -> None:
-        self.sightings = Sightings.empty(capacity)
+        self.occurrences = Occurrences.empty(capacity)
         self._met, self._groups = np.empty(capacity, _UNIT), np.empty(capacity, np.int32)
         self._order = np.empty(capacity, np.int32)
         self._table = np.zeros(3 * capacity + 1, np.int32)
 
-    def group(self, count: int, low: int = 0, high: int = KEY_SPACE) -> tuple[Sightings, Array]:
-        """The different units by key, at their first places, and which of them each sighting is.
+    def group(self, count: int, low: int = 0, high: int = KEY_SPACE) -> tuple[Occurrences, Array]:
+        """The different units by key, at their first places, and which of them each occurrence is.
 
-        The first `count` sightings, whose keys lie from `low` up to `high`, are overwritten.
+        The first `count` occurrences, whose keys lie from `low` up to `high`, are overwritten.
         """
         groups, scale = self._groups[:count], 2 * count / (high - low)
-        different = _collect(self.sightings, low, scale, self._table, self._met, groups)
-        units, order = self.sightings.part(0, different), self._order[:different]
+        different = _collect(self.occurrences, low, scale, self._table, self._met, groups)
+        units, order = self.occurrences.part(0, different), self._order[:different]
         _sort(self._met, self._table, order, units)
         numbers = self._met.view(np.int32)[:different]  # which has served
         _renumber(groups, order, numbers)
@@ -39,15 +39,15 @@ class Grouper:
 
 @kernel
 def _collect(
-    sightings: Sightings, low: int, scale: float, table: Array, met: Array, groups: Array
+    occurrences: Occurrences, low: int, scale: float, table: Array, met: Array, groups: Array
 ) -> int:
     """List the different units in `met`. `table` gets their numbers, from 1, nearly by key."""
-    count, keys, last = 0, sightings.keys, len(groups) - 1
+    count, keys, last = 0, occurrences.keys, len(groups) - 1
     for at in range(len(groups)):
         far, near = keys[u64(min(at + 2 * _AHEAD, last))], keys[u64(min(at + _AHEAD, last))]
         prefetch(i64(table.ctypes.data) + table.itemsize * i64((far - low) * scale))
         prefetch(i64(met.ctypes.data) + met.itemsize * (table[i64((near - low) * scale)] - 1))
-        key, check, place = keys[at], sightings.checks[at], sightings.places[at]
+        key, check, place = keys[at], occurrences.checks[at], occurrences.places[at]
         slot = i64((key - low) * scale)
         unit = table[u64(slot)] - 1
         while unit >= 0 and (met[u64(unit)]["key"] != key or met[u64(unit)]["check"] != check):
@@ -64,7 +64,7 @@ def _collect(
 
 
 @kernel
-def _sort(met: Array, table: Array, order: Array, out: Sightings) -> None:
+def _sort(met: Array, table: Array, order: Array, out: Occurrences) -> None:
     """Put `met` in order of key, note that in `order`, and leave `table` empty."""
     count = slot = 0
     while count < len(order):
@@ -94,7 +94,7 @@ def _renumber(groups: Array, order: Array, numbers: Array) -> None:
 
 
 @kernel
-def take_earlier(units: Sightings, earlier: Sightings, is_new: Array) -> None:
+def take_earlier(units: Occurrences, earlier: Occurrences, is_new: Array) -> None:
     """Give `units` the places of those among `earlier` that are the same. Both ascend by key."""
     ours = theirs = 0
     while ours < len(units.keys) and theirs < len(earlier.keys):

@@ -16,7 +16,7 @@ _BASES = 0x0B50_4F33_3F9D_E648, 0x1BB6_7AE8_584C_AA73  # arbitrary, and under th
 _WIDE_LISTS = "keys", "places", "links"
 
 
-class Sightings(NamedTuple):
+class Occurrences(NamedTuple):
     """Units by their hashes, each with its place."""
 
     keys: Array
@@ -26,11 +26,11 @@ class Sightings(NamedTuple):
     places: Array
 
     @classmethod
-    def empty(cls, count: int) -> "Sightings":
+    def empty(cls, count: int) -> "Occurrences":
         return cls(np.empty(count, np.int64), np.empty(count, np.int32), np.empty(count, np.int64))
 
     @classmethod
-    def of_bytes(cls, data: bytes) -> "Sightings":
+    def of_bytes(cls, data: bytes) -> "Occurrences":
         """Of columns that were written end to end."""
         count = len(data) // 20
         keys, checks = np.frombuffer(data, np.int64, count), np.frombuffer(data, np.int32)
@@ -38,31 +38,33 @@ class Sightings(NamedTuple):
             keys, checks[2 * count : 3 * count], np.frombuffer(data, np.int64, count, 12 * count)
         )
 
-    def part(self, start: int, stop: int) -> "Sightings":
-        return Sightings(*(column[start:stop] for column in self))
+    def part(self, start: int, stop: int) -> "Occurrences":
+        return Occurrences(*(column[start:stop] for column in self))
 
     def fill(self, start: int, columns: Any) -> None:
         for own, values in zip(self, columns, strict=True):
             own[start : start + len(values)] = values
 
 
-def sightings_of(texts: pa.Array, ranks: Array, width: int | None, offset_bits: int) -> Sightings:
+def occurrences_of(
+    texts: pa.Array, ranks: Array, width: int | None, offset_bits: int
+) -> Occurrences:
     """Of each stretch of `width` tokens, or for None of each line; in scratch space."""
     units = lines_of(texts) if width is None else tokens_of(texts)
     keys, places, links = (scratch(f"unit_{n}", units.total, np.int64) for n in _WIDE_LISTS)
-    out = Sightings(keys, scratch("unit_checks", units.total, np.int32), places)
+    out = Occurrences(keys, scratch("unit_checks", units.total, np.int32), places)
     if width is None:
         _hash_lines(units, out)
     else:
         first_power, second_power = (pow(base, width - 1, _PRIME) for base in _BASES)
-        _hash_stretches(units, width, first_power, second_power, links, out)
+        _hash_ngrams(units, width, first_power, second_power, links, out)
         widen(units, width)
     _place(units, ranks, offset_bits, out.places)
     return out.part(0, units.total)
 
 
 @kernel
-def _hash_lines(lines: Units, out: Sightings) -> None:
+def _hash_lines(lines: Units, out: Occurrences) -> None:
     for line in range(lines.bounds[-1]):
         at = i64(lines.data.ctypes.data) + lines.starts[line]
         size = i64(lines.ends[line] - lines.starts[line])
@@ -84,8 +86,8 @@ def _times(a: int, b: int) -> int:
 
 
 @kernel
-def _hash_stretches(
-    tokens: Units, width: int, first_power: int, second_power: int, links: Array, out: Sightings
+def _hash_ngrams(
+    tokens: Units, width: int, first_power: int, second_power: int, links: Array, out: Occurrences
 ) -> None:
     """Two rolling polynomials, so that the time does not depend on `width`.
 

@@ -15,9 +15,9 @@ from crawlsift.lake.records import (
     TrimPart,
 )
 from crawlsift.lake.workspace import Workspace
-from crawlsift.pipeline.standing import standing
+from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.trim.places import KEY_SPACE, STORED_OFFSET_BITS
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 ROUNDS = 4
 """Of following. They take a cut through seven other ranges."""
@@ -26,9 +26,9 @@ _MOST_PARTITIONS = 512
 _LEAST_BYTES_FOR_A_THREAD = 16_000_000
 _MOST_FOOTERS = 200
 _MEMORY_PER_UNIT = 60  # in a `Grouper`
-_MOST_LOT_SIZE = 2**29  # which numbers them in 32 bits
-# Small lots touch less fresh memory, but the pieces that they send grow as their count squared.
-_SMALL_LOT_SIZE, _MOST_SMALL_LOTS = 2**20, 64
+_MOST_BATCH_SIZE = 2**29  # which numbers them in 32 bits
+# Small batches touch less fresh memory, but the pieces that they send grow as their count squared.
+_SMALL_BATCH_SIZE, _MOST_SMALL_BATCHES = 2**20, 64
 # How little text a different unit may take. Slices are planned before any unit is counted.
 _BYTES_PER_UNIT = {"lines": 16, "passages": 4}
 
@@ -50,7 +50,7 @@ class TrimJob(Record):
     """Ranges of documents, and as many ranges of keys."""
     slices_each: int
     """A range of keys is matched in so many slices, each of which fits in memory."""
-    lot_size: int
+    batch_size: int
 
     @property
     def first_rank(self) -> int:
@@ -93,8 +93,8 @@ class TrimJob(Record):
         return range(rows * partition // self.partitions, rows * (partition + 1) // self.partitions)
 
 
-class Sighted(Record):
-    lots: int
+class Hashed(Record):
+    batches: int
 
 
 class Matched(Record):
@@ -111,21 +111,23 @@ def results_of(work: Workspace, job: TrimJob, name: str, kind: type[R]) -> list[
     return work.each(lambda n: work.require(f"{name}-{n}", kind), range(job.partitions))
 
 
-def lots_of(work: Workspace, job: TrimJob) -> list[str]:
-    """The names of all the crawl's lots, in order."""
-    sighted = enumerate(results_of(work, job, "sighted", Sighted))
-    return [lot_name(partition, lot) for partition, own in sighted for lot in range(own.lots)]
+def batches_of(work: Workspace, job: TrimJob) -> list[str]:
+    """The names of all the crawl's batches, in order."""
+    hashed = enumerate(results_of(work, job, "hashed", Hashed))
+    return [
+        batch_name(partition, batch) for partition, own in hashed for batch in range(own.batches)
+    ]
 
 
-def lot_name(partition: int, lot: int) -> str:
-    return f"{partition}.{lot}"
+def batch_name(partition: int, batch: int) -> str:
+    return f"{partition}.{batch}"
 
 
-def next_untrimmed(run: Run) -> TrimJob | None:
+def next_untrimmed(ctx: Context) -> TrimJob | None:
     """None when all are trimmed, or when some have to be signed or decided first."""
-    if run.lake.settings().trim == "none":
+    if ctx.lake.settings().trim == "none":
         return None
-    now = standing(run.lake)
+    now = backlog_of(ctx.lake)
     if now.unsigned or now.undecided or not now.untrimmed:
         return None
     settings, (name, fingerprint) = now.settings, next(iter(now.untrimmed.items()))
@@ -133,13 +135,13 @@ def next_untrimmed(run: Run) -> TrimJob | None:
     entry, compared = now.decided[at], now.decided[:at] if settings.scope == "lake" else []
     crawls = [each.crawl for each in (*compared, entry)]
     *starts, total = accumulate((crawl.documents for crawl in crawls), initial=0)
-    size = _text_bytes(run, entry.crawl)
-    for_threads = min(run.threads, size // _LEAST_BYTES_FOR_A_THREAD)
-    share = math.ceil(entry.crawl.documents / run.partition_documents)
-    partitions = min(max(share, for_threads, 1), _MOST_PARTITIONS, run.most_tasks)
-    room = min(run.memory // (2 * run.threads * _MEMORY_PER_UNIT), _MOST_LOT_SIZE)
+    size = _text_bytes(ctx, entry.crawl)
+    for_threads = min(ctx.threads, size // _LEAST_BYTES_FOR_A_THREAD)
+    share = math.ceil(entry.crawl.documents / ctx.partition_documents)
+    partitions = min(max(share, for_threads, 1), _MOST_PARTITIONS, ctx.most_tasks)
+    room = min(ctx.memory // (2 * ctx.threads * _MEMORY_PER_UNIT), _MOST_BATCH_SIZE)
     units = size / _BYTES_PER_UNIT.get(settings.trim, math.inf)
-    room = min(room, max(_SMALL_LOT_SIZE, math.ceil(units / _MOST_SMALL_LOTS)))
+    room = min(room, max(_SMALL_BATCH_SIZE, math.ceil(units / _MOST_SMALL_BATCHES)))
     return TrimJob(
         settings=settings,
         fingerprint=fingerprint,
@@ -150,20 +152,20 @@ def next_untrimmed(run: Run) -> TrimJob | None:
         offset_bits=min(_PLACE_BITS - (total - 1).bit_length(), STORED_OFFSET_BITS),
         partitions=partitions,
         slices_each=math.ceil(units / partitions / room) or 1,
-        lot_size=min(room, size + 1),
+        batch_size=min(room, size + 1),
     )
 
 
-def _text_bytes(run: Run, crawl: Crawl) -> int:
+def _text_bytes(ctx: Context, crawl: Crawl) -> int:
     """About as much as the crawl has, from the footers of its largest files."""
     from crawlsift.lake.columns import OURS
 
-    copies = [shard.documents.file for shard in run.lake.shards(crawl)]
+    copies = [shard.documents.file for shard in ctx.lake.shards(crawl)]
     shared = dict.fromkeys(copy.whole for copy in copies if copy.member)
     files = sorted([*shared, *(c for c in copies if not c.member)], key=lambda file: -file.size)
     size, sample = 0, files[:_MOST_FOOTERS]
-    for file in run.until_stopped(sample):
-        with run.lake.parquet(file) as stored:
+    for file in ctx.until_stopped(sample):
+        with ctx.lake.parquet(file) as stored:
             text, footer = OURS.index("text"), stored.metadata
         groups = map(footer.row_group, range(footer.num_row_groups))
         size += sum(group.column(text).total_uncompressed_size for group in groups)

@@ -12,7 +12,7 @@ from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.rows import array_of
 from crawlsift.native.machine import Array
 from crawlsift.pipeline.trim.job import TrimJob
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 
 
 class Kept(NamedTuple):
@@ -26,20 +26,20 @@ class Kept(NamedTuple):
     texts: pa.Array
 
 
-def corpus_of(run: Run, job: TrimJob) -> Corpus:
-    return Corpus(run.lake, job.settings, [job.crawl], [job.decision])
+def corpus_of(ctx: Context, job: TrimJob) -> Corpus:
+    return Corpus(ctx.lake, job.settings, [job.crawl], [job.decision])
 
 
-def kept_texts(run: Run, job: TrimJob, partition: int) -> Iterator[Kept]:
-    corpus, wanted = corpus_of(run, job), job.rows_of(partition)
-    index = run.lake.shard_index(job.crawl)
+def kept_texts(ctx: Context, job: TrimJob, partition: int) -> Iterator[Kept]:
+    corpus, wanted = corpus_of(ctx, job), job.rows_of(partition)
+    index = ctx.lake.shard_index(job.crawl)
     firsts = np.array(index.starts)
     for piece in corpus.decisions(np.arange(wanted.start, wanted.stop), ["status", "rank"]):
         decisions = piece.read()
         is_kept = pc.equal(decisions["status"], "kept").to_numpy()
         docs = wanted.start + piece.start + np.flatnonzero(is_kept)
         ranks = job.first_rank + decisions["rank"].filter(is_kept).to_numpy()
-        for start, stop, read in run.until_stopped(corpus.texts(docs)):
+        for start, stop, read in ctx.until_stopped(corpus.texts(docs)):
             texts = array_of(read(), "text").fill_null("")
             job.require_room_for(pc.max(pc.binary_length(texts)).as_py())
             in_shard = firsts.searchsorted(docs[start:stop], "right") - 1  # a segment has several

@@ -9,7 +9,7 @@ from crawlsift.pipeline import trim
 from crawlsift.pipeline.failures import handling_errors
 from crawlsift.pipeline.libraries import import_libraries
 from crawlsift.pipeline.trim.job import ROUNDS, TrimJob
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.stage import JobKind, Stage, Task, numbered
 
 
@@ -36,16 +36,16 @@ def _follow_round(number: int) -> Stage:
 
 
 def _around_task(
-    run: Run, work: Workspace, stage: Stage, number: int
+    ctx: Context, work: Workspace, stage: Stage, number: int
 ) -> AbstractContextManager[None]:
     import_libraries()
-    return handling_errors(run, work, work.job(TrimJob), stage)
+    return handling_errors(ctx, work, work.job(TrimJob), stage)
 
 
 _STAGES = (
     Stage(
         "hash_units",
-        lambda: trim.sight.hash_units,
+        lambda: trim.occurrences.hash_units,
         "Hashes the lines or passages of the kept documents.",
         "trim",
         _by("rows", lambda job: job.finds_repeats),
@@ -80,7 +80,7 @@ _STAGES = (
     ),
     Stage(
         "record_cuts",
-        lambda: trim.settle.record_cuts,
+        lambda: trim.record.record_cuts,
         "Ends the job. Readers see the cuts once they are published.",
         "trim",
         timed_as="settle",

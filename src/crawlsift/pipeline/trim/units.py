@@ -66,7 +66,7 @@ def lines_of(texts: pa.Array) -> Units:
 def tokens_of(texts: pa.Array) -> Units:
     """A token is a run without white space, or one character of a script that has no spaces."""
     tokens = Units.room_for(texts)
-    _list_tokens(tokens, tables().traits)
+    _list_tokens(tokens, tables().properties)
     return tokens
 
 
@@ -92,7 +92,7 @@ def is_ascii_space(byte: int) -> bool:
 
 
 @inlined
-def _character(data: Array, at: int, end: int, traits: Array) -> tuple[int, int]:
+def _character(data: Array, at: int, end: int, properties: Array) -> tuple[int, int]:
     """The kind and the length of the character at `at`."""
     if data[at] < 0x80:
         return (_SPACE if is_ascii_space(data[at]) else _LETTER), 1
@@ -100,14 +100,14 @@ def _character(data: Array, at: int, end: int, traits: Array) -> tuple[int, int]
     point = i64(data[at]) & 0x7F >> length
     for byte in range(at + 1, at + length):
         point = point << 6 | data[byte] & 63
-    if traits[min(point, len(traits) - 1)] & UNSPACED:
+    if properties[min(point, len(properties) - 1)] & UNSPACED:
         return _ALONE, length
     is_space = 0x2000 <= point <= 0x200A or point in _OTHER_WIDE_SPACES
     return (_SPACE if is_space else _LETTER), length
 
 
 @kernel
-def _list_tokens(out: Units, traits: Array) -> None:
+def _list_tokens(out: Units, properties: Array) -> None:
     data, offsets, bounds, starts, ends, characters = out
     for text in range(len(offsets) - 1):
         opened = closed = bounds[text]
@@ -130,7 +130,7 @@ def _list_tokens(out: Units, traits: Array) -> None:
                 before = _LETTER if opened > closed else _SPACE
                 at, seen = at + length, seen + length
                 continue
-            kind, length = _character(data, at, end, traits)
+            kind, length = _character(data, at, end, properties)
             starts[opened], characters[opened], ends[closed] = at, seen, at
             if kind != _LETTER or before != _LETTER:
                 opened, closed = opened + (kind != _SPACE), closed + (before != _SPACE)

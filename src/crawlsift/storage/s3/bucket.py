@@ -14,7 +14,7 @@ from botocore import exceptions
 from crawlsift.errors import AccessError
 from crawlsift.storage import credentials
 from crawlsift.storage.s3.client import ATTEMPTS, client_for
-from crawlsift.storage.s3.faults import meaning, missing, status_of
+from crawlsift.storage.s3.errors import meaning, missing, status_of
 
 _UPLOADS = TransferConfig(multipart_threshold=64 << 20, multipart_chunksize=32 << 20)
 _BROKEN_ANSWER = (exceptions.HTTPClientError, exceptions.IncompleteReadError)
@@ -43,18 +43,18 @@ class Bucket:
         return client_for(credentials.named(self._credentials_name))
 
     @contextmanager
-    def _naming_faults(self, key: str) -> Iterator[None]:
+    def _naming_errors(self, key: str) -> Iterator[None]:
         try:
             yield
         except (exceptions.ClientError, exceptions.BotoCoreError, RuntimeError) as error:
-            if fault := meaning(error, self.name, key, vars(self).get("_client")):
-                raise fault from error
+            if ours := meaning(error, self.name, key, vars(self).get("_client")):
+                raise ours from error
             raise
         self._is_there = True
 
     def pages(self, prefix: str, **options: Any) -> Iterator[dict[str, Any]]:
         while True:
-            with self._naming_faults(prefix):
+            with self._naming_errors(prefix):
                 page = self._client.list_objects_v2(Bucket=self.name, Prefix=prefix, **options)
             yield page
             if not page["IsTruncated"]:
@@ -65,7 +65,7 @@ class Bucket:
         """Not the markers of deletion, which hold nothing."""
         options: dict[str, str] = {}
         while True:
-            with self._naming_faults(prefix):
+            with self._naming_errors(prefix):
                 page = self._client.list_object_versions(Bucket=self.name, Prefix=prefix, **options)
             yield from (each for each in page.get("Versions", ()) if not each["IsLatest"])
             if not page.get("IsTruncated"):
@@ -85,7 +85,7 @@ class Bucket:
 
     def head(self, key: str) -> dict[str, Any] | None:
         """An object as a listing would describe it, if it is there."""
-        with self._naming_faults(key):
+        with self._naming_errors(key):
             try:
                 found = self._client.head_object(Bucket=self.name, Key=key)
             except exceptions.ClientError as error:
@@ -100,7 +100,7 @@ class Bucket:
         return {**found, "Key": key, "Size": found["ContentLength"]}
 
     def get(self, key: str, **options: str) -> Part:
-        with self._naming_faults(key):
+        with self._naming_errors(key):
             for attempt in count(1):
                 try:
                     answer = self._client.get_object(Bucket=self.name, Key=key, **options)
@@ -122,7 +122,7 @@ class Bucket:
         return Part(data, int(size), answer["ETag"])
 
     def put(self, key: str, data: bytes, **options: str) -> None:
-        with self._naming_faults(key):
+        with self._naming_errors(key):
             for attempt in count(1):
                 try:
                     self._client.put_object(Bucket=self.name, Key=key, Body=data, **options)
@@ -134,11 +134,11 @@ class Bucket:
                     time.sleep(0.05 * 2**attempt)
 
     def upload(self, key: str, local: Path) -> None:
-        with self._naming_faults(key), local.open("rb") as file:
+        with self._naming_errors(key), local.open("rb") as file:
             self._client.upload_fileobj(file, self.name, key, Config=_UPLOADS)
 
     def delete(self, key: str, **options: str) -> int:
         """Returns how many requests that took."""
-        with self._naming_faults(key):
+        with self._naming_errors(key):
             answer = self._client.delete_object(Bucket=self.name, Key=key, **options)
         return 1 + int(answer["ResponseMetadata"].get("RetryAttempts", 0))

@@ -32,7 +32,7 @@ class _Handle:
         return data
 
     def close(self) -> None:
-        """DuckDB has heard of any fault from `read`, and cannot take one here."""
+        """DuckDB has heard of any error from `read`, and cannot take one here."""
 
 
 class _Files(AbstractFileSystem):  # type: ignore[misc]

@@ -7,7 +7,7 @@ from typing import Any
 
 from crawlsift.errors import StorageError
 from crawlsift.storage.s3.bucket import Bucket, Part
-from crawlsift.storage.s3.faults import replaced
+from crawlsift.storage.s3.errors import replaced
 
 # A request takes as long as a megabyte or two, so reads are widened, the more so the longer they
 # keep moving forward. Parquet is read at one place for each column.
@@ -27,7 +27,7 @@ class S3File(io.RawIOBase):
         self._bucket = bucket
         self._key = key
         self._position = 0
-        self._fault: StorageError | None = None
+        self._error: StorageError | None = None
         self._size = tail.size
         # Under SSE-KMS equal bytes get a new ETag, which means nothing where no others can come.
         self._version = {} if key.startswith(bucket.immutable) else {"IfMatch": tail.etag}
@@ -51,7 +51,7 @@ class S3File(io.RawIOBase):
         return data
 
     def read_at(self, first: int, size: int) -> bytes:
-        """Leaves the position alone, so threads may call it side by side."""
+        """Leaves the position alone, so threads may call it in parallel."""
         stop = min(self._size, first + size)
         pieces = []
         while first < stop:
@@ -79,8 +79,8 @@ class S3File(io.RawIOBase):
         last = min(max(stop, first + width), self._tail[0]) - 1
         try:
             part = self._bucket.get(self._key, Range=f"bytes={first}-{last}", **self._version)
-        except StorageError as fault:
-            self._fault = fault
+        except StorageError as error:
+            self._error = error
             raise
         if part.size != self._size:
             raise replaced(f"s3://{self._bucket.name}/{self._key}")
@@ -88,11 +88,11 @@ class S3File(io.RawIOBase):
         return first, part.data
 
     def close(self) -> None:
-        """Arrow reports some failed reads as a corrupt file, so their fault is raised again."""
+        """Arrow reports some failed reads as a corrupt file, so their error is raised again."""
         super().close()
-        fault, self._fault = self._fault, None
-        if fault:
-            raise fault
+        error, self._error = self._error, None
+        if error:
+            raise error
 
     def __del__(self) -> None:
-        """There is nothing to release, and nobody to hear of a fault."""
+        """There is nothing to release, and nobody to hear of an error."""

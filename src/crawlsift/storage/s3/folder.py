@@ -10,7 +10,7 @@ from crawlsift.errors import AccessError, StorageError, UsageError
 from crawlsift.storage.folder import STAGING_PREFIX, FileInfo, Folder
 from crawlsift.storage.owners import owned_name
 from crawlsift.storage.s3.bucket import Bucket
-from crawlsift.storage.s3.faults import UnsupportedError
+from crawlsift.storage.s3.errors import UnsupportedError
 from crawlsift.storage.s3.file import S3File, tail_of
 
 _MOST_RIVALS = 100

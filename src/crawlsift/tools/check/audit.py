@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import STATUSES, Blob, Crawl, Decided
 from crawlsift.measures.registry import thresholds
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import Steps
 from crawlsift.settings import Settings
 from crawlsift.tools.check.verdicts import (
@@ -59,17 +59,17 @@ def row_count_faults(
 class Audit:
     """Of the decisions of some crawls, which include all that they are compared with."""
 
-    def __init__(self, run: Run, settings: Settings, sql: Steps, sample: int | None) -> None:
+    def __init__(self, ctx: Context, settings: Settings, sql: Steps, sample: int | None) -> None:
         """The similarities of a `sample` of each crawl's drops are recomputed."""
         self.recomputed = 0
-        self._run, self._settings, self._sql, self._sample = run, settings, sql, sample
+        self._ctx, self._settings, self._sql, self._sample = ctx, settings, sql, sample
 
     def verdicts(self, entries: list[Decided]) -> dict[str, list[str]]:
         return verdicts(self._settings, entries, [self._counts, self._witnesses, self._texts])
 
     def _counts(self, entries: list[Decided]) -> Iterator[tuple[str, str]]:
         for at, entry in enumerate(entries):
-            self._run.progress("Checking witnesses", at, len(entries))
+            self._ctx.progress("Checking witnesses", at, len(entries))
             yield from ((entry.crawl.name, problem) for problem in self._counts_of(entry))
 
     def _counts_of(self, entry: Decided) -> Iterator[str]:
@@ -80,7 +80,7 @@ class Audit:
             if found.get(status, 0) != wanted:
                 yield f"It has {found.get(status, 0):,} rows as {status}, the manifest {wanted:,}."
         wanted_rows, first = set(), 0
-        for shard in self._run.lake.shards(entry.crawl):
+        for shard in self._ctx.lake.shards(entry.crawl):
             if rows := shard.documents.rows:
                 wanted_rows.add(
                     (shard.path, entry.crawl.name, rows, rows, 0, rows - 1, first, first)
@@ -122,7 +122,7 @@ class Audit:
         from crawlsift.lake.corpus import Corpus
         from crawlsift.tools.check.similarities import not_borne_out
 
-        sql, corpus = self._sql, Corpus.of(self._run.lake, self._settings, entries)
+        sql, corpus = self._sql, Corpus.of(self._ctx.lake, self._settings, entries)
         for at, entry in enumerate(entries):
             sql.run(
                 f"""{"INSERT INTO drops" if at else "CREATE OR REPLACE TEMP TABLE drops AS"} FROM (
@@ -133,7 +133,7 @@ class Audit:
             )
         wrong: list[tuple[str, str]] = []
         for drops in sql.batches("FROM drops ORDER BY place, doc", _PAIRS_AT_ONCE):
-            rows = not_borne_out(self._run, corpus, drops).to_pylist()
+            rows = not_borne_out(self._ctx, corpus, drops).to_pylist()
             wrong += [(row["crawl"], row["id"]) for row in rows]
             self.recomputed += len(drops)
         return of_rows("a similarity that the texts do not bear out", wrong)

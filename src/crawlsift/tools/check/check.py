@@ -13,7 +13,7 @@ from crawlsift.lake.results import Result, held_by, made_from
 from crawlsift.lake.takedown import is_of_earlier_release, rules_of, takedown_warnings
 from crawlsift.lake.views.script import shows
 from crawlsift.record_models import held_in
-from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.context import Context, Progress
 from crawlsift.runner.steps import steps
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
@@ -38,8 +38,8 @@ def check(
     `ok` says whether `faults` is empty. Each fault has a `file`, a `crawl` and a `problem`.
     """
     while True:
-        run = Run(Lake(open_folder(lake)), threads=threads, memory=memory, progress=progress)
-        checker = _Checker(run)
+        ctx = Context(Lake(open_folder(lake)), threads=threads, memory=memory, progress=progress)
+        checker = _Checker(ctx)
         try:
             state = Lake.open(lake).state()
         except ManifestError as error:
@@ -48,15 +48,15 @@ def check(
         with suppress(DamageError):  # raised where a file goes after it was checked
             checker.check(state, None if all else SAMPLE)
             # A run that ended meanwhile may have cleaned up this state's files.
-            if not checker.faults or run.lake.state().number == state.number:
+            if not checker.faults or ctx.lake.state().number == state.number:
                 checker.mark()
                 return checker.result()
 
 
 class _Checker:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, ctx: Context) -> None:
         self.faults: list[dict[str, str | None]] = []
-        self._run, self._lake = run, run.lake
+        self._ctx, self._lake = ctx, ctx.lake
         self._counts = dict.fromkeys(
             ("files", "bytes", "documents", "drops", "recomputed", "cuts"), 0
         )
@@ -146,10 +146,10 @@ class _Checker:
             is_intact = self._lake.is_intact(blob) if info and info.size == blob.size else False
             done.append(blob.size)
             if len(done) % (len(owners) // 100 + 1) == 0:
-                self._run.progress("Checking files", sum(done), total)
+                self._ctx.progress("Checking files", sum(done), total)
             return (info.size if info else None), is_intact
 
-        examined = self._run.side_by_side(examine, owners)
+        examined = self._ctx.in_parallel(examine, owners)
         for (blob, name), (size, is_intact) in zip(owners.items(), examined, strict=True):
             if is_intact:
                 continue
@@ -206,8 +206,8 @@ class _Checker:
             return any(blob.path in unsound for blob in needs)
 
         damaged = {entry.crawl.name for entry in published.crawls if is_damaged(entry)}
-        with steps(self._run) as sql:
-            audit = Audit(self._run, published.settings, sql, sample)
+        with steps(self._ctx) as sql:
+            audit = Audit(self._ctx, published.settings, sql, sample)
             found = audit.verdicts(unaffected(published.settings, published.crawls, damaged))
             if sound := [e for e in published.crawls if found.get(e.crawl.name) == []]:
                 self._notes += shared_ids(sql, sound)
@@ -231,8 +231,8 @@ class _Checker:
             for entry in entries
             if any(blob.path in unsound for blob in blobs([entry.decision, entry.trim]))
         }
-        with steps(self._run) as sql:
-            audit = CutAudit(self._run, state.published, sql, sample)
+        with steps(self._ctx) as sql:
+            audit = CutAudit(self._ctx, state.published, sql, sample)
             found = audit.verdicts(unaffected(state.published.settings, entries, damaged))
         for name, trim in ((entry.crawl.name, entry.trim) for entry in entries if entry.trim):
             if name not in found:
@@ -261,7 +261,7 @@ class _Checker:
             for shard in self._shards(crawl)
         }
         is_redone_anyway = is_of_earlier_release(state.rules)
-        found = {each.path: each for each in reversed(list(leftovers(self._run, state, rules)))}
+        found = {each.path: each for each in reversed(list(leftovers(self._ctx, state, rules)))}
         for path, crawl, problem in sorted(found.values()):
             self._must_sweep = True
             if path in named and problem == COVERED_ROW and not is_redone_anyway:

@@ -9,7 +9,7 @@ from typing import Any
 from crawlsift.lake.decisions import scan_cuts, scan_spans
 from crawlsift.lake.records import Decided, Published, Trim, blobs
 from crawlsift.lake.sql import literal, literals, read_parquet, without_wildcards
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import Steps
 from crawlsift.tools.check.verdicts import WITNESS_NOT_EARLIER, of_rows, sampling, verdicts
 
@@ -28,9 +28,9 @@ _BREACHES = {
 class CutAudit:
     """Of the cuts of some crawls, which include all that they are compared with."""
 
-    def __init__(self, run: Run, published: Published, sql: Steps, sample: int | None) -> None:
+    def __init__(self, ctx: Context, published: Published, sql: Steps, sample: int | None) -> None:
         """Texts are read for a `sample` of each crawl's trimmed documents, and of their cuts."""
-        self._run, self._published, self._sql, self._sample = run, published, sql, sample
+        self._ctx, self._published, self._sql, self._sample = ctx, published, sql, sample
         self._settings = published.settings
         self._repeats = self._settings.trim != "boilerplate"
 
@@ -173,11 +173,11 @@ class CutAudit:
     ) -> Iterator[list[tuple[dict[str, Any], str]]]:
         from crawlsift.lake.corpus import Corpus
 
-        corpus = Corpus.of(self._run.lake, self._settings, entries)
+        corpus = Corpus.of(self._ctx.lake, self._settings, entries)
         in_order = f"{select} ORDER BY list_position({literals(_names(entries))}, crawl), doc"
         for batch in self._sql.batches(in_order, _DOCUMENTS_AT_ONCE):
             pieces = corpus.texts(corpus.numbers_in(batch))
-            for start, stop, read in self._run.until_stopped(pieces):
+            for start, stop, read in self._ctx.until_stopped(pieces):
                 texts = read()["text"].to_pylist()
                 yield list(zip(batch[start:stop].to_pylist(), texts, strict=True))
 

@@ -20,12 +20,12 @@ from crawlsift.measures.measure import Measure
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import JACCARD, KEY, MAIN_TEXT, further_measures
 from crawlsift.native.arrays import Flags, Numbers, bytes_of, end_to_end
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.text.pairing import Pages
 from crawlsift.text.reasons import Reason
 
 
-def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordBatch:
+def not_borne_out(ctx: Context, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordBatch:
     """Those whose row does not stand to the witness's as recorded. They ascend by place."""
     settings, docs = corpus.settings, corpus.numbers_in(drops)
     measures, witnesses = Measures(settings), corpus.numbers_in(drops, "kept_")
@@ -35,7 +35,7 @@ def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordB
         measure, own = measures.further[entry.name], np.flatnonzero(named == entry.name)
         if len(own) and entry.columns(settings):
             read = partial(ColumnReader.of(corpus).values, measure, entry.reads(settings))
-            scores[own] = np.concatenate([*_scores(run, measure, read, docs[own], witnesses[own])])
+            scores[own] = np.concatenate([*_scores(ctx, measure, read, docs[own], witnesses[own])])
             of_columns.append(entry.name)
     is_comparable = corpus.contexts(docs) == corpus.contexts(witnesses)
     is_allowed, originals = is_comparable | np.isin(named, of_columns), corpus.originals(docs)
@@ -43,7 +43,7 @@ def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordB
         is_allowed[own] &= _are_on_two_hosts(corpus, originals[own], witnesses[own])
     distinct, which = np.unique(witnesses, return_inverse=True)
     with tempfile.TemporaryFile() as file:
-        kept = _set_aside(run, corpus, distinct, file)
+        kept = _set_aside(ctx, corpus, distinct, file)
     templates = [
         corpus.templates(side) if settings.ignores_boilerplate else None
         for side in (originals, witnesses)
@@ -79,7 +79,7 @@ def not_borne_out(run: Run, corpus: Corpus, drops: pa.RecordBatch) -> pa.RecordB
         agree = np.isclose([similarity, score], [some["jaccard"], some["score"]], 0, slack)
         return np.asarray((is_copy == is_exact) & agree.all(axis=0))
 
-    is_allowed &= np.concatenate(run.side_by_side(holds, corpus.texts(docs)))
+    is_allowed &= np.concatenate(ctx.in_parallel(holds, corpus.texts(docs)))
     return drops.filter(~is_allowed)
 
 
@@ -98,21 +98,25 @@ def _are_on_two_hosts(corpus: Corpus, these: Numbers, those: Numbers) -> Flags:
 
 
 def _scores(
-    run: Run, measure: Measure, read: Callable[[Numbers], pa.Array], these: Numbers, those: Numbers
+    ctx: Context,
+    measure: Measure,
+    read: Callable[[Numbers], pa.Array],
+    these: Numbers,
+    those: Numbers,
 ) -> Iterator[NDArray[np.float64]]:
     """Few pairs at first, since nothing tells how large their values are."""
     done, count = 0, 8
     while done < len(these):
         ours, theirs = (read(side[done : done + count]) for side in (these, those))
         yield measure.scores(ours, theirs)
-        fitting = run.array_bytes // 4 * count // max(ours.nbytes + theirs.nbytes, 1)
+        fitting = ctx.array_bytes // 4 * count // max(ours.nbytes + theirs.nbytes, 1)
         done, count = done + count, max(min(fitting, 8 * count), 1)
 
 
-def _set_aside(run: Run, corpus: Corpus, docs: Numbers, file: IO[bytes]) -> pa.Array:
+def _set_aside(ctx: Context, corpus: Corpus, docs: Numbers, file: IO[bytes]) -> pa.Array:
     """Witnesses lie scattered, so their texts are read once, into a file that is paged in."""
     lengths = [np.zeros(1, np.int64)]
-    for piece in run.until_stopped(corpus.texts(docs)):
+    for piece in ctx.until_stopped(corpus.texts(docs)):
         texts = array_of(piece.read(), "text")
         file.write(end_to_end(texts))
         lengths.append(np.diff(bytes_of(texts)[1]).astype(np.int64))

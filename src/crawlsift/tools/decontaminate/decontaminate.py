@@ -19,7 +19,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided
 from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.export.exclusions import STATE, states_of
-from crawlsift.runner.run import Progress, Run
+from crawlsift.runner.context import Context, Progress
 from crawlsift.settings import Settings
 from crawlsift.storage.folder import Folder, Location, locations_in
 from crawlsift.storage.opening import open_folder
@@ -63,7 +63,7 @@ def decontaminate(
     if not (patterns := locations_in(*references)):
         raise UsageError("Give at least one reference: a file, a folder or a glob.")
     opened, target = Lake.open(lake), open_folder(output)
-    run = Run(opened, threads=threads, progress=progress)
+    ctx = Context(opened, threads=threads, progress=progress)
     state = opened.state()
     files = {file.canonical(): file for pattern in patterns for file in find_files(pattern)}
     sources = [open_folder(crawl.source) for crawl in state.by_name()]
@@ -89,7 +89,7 @@ def decontaminate(
         for entry in state.published.crawls:
             tally: dict[str, Any] = {"crawl": entry.crawl.name, "documents": entry.crawl.documents}
             crawls.append(tally := tally | {"contaminated": 0, "kept": 0})
-            scan = _Scan(run, state.published.settings, entry, passages)
+            scan = _Scan(ctx, state.published.settings, entry, passages)
             for document, matches in scan.contaminated():
                 tally["contaminated"] += 1
                 tally["kept"] += document["status"] == "kept"
@@ -137,9 +137,11 @@ def _format_of(target: Folder, taken: list[Folder]) -> str:
 class _Scan:
     """Of one crawl. Dropped documents too: one is kept again if its witness leaves the lake."""
 
-    def __init__(self, run: Run, settings: Settings, entry: Decided, passages: Passages) -> None:
-        self._run, self._settings, self._entry, self._passages = run, settings, entry, passages
-        self._stored = stored_with_text(run.lake.shards(entry.crawl))
+    def __init__(
+        self, ctx: Context, settings: Settings, entry: Decided, passages: Passages
+    ) -> None:
+        self._ctx, self._settings, self._entry, self._passages = ctx, settings, entry, passages
+        self._stored = stored_with_text(ctx.lake.shards(entry.crawl))
         self.columns: set[str] = set()
         """Those that have been scanned."""
 
@@ -147,7 +149,7 @@ class _Scan:
         total = self._entry.crawl.documents
         for first in range(0, total, _DOCUMENTS_AT_ONCE):
             # Anew, to let go of its footers.
-            corpus = Corpus.of(self._run.lake, self._settings, [self._entry])
+            corpus = Corpus.of(self._ctx.lake, self._settings, [self._entry])
             found = self._matches(corpus, np.arange(first, min(first + _DOCUMENTS_AT_ONCE, total)))
             rows = sorted(found)
             for piece in corpus.decisions(np.array(rows, np.int64), _OF_DOCUMENT):
@@ -167,9 +169,9 @@ class _Scan:
                 for match in map(Match._make, self._passages.find(texts).tolist()):
                     found.setdefault(first + match.row, {}).setdefault(match.item, (match, name))
             done = int(rows[0]) + len(rows) * next(finished) // len(pieces)
-            self._run.progress(f"Scanning {crawl.name}", done, crawl.documents)
+            self._ctx.progress(f"Scanning {crawl.name}", done, crawl.documents)
 
-        self._run.side_by_side(scan, range(len(pieces)))
+        self._ctx.in_parallel(scan, range(len(pieces)))
         return found
 
 

@@ -11,11 +11,11 @@ from crawlsift.native.buffers import scratch
 from crawlsift.native.compiling import allocating_kernel, inlined, kernel
 from crawlsift.native.machine import Array, u64
 from crawlsift.text import reference
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.shingling import window_batches, windows
 
-# Not the lake's features: how duplicates are told must not make a quotation harder to find.
-_TOKENS = Features(shingle_size=1)
+# Not the lake's options: how duplicates are told must not make a quotation harder to find.
+_TOKENS = TextOptions(shingle_size=1)
 _BASE = 0x9E3779B97F4A7C15
 _BITS_PER_OPENING = 64
 

@@ -51,9 +51,9 @@ def read_references(
                 references.append(Reference(file.url, column, items))
         if len(references) == before:
             raise missing[names[0]]
-    for column, fault in missing.items():
+    for column, lacking in missing.items():
         if not any(reference.column == column for reference in references):
-            raise fault
+            raise lacking
     if not any(item.text for reference in references for item in reference.items):
         raise CrawlsiftError(f"There is no text in {', '.join(file.url for file in files)}.")
     return references

@@ -30,7 +30,7 @@ from crawlsift.sketches.shares import share_interval
 from crawlsift.storage.folder import Location
 from crawlsift.text import reference
 from crawlsift.text.boilerplate import NOTHING, Template, compared, described
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.text.pairing import Pages
 from crawlsift.text.reasons import Reason
 from crawlsift.text.shingling import windows
@@ -75,29 +75,31 @@ def compare_under(
     chosen: Settings, a: str, b: str, templates: Sequence[Template]
 ) -> dict[str, Any]:
     _require_texts(a, b, chosen)
-    features, (bands, rows) = chosen.features, chosen.banding
+    text_options, (bands, rows) = chosen.text_options, chosen.banding
     given = list(zip((a, b), in_pair(chosen, (a, b), templates), strict=True))
     contents = [compared(*each) for each in given]
     texts = pa.array(contents, pa.large_string())
-    values, offsets = shingle_sets(texts, features)
+    values, offsets = shingle_sets(texts, text_options)
     shared = len(np.intersect1d(values[: offsets[1]], values[offsets[1] :], assume_unique=True))
-    signed = sign(texts, features)
+    signed = sign(texts, text_options)
     both_have_text = bool(signed.shingles.all())
     equal = int((signed.signatures[0] == signed.signatures[1]).sum()) * both_have_text
     keys = band_keys(signed.signatures, bands, rows)
     similarity = shared / max(len(values) - shared, 1)
-    low, high = share_interval(equal, features.num_hashes)
-    counts = zip(windows(texts, features).tokens.tolist(), np.diff(offsets).tolist(), strict=True)
+    low, high = share_interval(equal, text_options.num_hashes)
+    counts = zip(
+        windows(texts, text_options).tokens.tolist(), np.diff(offsets).tolist(), strict=True
+    )
     result = {
         "jaccard": similarity,
-        "estimate": equal / features.num_hashes,
+        "estimate": equal / text_options.num_hashes,
         "low": low,
         "high": high,
         "threshold": chosen.threshold,
         "shared_shingles": shared,
         "all_shingles": len(values) - shared,
         "equal_minima": equal,
-        "num_hashes": features.num_hashes,
+        "num_hashes": text_options.num_hashes,
         "shared_bands": int((keys[:, 0] == keys[:, 1]).sum()) * both_have_text,
         "bands": bands,
         "rows": rows,
@@ -105,7 +107,7 @@ def compare_under(
     }
     sides: list[dict[str, Any]] = [
         {"characters": len(text), "tokens": tokens, "shingles": shingles}
-        | _beginning(content, features)
+        | _beginning(content, text_options)
         | {"ignored": described(text, template) if chosen.ignores_boilerplate else None}
         | {"signature": signature.tolist() if shingles else []}
         for (text, template), content, (tokens, shingles), signature in zip(
@@ -116,7 +118,9 @@ def compare_under(
     if both_have_text:
         objection = _objector(chosen, (a, b), templates)
         further = _further_scores(chosen, texts, objection)
-        status, reason, measure, score = _fate(result, chosen, further, objection, is_copy=a == b)
+        status, reason, measure, score = _decision(
+            result, chosen, further, objection, is_copy=a == b
+        )
     else:
         status, measure, score = "kept" if signed.shingles[1] else "empty", None, None
         reason = "a blank text is similar to nothing"
@@ -131,7 +135,7 @@ def compare_under(
     }
 
 
-def _fate(
+def _decision(
     result: dict[str, Any],
     settings: Settings,
     further: list[dict[str, Any]],
@@ -193,7 +197,7 @@ def _further_scores(
         measure = entry.load(settings)
         score = float(measure.scores(texts[1:], texts[:1])[0])
         if score or entry.name != MAIN_TEXT:  # which only two articles have
-            traits = measure.traits_of(Page(texts, texts, urls=pa.array(_ON_TWO_HOSTS)))
+            features = measure.features_of(Page(texts, texts, urls=pa.array(_ON_TWO_HOSTS)))
             found.append(
                 {
                     "measure": entry.name,
@@ -201,7 +205,7 @@ def _further_scores(
                     "threshold": entry.threshold(settings),
                     "objection": measure.objections(texts[1:], texts[:1])[0]
                     or objection(entry.name),
-                    "is_candidate": is_candidate(measure, traits),
+                    "is_candidate": is_candidate(measure, features),
                 }
             )
     return found
@@ -224,12 +228,12 @@ def _require_text(text: str, which: str, settings: Settings) -> None:
         )
 
 
-def _beginning(text: str, features: Features) -> dict[str, Any]:
-    normalized = reference.normalize(text.lstrip()[:_ENOUGH_TO_SHOW], features)
-    shingles = reference.shingles(normalized, features)[:_SHOWN_SHINGLES]
+def _beginning(text: str, text_options: TextOptions) -> dict[str, Any]:
+    normalized = reference.normalize(text.lstrip()[:_ENOUGH_TO_SHOW], text_options)
+    shingles = reference.shingles(normalized, text_options)[:_SHOWN_SHINGLES]
     return {
         "normalized_start": normalized[:_SHOWN_CHARACTERS],
-        "first_tokens": reference.tokens(normalized, features)[:_SHOWN_TOKENS],
+        "first_tokens": reference.tokens(normalized, text_options)[:_SHOWN_TOKENS],
         "first_shingles": shingles,
     }
 

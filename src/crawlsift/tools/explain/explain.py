@@ -13,7 +13,7 @@ from crawlsift.lake.records import Published, require_crawl
 from crawlsift.lake.values import ColumnReader
 from crawlsift.lake.views.catalog import VIEWS
 from crawlsift.measures.registry import RECORD, further_measures, thresholds
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import Steps, steps
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
@@ -29,7 +29,7 @@ _COPY_COLUMNS = ("crawl", "file", "row", "id", "url", "status", "jaccard", "meas
 
 
 def explain(lake: Location, name: str, id: str | int) -> list[dict[str, Any]]:
-    """Each document of the crawl `name` that has this id, with its fate.
+    """Each document of the crawl `name` that has this id, with its decision.
 
     A drop has its witness, a word diff against it, and the `measure` whose `score` reached the
     `threshold`; a kept document has its copies and cuts. A record has `weights`, in bits.
@@ -41,7 +41,7 @@ def explain(lake: Location, name: str, id: str | int) -> list[dict[str, Any]]:
     wanted = str(id).encode(errors="replace").decode()
     if documents := explain_where(opened, published, name, id=wanted):
         return documents
-    with steps(Run(opened)) as sql:
+    with steps(Context(opened)) as sql:
         decisions = sql.decisions(published.crawls)
         found = sql.run(
             f"""SELECT crawl, id FROM {decisions} WHERE $wanted IN (id, url)
@@ -66,7 +66,7 @@ def explain_where(
     require_crawl(name, names)
     # Only this crawl and later ones can hold a document that was dropped for one of its own.
     entries = published.crawls[names.index(name) :]
-    with steps(Run(lake)) as sql:
+    with steps(Context(lake)) as sql:
         condition = " AND ".join(f"{column} = ${column}" for column in equal)
         sql.table("found", f"FROM {sql.decisions(entries[:1])} WHERE {condition}", **equal)
         columns = ", ".join(VIEWS["decisions"].columns)

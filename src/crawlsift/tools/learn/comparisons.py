@@ -115,7 +115,7 @@ def _same(values: pa.Array, counts: Any, whole: str) -> list[Level]:
     return levels
 
 
-# Most pairs are different, and so are spared the dearer conditions.
+# Most pairs are different, and so are spared the more expensive conditions.
 _SPELLING = "jaro_winkler_similarity({l}, {r})"
 _BY_SPELLING = [
     Level("Different", f"{_SPELLING} < 0.7", 0.1),

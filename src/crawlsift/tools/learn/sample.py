@@ -36,8 +36,11 @@ def batches_in(
     for source in sources:
         root, listing = list_crawl(source, options)
         for path in (shard.path for shard in listing.shards):
-            makeup = listing.makeups.get(path)
-            with suppress(*passed_over), open_shard(root, path, options, makeup=makeup) as shard:
+            composition = listing.compositions.get(path)
+            with (
+                suppress(*passed_over),
+                open_shard(root, path, options, composition=composition) as shard,
+            ):
                 yield from (b.source.filter(b.reason.is_null()) for b in shard.batches())
 
 

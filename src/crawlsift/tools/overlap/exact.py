@@ -7,7 +7,7 @@ from typing import Any
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published, Shard
 from crawlsift.lake.sql import HOST
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import Steps, steps
 from crawlsift.sketches.calibration import Estimate
 from crawlsift.sketches.estimate import Growth, Pair, exactly
@@ -24,7 +24,7 @@ def count_expression(lake: Lake, published: Published, key: str, parsed: Express
         lambda name: f"bool_or(crawl = {names.index(name)})",
         lambda operator, parts: f"({_JOINED_BY[operator].join(parts)})",
     )
-    with steps(Run(lake)) as sql:
+    with steps(Context(lake)) as sql:
         _gather_members(sql, lake, published, key, names)
         select = f"SELECT count(*) FROM (SELECT key FROM members GROUP BY key HAVING {condition})"
         return exactly(sql.run(select).fetchone()[0])
@@ -33,7 +33,7 @@ def count_expression(lake: Lake, published: Published, key: str, parsed: Express
 def count_pairs(
     lake: Lake, published: Published, key: str, names: list[str]
 ) -> dict[str, list[dict[str, Any]]]:
-    with steps(Run(lake)) as sql:
+    with steps(Context(lake)) as sql:
         _gather_members(sql, lake, published, key, names)
         pairs = sql.run("""
             SELECT a.crawl, b.crawl, count(*) FROM members AS a JOIN members AS b USING (key)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from crawlsift.lake.rows import array_of
 from crawlsift.minhash.sets import count_shared, shingle_sets
 from crawlsift.minhash.signing import text_hashes
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 from crawlsift.tools.search.index import Candidate, Match, PoolSize, merged
 from crawlsift.tools.search.queries import probes_of, tables_of
 from crawlsift.tools.search.searchable import Reading, Searchable
@@ -20,8 +20,8 @@ def best_few(
     """For each query, the documents of its pool."""
     settings, texts = state.published.settings, pa.array(reading.texts, pa.large_string())
     banding = settings.banding
-    whole = text_hashes(pa.array(reading.given, pa.large_string()), settings.features)
-    probes = probes_of(texts, settings.features)
+    whole = text_hashes(pa.array(reading.given, pa.large_string()), settings.text_options)
+    probes = probes_of(texts, settings.text_options)
     probes = [probe._replace(text_hash=own) for probe, own in zip(probes, whole, strict=True)]
     pools: list[list[Candidate]] = [[] for _ in probes]
     for block in state.blocks(reading.docs):
@@ -34,7 +34,7 @@ def best_few(
                 )
                 pools[at] = merged(pools[at], found, size)
     if refine == "exact":
-        scores = _jaccards(state, texts, pools, settings.features)
+        scores = _jaccards(state, texts, pools, settings.text_options)
     else:
         scores = [[found.equal_minima / settings.num_hashes for found in pool] for pool in pools]
     for probe, pool, row in zip(probes, pools, scores, strict=True):
@@ -47,10 +47,10 @@ def best_few(
 
 
 def _jaccards(
-    state: Searchable, texts: pa.Array, pools: list[list[Candidate]], features: Features
+    state: Searchable, texts: pa.Array, pools: list[list[Candidate]], text_options: TextOptions
 ) -> list[list[float]]:
     """Each document is read and cut into shingles once, however many pools it is in."""
-    tables, sizes = tables_of(texts, features)
+    tables, sizes = tables_of(texts, text_options)
     places: dict[int, list[tuple[int, int]]] = {}
     for query, pool in enumerate(pools):
         for place, candidate in enumerate(pool):
@@ -58,7 +58,7 @@ def _jaccards(
     docs = sorted(places)
     scores = [[0.0] * len(pool) for pool in pools]
     for piece in state.corpus().compared(np.array(docs, np.int64)):
-        values, offsets = shingle_sets(array_of(piece.read(), "text"), features)
+        values, offsets = shingle_sets(array_of(piece.read(), "text"), text_options)
         for at, doc in enumerate(docs[piece.start : piece.stop]):
             theirs = values[offsets[at] : offsets[at + 1]]
             for query, place in places[doc]:

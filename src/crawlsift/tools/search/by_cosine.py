@@ -13,7 +13,7 @@ from crawlsift.measures.embedding import measure_for, stored_vectors
 from crawlsift.measures.semantic.vectors import cosines, matrices
 from crawlsift.native.arrays import Numbers
 from crawlsift.tools.search.index import Match
-from crawlsift.tools.search.scanning import Best, stretches_of
+from crawlsift.tools.search.scanning import Best, batches_of
 
 _VECTORS_AT_ONCE = 1024
 
@@ -47,12 +47,12 @@ def by_cosine(
 def _all_vectors(
     corpus: Corpus, among: Sequence[range]
 ) -> Iterator[tuple[Numbers, NDArray[np.int8]]]:
-    for every in stretches_of(among):
+    for every in batches_of(among):
         # A row with no text may still have a vector in its column.
         signed = corpus.stored("signatures", every, ["shingles"])
         docs = every[np.concatenate([p.read()["shingles"].to_numpy() for p in signed]) > 0]
-        for piece in corpus.stored("traits", docs, ["cosine"]):
-            traits = array_of(piece.read(), "cosine")
-            for at in range(0, len(traits), _VECTORS_AT_ONCE):
-                for rows, vectors in stored_vectors(traits[at : at + _VECTORS_AT_ONCE]):
+        for piece in corpus.stored("features", docs, ["cosine"]):
+            features = array_of(piece.read(), "cosine")
+            for at in range(0, len(features), _VECTORS_AT_ONCE):
+                for rows, vectors in stored_vectors(features[at : at + _VECTORS_AT_ONCE]):
                     yield docs[piece.start + at + rows], vectors

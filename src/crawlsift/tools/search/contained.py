@@ -12,7 +12,7 @@ from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array
 from crawlsift.runner.sorting import groups, stable_order
 from crawlsift.tools.search.index import Match
-from crawlsift.tools.search.scanning import Best, stretches_of
+from crawlsift.tools.search.scanning import Best, batches_of
 
 _COUNTS_AT_ONCE = 2_000_000
 _SIEVE_PER_SHINGLE = 16
@@ -26,7 +26,7 @@ def contained(
     The score is the share of the smaller of the two that lies in the other. Among equals, those
     that hold the text come before those that lie within it.
     """
-    queries = _Queries(shingle_sets(texts, corpus.settings.features))
+    queries = _Queries(shingle_sets(texts, corpus.settings.text_options))
     best, numbers = Best(len(texts), limit, threshold), np.arange(len(texts))
     for docs, sets in _all_sets(corpus, among, max(_COUNTS_AT_ONCE // max(len(texts), 1), 1)):
         sizes = np.diff(sets.offsets)
@@ -38,11 +38,11 @@ def contained(
 def _all_sets(
     corpus: Corpus, among: Sequence[range], most: int
 ) -> Iterator[tuple[Array, ShingleSets]]:
-    for docs in stretches_of(among):
+    for docs in batches_of(among):
         for piece in corpus.compared(docs):
             own, texts = docs[piece.start : piece.stop], array_of(piece.read(), "text")
             for at in range(0, len(own), most):
-                sets = shingle_sets(texts.slice(at, most), corpus.settings.features)
+                sets = shingle_sets(texts.slice(at, most), corpus.settings.text_options)
                 yield own[at : at + most], sets
 
 

@@ -22,10 +22,10 @@ def neighbours(
     corpus: Corpus, blocks: Iterable[Block], texts: pa.Array, threshold: float
 ) -> list[list[Match]]:
     """For each text. A template makes millions of candidates, so those stay in arrays."""
-    features = corpus.settings.features
-    least = least_equal_minima(threshold, features.num_hashes, _LOSS)
-    probes = probes_of(texts, features)
-    tables, sizes = tables_of(texts, features)
+    text_options = corpus.settings.text_options
+    least = least_equal_minima(threshold, text_options.num_hashes, _LOSS)
+    probes = probes_of(texts, text_options)
+    tables, sizes = tables_of(texts, text_options)
     found: list[list[Match]] = [[] for _ in probes]
     for block in blocks:
         candidates = [block.sharing(probe, least) for probe in probes]
@@ -52,7 +52,7 @@ def _in_pieces(
     docs = np.sort(block.first_docs[is_needed])
     place = np.searchsorted(docs, block.first_docs)
     for piece in corpus.compared(docs):
-        sets = shingle_sets(array_of(piece.read(), "text"), corpus.settings.features)
+        sets = shingle_sets(array_of(piece.read(), "text"), corpus.settings.text_options)
         for query, numbers in enumerate(candidates):
             places = place[numbers]
             if (here := (piece.start <= places) & (places < piece.stop)).any():

@@ -11,7 +11,7 @@ from crawlsift.tools.search.index import Match
 _DOCUMENTS_AT_ONCE = 1_000_000
 
 
-def stretches_of(among: Sequence[range]) -> Iterator[Numbers]:
+def batches_of(among: Sequence[range]) -> Iterator[Numbers]:
     for some in among:
         for first in some[::_DOCUMENTS_AT_ONCE]:
             yield np.arange(first, min(first + _DOCUMENTS_AT_ONCE, some.stop))

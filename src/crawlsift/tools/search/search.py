@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.formats.items import as_list, find_files, read_items, usual_column
-from crawlsift.formats.json_writing import json_lines
+from crawlsift.formats.jsonl.writing import json_lines
 from crawlsift.formats.listing import is_shard
 from crawlsift.formats.rows import bounded
-from crawlsift.lake.alike import folder_columns
+from crawlsift.lake.schema_groups import folder_columns
 from crawlsift.storage.folder import Location
 from crawlsift.tools.search.best_few import best_few
 from crawlsift.tools.search.index import Match, PoolSize

@@ -11,13 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from crawlsift.errors import CrawlsiftError
-from crawlsift.lake.alike import alike
 from crawlsift.lake.boilerplate import templates_in
 from crawlsift.lake.columns import OURS
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, blobs
 from crawlsift.lake.rows import read_whole
+from crawlsift.lake.schema_groups import schema_groups
 from crawlsift.measures.registry import further_measures
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
@@ -64,7 +64,7 @@ class Searchable:
     """Documents are numbered through all crawls, whatever the scope."""
 
     def __init__(self, lake: Lake, published: Published) -> None:
-        installed = published.settings.features.identity().get("analyzer_version", "")
+        installed = published.settings.text_options.identity().get("analyzer_version", "")
         if installed != published.analyzer_version:
             raise CrawlsiftError(
                 f"The lake was signed with the analyzer of {published.analyzer_version}, and this "
@@ -82,7 +82,7 @@ class Searchable:
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
         """The columns of the view `documents` by lower-cased name, as the shards spell them."""
-        stored = (name for group in alike(self._shards) for name in group.schema.names)
+        stored = (name for group in schema_groups(self._shards) for name in group.schema.names)
         spellings: dict[str, list[str]] = {}
         for name in dict.fromkeys([*OURS, *stored]):
             spellings.setdefault(name.lower(), []).append(name)
@@ -123,8 +123,8 @@ class Searchable:
         columns = [*_DECISIONS, *self.drop_scores]
 
         def read(first: int) -> pa.Table:
-            stretch = np.arange(first, min(first + _DECISIONS_AT_ONCE, self._count))
-            return read_whole(self._corpus().decisions(stretch, columns)).combine_chunks()
+            batch = np.arange(first, min(first + _DECISIONS_AT_ONCE, self._count))
+            return read_whole(self._corpus().decisions(batch, columns)).combine_chunks()
 
         firsts = docs - docs % _DECISIONS_AT_ONCE
         for first in np.unique(firsts).tolist():

@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_fault_in
+from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_error_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published, blobs
 from crawlsift.lake.sql import open_duckdb
@@ -25,8 +25,8 @@ _MAY_NEED_ALL = re.compile(
     r"duckdb_|information_schema|pragma_|sqlite_|pg_|show|query|sql",
     re.IGNORECASE,
 )
-# DuckDB passes on a fault of a Python function as text, with a traceback after it.
-_FAULT_IN_FUNCTION = re.compile(r"executing the UDF: \w+: (.*?)(?:\n\nAt:|\Z)", re.DOTALL)
+# DuckDB passes on an error of a Python function as text, with a traceback after it.
+_ERROR_IN_FUNCTION = re.compile(r"executing the UDF: \w+: (.*?)(?:\n\nAt:|\Z)", re.DOTALL)
 
 
 def connect(lake: Location) -> duckdb.DuckDBPyConnection:
@@ -45,7 +45,7 @@ def connect_to(lake: Lake, published: Published, query: str = "") -> duckdb.Duck
         else:
             connection.execute(views_sql(lake, published, root))
     except duckdb.Error as error:
-        raise _lake_fault(lake, published, error) or CrawlsiftError(str(error)) from error
+        raise _lake_error(lake, published, error) or CrawlsiftError(str(error)) from error
     add_functions(connection, lake, published)
     return connection
 
@@ -58,7 +58,7 @@ def sql(lake: Location, query: str) -> list[dict[str, Any]]:
 
 @contextmanager
 def result_of(lake: Location, query: str) -> Iterator[duckdb.DuckDBPyRelation | None]:
-    """The last statement's result, if it has one. Faults in reading it are put in our terms too."""
+    """The last statement's result, if it has one. Errors in reading it are put in our terms too."""
     try:
         query.encode()
     except UnicodeEncodeError:
@@ -69,7 +69,7 @@ def result_of(lake: Location, query: str) -> Iterator[duckdb.DuckDBPyRelation | 
         try:
             yield connection.sql(_without_last_semicolons(query))
         except duckdb.Error as error:
-            raise _lake_fault(opened, published, error) or _query_fault(error) from error
+            raise _lake_error(opened, published, error) or _query_error(error) from error
 
 
 def _without_last_semicolons(query: str) -> str:
@@ -88,9 +88,9 @@ def streamed(result: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
     try:
         for batch in result.to_arrow_reader(_ROWS_AT_ONCE):
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-    except OSError as error:  # Arrow's form of a fault that comes after the first batch
+    except OSError as error:  # Arrow's form of an error that comes after the first batch
         if str(error).startswith("INTERRUPT"):
-            # A thread that meets a fault stops the others, and a stream may hear only of that.
+            # A thread that meets an error stops the others, and a stream may hear only of that.
             result.aggregate("max(strlen(COLUMNS(*)::VARCHAR))").fetchall()
         raise duckdb.Error(str(error)) from error
 
@@ -102,8 +102,8 @@ def json_rows(result: duckdb.DuckDBPyRelation) -> Iterator[dict[str, Any]]:
         yield decode(row)
 
 
-def _lake_fault(lake: Lake, published: Published, error: duckdb.Error) -> CrawlsiftError | None:
-    raise_storage_fault_in(error)
+def _lake_error(lake: Lake, published: Published, error: duckdb.Error) -> CrawlsiftError | None:
+    raise_storage_error_in(error)
     message = str(error)
     shards = [lake.shards(entry.crawl) for entry in published.crawls]
     for blob in blobs([published, shards]):
@@ -112,10 +112,10 @@ def _lake_fault(lake: Lake, published: Published, error: duckdb.Error) -> Crawls
     return None
 
 
-def _query_fault(error: duckdb.Error) -> CrawlsiftError:
+def _query_error(error: duckdb.Error) -> CrawlsiftError:
     message = str(error)
-    if fault := _FAULT_IN_FUNCTION.search(message):
-        return UsageError(fault[1])
+    if found := _ERROR_IN_FUNCTION.search(message):
+        return UsageError(found[1])
     if isinstance(error, duckdb.CatalogException) and "Table with name" in message:
         return UsageError(f"{message}\nThe views are: {', '.join(VIEWS)}")
     if isinstance(error, duckdb.OperationalError) or type(error) is duckdb.Error:

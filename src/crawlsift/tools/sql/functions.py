@@ -12,7 +12,7 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 from crawlsift.errors import UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Published
-from crawlsift.text.features import Features
+from crawlsift.text.options import TextOptions
 
 _SIZE = "STRUCT(estimate BIGINT, low BIGINT, high BIGINT)"
 _EXPRESSION_SIZE = """
@@ -21,11 +21,11 @@ _EXPRESSION_SIZE = """
 
 
 def add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake, published: Published) -> None:
-    features = published.settings.features
+    text_options = published.settings.text_options
     text, double = duckdb.sqltype("VARCHAR"), duckdb.sqltype("DOUBLE")
     connection.create_function(
         "text_signature",
-        lambda texts: _signatures(features, texts),
+        lambda texts: _signatures(text_options, texts),
         [text],
         duckdb.sqltype("UINTEGER[]"),
         type=PythonUDFType.ARROW,
@@ -33,7 +33,7 @@ def add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake, published: 
     )
     for name, measure in {"exact_jaccard": _exact, "estimated_jaccard": _estimated}.items():
         connection.create_function(
-            name, partial(measure, features), [text, text], double, type=PythonUDFType.ARROW
+            name, partial(measure, text_options), [text, text], double, type=PythonUDFType.ARROW
         )
 
     connection.create_function(
@@ -55,12 +55,12 @@ def add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake, published: 
     connection.execute(_EXPRESSION_SIZE)
 
 
-def _signatures(features: Features, texts: pa.ChunkedArray) -> pa.Array:
+def _signatures(text_options: TextOptions, texts: pa.ChunkedArray) -> pa.Array:
     from crawlsift.minhash.signing import sign
 
-    signed = sign(texts, features)
+    signed = sign(texts, text_options)
     minima = pa.array(signed.signatures.ravel())
-    lists = pa.FixedSizeListArray.from_arrays(minima, features.num_hashes)
+    lists = pa.FixedSizeListArray.from_arrays(minima, text_options.num_hashes)
     return pc.if_else(signed.shingles > 0, lists.cast(pa.list_(pa.uint32())), None)
 
 
@@ -90,15 +90,17 @@ def _compared_texts(lake: Lake, published: Published, *place: pa.ChunkedArray) -
     return pa.StructArray.from_arrays(pair, ["own", "witness"]).take(which)
 
 
-def _exact(features: Features, first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.Array:
+def _exact(text_options: TextOptions, first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.Array:
     from crawlsift.minhash.sets import jaccard
 
-    return pa.array(jaccard(first, second, features))
+    return pa.array(jaccard(first, second, text_options))
 
 
-def _estimated(features: Features, first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.Array:
+def _estimated(
+    text_options: TextOptions, first: pa.ChunkedArray, second: pa.ChunkedArray
+) -> pa.Array:
     from crawlsift.minhash.signing import sign
 
-    a, b = sign(first, features), sign(second, features)
+    a, b = sign(first, text_options), sign(second, text_options)
     equal = np.mean(a.signatures == b.signatures, axis=1)
     return pa.array(np.where((a.shingles > 0) & (b.shingles > 0), equal, 0.0))

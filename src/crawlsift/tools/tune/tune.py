@@ -9,7 +9,7 @@ from crawlsift.measures.registry import thresholds as measures_in
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings, with_preset
 from crawlsift.storage.folder import Location
-from crawlsift.text.features import MAX_HASHES
+from crawlsift.text.options import MAX_HASHES
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 LARGEST_SAMPLE = 20_000

@@ -27,19 +27,19 @@ from crawlsift.pipeline.ingest.templates.chunks import (
     range_of,
     tallied_in,
 )
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, records_of
 from crawlsift.runner.steps import Steps, steps
 from crawlsift.text.boilerplate import LEAST_PAGES, LEAST_VOTER_BYTES, LEAST_VOTERS_A_HOST
 
 
-def count_lines(run: Run, work: Workspace, task: int) -> None:
+def count_lines(ctx: Context, work: Workspace, task: int) -> None:
     """For one range of hashes: which lines are common, and which pages repeat an earlier text."""
     job = work.job(IngestJob)
     shards, skipped = shards_after("normalized", work, job)
     # A file may have been given up halfway.
     given_up = [number for number, shard in enumerate(job.shards) if shard.path in skipped]
-    with steps(run) as sql:
+    with steps(ctx) as sql:
         for shuffle in (LINES, TEXTS):
             pieces = shuffle.stream(work, range(task, task + 1), range(len(job.batches)))
             sql.load(f"all_{shuffle.name}", pieces)
@@ -65,17 +65,17 @@ def count_lines(run: Run, work: Workspace, task: int) -> None:
         work.save("counted", Counted(content=content))
 
 
-def vote(run: Run, work: Workspace, batch: int) -> None:
+def vote(ctx: Context, work: Workspace, batch: int) -> None:
     """Each page of the batch that has content of its own votes for its common lines."""
     job = work.job(IngestJob)
-    with steps(run) as sql, VOTES.writing(work, batch, job.line_ranges) as write:
+    with steps(ctx) as sql, VOTES.writing(work, batch, job.line_ranges) as write:
         for shuffle in (COMMON, COPIES):
             load_answers(sql, work, job, shuffle, batch)
         tallied = tallied_in(work, batch)
         for shards in by_copy(work.require(f"normalized-{batch}", BatchResult).shards):
             segment = Segment(shards)
-            index = segment.reader(run.lake, [copy.index for copy in segment.copies])
-            for chunk in run.until_stopped(chunks_of(work, tallied, min(shards))):
+            index = segment.reader(ctx.lake, [copy.index for copy in segment.copies])
+            for chunk in ctx.until_stopped(chunks_of(work, tallied, min(shards))):
                 votes = _votes(sql, chunk, _hosts(sql, index, chunk))
                 write(votes, range_of(job, votes["key"]))
 
@@ -106,11 +106,11 @@ def _votes(sql: Steps, chunk: Chunk, hosts: pa.DictionaryArray) -> Records:
     return records_of(VOTES.dtype, len(votes), **fields, votes=votes)
 
 
-def elect(run: Run, work: Workspace, task: int) -> None:
+def elect(ctx: Context, work: Workspace, task: int) -> None:
     """For one range of hashes: which of the common lines have the votes."""
     job = work.job(IngestJob)
     batches = range(len(job.batches))
-    with steps(run) as sql:
+    with steps(ctx) as sql:
         sql.load("votes", VOTES.stream(work, range(task, task + 1), batches))
         sql.load("common", COMMON.stream(work, batches, [task]))
         sql.view("by_host", "SELECT key, sum(votes) AS votes FROM votes GROUP BY key, host")

@@ -23,7 +23,7 @@ from crawlsift.pipeline.ingest.templates.chunks import (
     load_answers,
     tallied_in,
 )
-from crawlsift.runner.run import Run
+from crawlsift.runner.context import Context
 from crawlsift.runner.steps import Steps, steps
 from crawlsift.runner.writing import GroupedWriter
 from crawlsift.text.boilerplate import BLANKS
@@ -36,8 +36,8 @@ _GROUP_ROWS = 512
 
 
 class Marker:
-    def __init__(self, run: Run, sql: Steps, work: Workspace, batch: int) -> None:
-        self._run, self._sql, self._work = run, sql, work
+    def __init__(self, ctx: Context, sql: Steps, work: Workspace, batch: int) -> None:
+        self._ctx, self._sql, self._work = ctx, sql, work
         self._tallied = tallied_in(work, batch)
 
     def mark(
@@ -47,7 +47,7 @@ class Marker:
         fingerprints: list[str],
     ) -> list[Templates]:
         """`consume` must read the pages to the end."""
-        lake = self._run.lake
+        lake = self._ctx.lake
         spans, lines = SegmentRows(segment, _TEMPLATES), SegmentRows(segment, _LINES)
 
         @contextmanager
@@ -82,29 +82,29 @@ class Marker:
     ) -> Iterator[tuple[pa.Array, pa.RecordBatch, pa.RecordBatch]]:
         """Some texts, their templates, and the lines that first occur in them."""
         copies = segment.copies
-        reader = segment.reader(self._run.lake, [copy.file for copy in copies])
+        reader = segment.reader(self._ctx.lake, [copy.file for copy in copies])
         for chunk in chunks_of(self._work, self._tallied, min(segment.shards)):
             elected = answers(self._sql, "elected", chunk)
             is_elected = np.zeros(len(chunk.sizes), np.bool_)
             is_elected[elected["code"]] = True
             unlisted = np.zeros(len(chunk.sizes), np.int64)
             unlisted[elected["code"]] = elected["pages"] * elected["is_first"]
-            for piece in self._run.until_stopped(reader.pieces(chunk.rows, ["text"])):
+            for piece in self._ctx.until_stopped(reader.pieces(chunk.rows, ["text"])):
                 texts = array_of(piece.read(), "text")
                 lines = lines_of(texts, hashed=False)
                 codes = chunk.codes[chunk.offsets[piece.start] : chunk.offsets[piece.stop]]
                 if len(codes) != len(lines.hashes):
-                    raise self._run.lake.damage(copies[0].file)
+                    raise self._ctx.lake.damage(copies[0].file)
                 codes = np.maximum(codes, ~codes)
                 listed = _first_seen(texts, lines, codes, unlisted, chunk.rows[piece.start])
                 yield texts, templates_of(texts, lines, is_elected[codes]), listed
 
 
 @contextmanager
-def open_marker(run: Run, work: Workspace, job: IngestJob, batch: int) -> Iterator[Marker]:
-    with steps(run, threads=1) as sql:
+def open_marker(ctx: Context, work: Workspace, job: IngestJob, batch: int) -> Iterator[Marker]:
+    with steps(ctx, threads=1) as sql:
         load_answers(sql, work, job, ELECTED, batch)
-        yield Marker(run, sql, work, batch)
+        yield Marker(ctx, sql, work, batch)
 
 
 def _first_seen(

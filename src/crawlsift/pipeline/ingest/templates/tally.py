@@ -12,6 +12,7 @@ from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array, i64, u64
 from crawlsift.pipeline.ingest.job import IngestJob
 from crawlsift.pipeline.ingest.templates.chunks import (
+    CHUNK_COLUMNS,
     CHUNKS_A_SHARD,
     LINES,
     TEXTS,
@@ -21,7 +22,6 @@ from crawlsift.pipeline.ingest.templates.chunks import (
 )
 from crawlsift.runner.shuffle import Records, records_of
 from crawlsift.text.lines import lines_of
-from crawlsift.pipeline.ingest.templates.chunks import CHUNK_COLUMNS
 
 _CHUNK_LINES = 1_000_000
 _Send = Callable[[Records, Array], None]

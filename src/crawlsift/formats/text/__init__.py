@@ -1,0 +1,1 @@
+"""Text files, each of which is one document."""
