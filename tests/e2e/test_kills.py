@@ -380,7 +380,7 @@ IN_A_TAKEDOWN = [
     ("normalize data/documents/", 0),
     ("normalize data/index/", 1),
     ("admit manifests/", 1),
-    ("fetching .*/texts", 1),
+    ("fetching .*/heap_texts", 1),
     ("publish manifests/.*json", 1),
     ("publish views.sql", 1),
     ("publish manifests/.*spare", 1),
@@ -410,7 +410,7 @@ def test_kill_during_a_takedown(takedown, tmp_path, point):
 
 @pytest.mark.parametrize(
     "point",
-    [("normalize data/documents/", 0), ("admit manifests/", 0), ("fetching .*/texts", 1)],
+    [("normalize data/documents/", 0), ("admit manifests/", 0), ("fetching .*/heap_texts", 1)],
     ids=str,
 )
 def test_a_takedown_passes_while_an_ingest_is_suspended(takedown, tmp_path, point):

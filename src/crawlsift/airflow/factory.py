@@ -11,7 +11,7 @@ from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 from crawlsift.airflow import dedup_tasks, ingest_tasks, publishing_tasks
 from crawlsift.airflow.config import LakeConfig, load_lakes
 from crawlsift.airflow.links import CrawlLink, instances_page
-from crawlsift.airflow.stage_tasks import group, list_tasks, wire
+from crawlsift.airflow.stage_tasks import group, list_jobs, list_tasks, wire
 from crawlsift.airflow.task_logs import LABEL, logging_why, tell_cause
 from crawlsift.airflow.tasks import Step
 from crawlsift.errors import UsageError
@@ -163,7 +163,7 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
         alone = {"max_active_tis_per_dag": 1, "map_index_template": LABEL}
         with group(dag, "plan"):
             jobs = step(tasks.select_crawls, task.short_circuit, **alone, **in_turn)()
-            instances = step(list_tasks)(jobs)
+            instances, jobs = step(list_tasks)(jobs), step(list_jobs)(jobs)
         (
             wire(dag, step, INGEST, instances, jobs)
             >> step(

@@ -76,6 +76,11 @@ def list_tasks(config: LakeConfig, jobs: list[Job]) -> list[Instance]:
     return [Instance(job=job, number=number) for job in jobs for number in range(job["tasks"])]
 
 
+def list_jobs(config: LakeConfig, jobs: list[Job]) -> list[Job]:
+    """Lists the crawls to admit. Airflow cannot map over the result of a task that skips others."""
+    return jobs
+
+
 def wire(dag: DAG, step: Step, kind: JobKind, instances: Any, jobs: Any = None) -> Any:
     """Adds the stages after the task that lists their `instances`, and gives the last.
 
