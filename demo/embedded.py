@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from runpy import run_path
 from typing import Any, NamedTuple, Self
 
 from demo.local_airflow import ROOT, environment
@@ -29,10 +30,11 @@ class Ran(NamedTuple):
 class EmbeddedAirflow:
     """Airflow reads its configuration once and takes over the logging, so it is kept apart."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, dags: Path = ROOT / "dags") -> None:
+        """In another folder of `dags`, a DAG is `make(default_args)` in the file of its id."""
         home.mkdir(parents=True, exist_ok=True)
         self.log = home / "airflow.log"
-        self._env = environment(home, ROOT / "dags")
+        self._env = environment(home, dags)
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self._started = self._process.submit(_start, self._env, self.log)
 
@@ -80,7 +82,9 @@ def _run(dag_id: str, env: dict[str, str], conf: dict[str, Any]) -> Ran:
     def note(context: Any) -> None:
         errors[context["ti"].task_id] = str(context["exception"])
 
-    dags = make_dags(default_args={"retries": 0, "on_failure_callback": note})
+    own = Path(env["AIRFLOW__CORE__DAGS_FOLDER"], f"{dag_id}.py")
+    args = {"retries": 0, "on_failure_callback": note}
+    dags = [run_path(str(own))["make"](args)] if own.exists() else make_dags(default_args=args)
     dag: Any = next(dag for dag in dags if dag.dag_id == dag_id)
     run = dag.test(logical_date=None, run_conf=conf)
     with create_session() as session:

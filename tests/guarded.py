@@ -32,7 +32,7 @@ def snapshot(folder):
 
 def census(lake):
     """The lake's files, less the parts of names that depend on its history."""
-    kinds = ("data/shards/", "manifests/")
+    kinds = ("data/shards/", "data/runs/", "manifests/")
     # How many files trimming stores depends on the run that did it. No other may be left.
     trims = [entry.trim for entry in Lake.open(lake).state().published.crawls if entry.trim]
     paths = snapshot(lake).keys() - {file.path for file in blobs(trims)}

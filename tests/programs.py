@@ -14,6 +14,8 @@ _INSTALL = {
     "docker-compose": "micromamba create -y -p .tools -c conda-forge docker-compose",
     "git": "apt-get install git",
     "initdb": _POSTGRESQL,
+    "ip": "apt-get install iproute2",
+    "slurmctld": "apt-get install slurmctld slurmd slurm-client munge",
     "redis-server": "apt-get install redis-server",
     "weed": "micromamba create -y -p .tools -c conda-forge docker-compose seaweedfs",
 }

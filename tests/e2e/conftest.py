@@ -3,7 +3,7 @@
 import pytest
 
 # These take longest from start to end, so they start first.
-LONGEST = ["test_scheduler", "test_browser_airflow", "test_celery", "test_install"]
+LONGEST = ["test_scheduler", "test_browser_airflow", "test_clusters", "test_celery", "test_install"]
 # Starting an Airflow costs as much as fifty of its tasks, so these share one.
 GROUPS = {"test_browser_airflow": "test_scheduler"}
 

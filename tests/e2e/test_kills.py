@@ -28,7 +28,7 @@ from reading_once import of_the_file, once
 
 import crawlsift
 from crawlsift.lake.records import FORMAT
-from crawlsift.runner import context
+from crawlsift.runner import context, heartbeat
 from crawlsift.storage.local import LocalFolder
 
 pytestmark = pytest.mark.apart
@@ -107,7 +107,8 @@ def child(arguments, log, stop_at=("", -1), how=None, largest_file=None, reads=N
 
         return changed
 
-    assert context._PARTITION_DOCUMENTS
+    assert context._PARTITION_DOCUMENTS and heartbeat.HEARTBEAT_SECONDS
+    heartbeat.HEARTBEAT_SECONDS = 3600  # whose writes would come at no set point
     context._PARTITION_DOCUMENTS = PARTITION_DOCUMENTS
     if largest_file is None:
         LocalFolder._place = with_points(LocalFolder._place, True)

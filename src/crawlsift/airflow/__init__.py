@@ -1,4 +1,4 @@
-"""crawlsift in Apache Airflow. `make_dags` is public; the modules here are private."""
+"""crawlsift in Apache Airflow. The names in `__all__` are public; the modules here are private."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,8 +7,10 @@ from crawlsift.errors import UsageError
 
 if TYPE_CHECKING:
     from crawlsift.airflow.factory import make_dags
+    from crawlsift.airflow.group import dedup_group
 
-__all__ = ["make_dags"]
+__all__ = ["dedup_group", "make_dags"]
+_MODULES = {"dedup_group": "group", "make_dags": "factory"}
 
 
 def __getattr__(name: str) -> Any:
@@ -16,6 +18,6 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'crawlsift.airflow' has no attribute {name!r}")
     try:
-        return getattr(import_module("crawlsift.airflow.factory"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     except ModuleNotFoundError as error:
         raise UsageError(f"The DAGs need {error.name}: install crawlsift[airflow].") from error

@@ -46,18 +46,12 @@ def _names(value: Any) -> Any:
     return list(filter(str.strip, value.split(","))) if isinstance(value, str) else value
 
 
-class LakeConfig(BaseModel):
-    """How one lake is run. What is decided depends on the lake's own settings alone."""
+class RunConfig(BaseModel):
+    """How a lake's tasks run. What is decided depends on the lake's own settings alone."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
-    name: str = DEFAULT
     lake: Place
-    landing: Place
-    schedule: str | None = "@daily"
-    timezone: ZoneInfo = ZoneInfo("UTC")
-    since: date | None = None
-    quiet_minutes: float = Field(10, ge=0)
     export_to: Place | None = None
     export_format: Literal["parquet", "jsonl", "same"] = "parquet"
     export_compression: _Compression | None = None
@@ -73,6 +67,23 @@ class LakeConfig(BaseModel):
     partition_documents: int = Field(1_000_000, ge=1)
     small_work_bytes: ByteSize = Field(ByteSize(50_000_000), ge=0)
 
+    @property
+    def export_choices(self) -> dict[str, Any]:
+        """Those of the export's further options that are set."""
+        further = {"export_compression", "export_rows", "export_annotate", "export_columns"}
+        return self.model_dump(mode="json", include=further, exclude_defaults=True)
+
+
+class LakeConfig(RunConfig):
+    """A lake with DAGs of its own, which take crawls from a landing folder."""
+
+    name: str = DEFAULT
+    landing: Place
+    schedule: str | None = "@daily"
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    since: date | None = None
+    quiet_minutes: float = Field(10, ge=0)
+
     @field_validator("schedule")
     @classmethod
     def _is_cron(cls, schedule: str | None) -> str | None:
@@ -81,12 +92,6 @@ class LakeConfig(BaseModel):
         if not croniter.is_valid(schedule, strict=True):
             raise ValueError("it must be a cron expression, a preset such as @hourly, or none")
         return schedule
-
-    @property
-    def export_choices(self) -> dict[str, Any]:
-        """Those of the export's further options that are set."""
-        further = {"export_compression", "export_rows", "export_annotate", "export_columns"}
-        return self.model_dump(mode="json", include=further, exclude_defaults=True)
 
     def _named(self, stem: str) -> str:
         return f"crawlsift_{stem}" + ("" if self.name == DEFAULT else f"_{self.name}")

@@ -2,11 +2,18 @@
 
 from airflow.sdk import get_current_context
 
-from crawlsift.airflow.config import LakeConfig
+from crawlsift.airflow.config import RunConfig
 from crawlsift.airflow.small_dedups import Outcome, take_small
 from crawlsift.airflow.stage_tasks import Instance, Job, job_of, list_tasks, stages_with_tasks
 from crawlsift.airflow.task_logs import in_words, label, log, some_of
-from crawlsift.airflow.tasks import from_on, most_mapped, running, skip_all_but, small_work_bytes
+from crawlsift.airflow.tasks import (
+    from_on,
+    most_mapped,
+    running,
+    skip_all_but,
+    skip_in_group,
+    small_work_bytes,
+)
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.decide.job import DedupJob
@@ -17,7 +24,7 @@ from crawlsift.pipeline.trim.stages import TRIM
 from crawlsift.runner.context import Context
 
 
-def next_stale(config: LakeConfig) -> list[Job]:
+def next_stale(config: RunConfig) -> list[Job]:
     """Finds the first crawl, by rank, whose decisions or else whose cuts are missing or out of
     date. It asks the lake, never the event that started this run. It decides and trims small
     crawls by itself."""
@@ -62,7 +69,7 @@ def _large_cluster_jobs(ctx: Context) -> list[ClusterJob]:
     return [job for job in jobs if job.tasks > 1]
 
 
-def plan_cluster_sketches(config: LakeConfig) -> list[Instance]:
+def plan_cluster_sketches(config: RunConfig) -> list[Instance]:
     """Starts a job for each large crawl that is decided, but lacks the sketch of its clusters."""
     started = []
     with running(config) as ctx:
@@ -72,5 +79,5 @@ def plan_cluster_sketches(config: LakeConfig) -> list[Instance]:
             work = Workspace.start(ctx.lake, job.model_copy(update={"tasks": tasks}))
             started.append(job_of(SKETCH_CLUSTERS, work, job.crawl))
     if not started:
-        skip_all_but(*from_on("publish_state"))
+        skip_in_group([])
     return list_tasks(config, started)

@@ -1,9 +1,6 @@
 """The two DAGs of each configured lake."""
 
-import inspect
-from collections.abc import Callable, Collection, Mapping
-from datetime import timedelta
-from functools import wraps
+from collections.abc import Mapping
 from typing import Any
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
@@ -12,22 +9,14 @@ from crawlsift.airflow import dedup_tasks, ingest_tasks, publishing_tasks
 from crawlsift.airflow.config import LakeConfig, load_lakes
 from crawlsift.airflow.links import CrawlLink, instances_page
 from crawlsift.airflow.stage_tasks import group, list_jobs, list_tasks, wire
-from crawlsift.airflow.task_logs import LABEL, logging_why, tell_cause
-from crawlsift.airflow.tasks import Step
+from crawlsift.airflow.task_logs import LABEL
+from crawlsift.airflow.tasks import steps, task_args
 from crawlsift.errors import UsageError
 from crawlsift.pipeline.decide.stages import DECIDE
 from crawlsift.pipeline.export.stages import EXPORT
 from crawlsift.pipeline.ingest.stages import INGEST
 from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
 from crawlsift.pipeline.trim.stages import TRIM
-
-_DEFAULT_ARGS = {
-    "owner": "crawlsift",
-    "retries": 3,
-    "retry_delay": timedelta(seconds=30),
-    "retry_exponential_backoff": 2.0,
-    "execution_timeout": timedelta(hours=6),
-}
 
 _INGEST_DOC = """\
 Reads and signs the crawls in `{c.landing}`, admits them to the lake `{c.lake}`, and wakes
@@ -86,37 +75,14 @@ def make_dags(
             f"make_dags does not take {', '.join(fixed)}. Lakes and their schedules come from "
             "CRAWLSIFT_LAKE, CRAWLSIFT_LANDING and CRAWLSIFT_SCHEDULE, or from CRAWLSIFT_CONFIG."
         )
-    placed = {key: value for key, value in (("pool", pool), ("queue", queue)) if value}
-    for_tasks: dict[str, Any] = {**_DEFAULT_ARGS, **(default_args or {}), **placed}
-    for key in ("on_failure_callback", "on_retry_callback"):
-        theirs = for_tasks.get(key) or []
-        for_tasks[key] = [tell_cause, *(theirs if isinstance(theirs, Collection) else [theirs])]
     common = {
-        "default_args": for_tasks,
+        "default_args": task_args({"owner": "crawlsift", **(default_args or {})}, pool, queue),
         "catchup": False,
         # A second run would only repeat the first one's work. Backfills have their own limit.
         "max_active_runs": 1,
         **dag_args,
     }
     return [make(config, common) for config in lakes.values() for make in (_ingest, _dedup)]
-
-
-def _steps(config: LakeConfig) -> Step:
-    def step(function: Callable[..., Any], kind: Any = task, **options: Any) -> Any:
-        """A task that calls `function` with this lake's configuration first."""
-
-        @wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with logging_why():
-                return function(config, *args, **kwargs)
-
-        signature = inspect.signature(function)
-        others = list(signature.parameters.values())[1:]
-        vars(call)["__signature__"] = signature.replace(parameters=others)
-        usual = {"doc_md": inspect.getdoc(function), "show_return_value_in_logs": False}
-        return kind(multiple_outputs=False, **usual | options)(call)
-
-    return step
 
 
 def _form(config: LakeConfig) -> dict[str, Param]:
@@ -140,7 +106,7 @@ def _form(config: LakeConfig) -> dict[str, Param]:
 
 
 def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
-    step, tasks = _steps(config), ingest_tasks
+    step, tasks = steps(lambda: config), ingest_tasks
     since = f" and not dated before {config.since}" if config.since else ""
     listed = instances_page(config.ingest_dag_id, "select_crawls")
     own: dict[str, Any] = {
@@ -154,6 +120,7 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
         "tags": ["crawlsift", f"dates in {config.timezone.key}"],  # which the DAG's page shows
     }
     with DAG(config.ingest_dag_id, **own | common) as dag:
+        root = dag.task_group
         # Each of these runs whatever became of the one before, and looks at its own crawl only.
         regardless = {"trigger_rule": "all_done"}
         # What is admitted is to be published before more runs of a backfill begin.
@@ -161,11 +128,11 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
         # In parallel, a backfill's runs would each load the libraries for one small crawl, and
         # take the cores from the one run that could do them all.
         alone = {"max_active_tis_per_dag": 1, "map_index_template": LABEL}
-        with group(dag, "plan"):
+        with group(root, "plan"):
             jobs = step(tasks.select_crawls, task.short_circuit, **alone, **in_turn)()
             instances, jobs = step(list_tasks)(jobs), step(list_jobs)(jobs)
         (
-            wire(dag, step, INGEST, instances, jobs)
+            wire(root, step, INGEST, instances, jobs)
             >> step(
                 tasks.wake_dedup,
                 inlets=[Asset(config.published_asset)],
@@ -179,7 +146,7 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
 
 
 def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
-    step, tasks = _steps(config), publishing_tasks
+    step, tasks = steps(lambda: config), publishing_tasks
     pending, published = Asset(config.pending_asset), Asset(config.published_asset)
     export = f", exports them to `{config.export_to}`" if config.export_to else ""
     listed = instances_page(config.dedup_dag_id, "next_stale")
@@ -192,16 +159,17 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
         "is_paused_upon_creation": False,
     }
     with DAG(config.dedup_dag_id, **own | common) as dag:
-        with group(dag, "plan"):
+        root = dag.task_group
+        with group(root, "plan"):
             jobs = step(dedup_tasks.next_stale, task.short_circuit, map_index_template=LABEL)()
             instances = step(list_tasks)(jobs)
-        decided, trimmed = (wire(dag, step, kind, instances) for kind in (DECIDE, TRIM))
+        decided, trimmed = (wire(root, step, kind, instances) for kind in (DECIDE, TRIM))
         unless_failed = {"trigger_rule": "none_failed"}
-        with group(dag, "sketch"):
+        with group(root, "sketch"):
             plan = step(dedup_tasks.plan_cluster_sketches, task.short_circuit, **unless_failed)()
         [decided, trimmed] >> plan
-        sketched = wire(dag, step, SKETCH_CLUSTERS, plan)
-        with group(dag, "publish"):
+        sketched = wire(root, step, SKETCH_CLUSTERS, plan)
+        with group(root, "publish"):
             publish = step(tasks.publish_state, **unless_failed)()
             (
                 [plan, sketched]
@@ -213,10 +181,10 @@ def _dedup(config: LakeConfig, common: dict[str, Any]) -> DAG:
             linked.operator.operator_extra_links = (CrawlLink(config.name),)
         announce = step(tasks.announce, inlets=[published], outlets=[published])
         if config.export_to:
-            with group(dag, "export"):
+            with group(root, "export"):
                 plan = publish >> step(tasks.plan_export)()
             after = announce.override(trigger_rule="none_failed_min_one_success")
-            wire(dag, step, EXPORT, plan) >> after(plan["exported"])
+            wire(root, step, EXPORT, plan) >> after(plan["exported"])
         else:
             publish >> announce()
     return dag

@@ -9,7 +9,7 @@ from airflow.sdk import get_current_context
 
 from crawlsift.airflow import landing
 from crawlsift.airflow.backfills import left_beside, requests_ahead
-from crawlsift.airflow.config import LakeConfig
+from crawlsift.airflow.config import LakeConfig, RunConfig
 from crawlsift.airflow.results import log_result
 from crawlsift.airflow.stage_tasks import Job, job_of
 from crawlsift.airflow.task_logs import as_text, in_words, log, tell, warn
@@ -27,7 +27,7 @@ from crawlsift.pipeline.ingest.refusal_notes import note_refusals
 from crawlsift.pipeline.ingest.stages import INGEST
 from crawlsift.pipeline.ingest.takedown import update_rules
 from crawlsift.runner.context import Context
-from crawlsift.runner.local import run_job
+from crawlsift.runner.driver import run_job
 from crawlsift.settings import Settings
 
 
@@ -36,8 +36,8 @@ def backfill_tick() -> datetime | None:
     return dag_run.logical_date if dag_run.run_type == "backfill" else None
 
 
-def _plan(
-    config: LakeConfig, lake: Lake, requests: Sequence[Request], state: State, settings: Settings
+def plan_jobs(
+    config: RunConfig, lake: Lake, requests: Sequence[Request], state: State, settings: Settings
 ) -> Plan:
     batching = Batching(config.batch_size, config.batch_shards, most_mapped(), range_size=1)
     planned = plan(lake, requests, settings, batching, state)
@@ -67,7 +67,7 @@ def plan_run(
         fixed=_refused_for_errors(ctx) if is_cleared else (),
     )
     requests = [r for r in selection.requests if only is None or as_text(r.name) in only]
-    planned = _plan(config, lake, requests, state, settings)
+    planned = plan_jobs(config, lake, requests, state, settings)
     if planned.lost or planned.outdated:
         from crawlsift.pipeline.ingest.admit import note_errors
 
@@ -172,7 +172,7 @@ def take_ahead(config: LakeConfig, ctx: Context, tick: datetime) -> list[str]:
     try:
         ahead = list(requests_ahead(config, ctx.lake, tick, room, _unfinished))
         lake = ctx.lake
-        jobs = _plan(config, lake, ahead, lake.state(), lake.settings()).jobs if ahead else []
+        jobs = plan_jobs(config, lake, ahead, lake.state(), lake.settings()).jobs if ahead else []
         names = {request.name for request in ahead}
         for job in small_and_large([job for job in jobs if job.name in names], room)[0]:
             with suppress(IngestFailedError), Workspace.held(ctx.lake, job) as work:

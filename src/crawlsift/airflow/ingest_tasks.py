@@ -15,6 +15,7 @@ from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.ingest.job import IngestJob
 from crawlsift.pipeline.ingest.stages import INGEST
+from crawlsift.runner.context import Context
 
 
 def select_crawls(config: LakeConfig) -> list[Job]:
@@ -83,17 +84,8 @@ def check_crawls(config: LakeConfig) -> None:
     if jobs is None or errors is None:
         raise AirflowFailException("No crawl was taken, because select_crawls failed. See its log.")
     with running(config) as run:
-        state, unfinished = run.lake.state(), {}
-        for job in jobs:
-            if failure := failure_of(run.lake, job["id"]):
-                errors[job["crawl"]] = failure.message
-            elif stuck := Workspace(run.lake, job["id"]).load("job", IngestJob):
-                cause = "One of its tasks failed on every try. See that one's log."
-                unfinished[stuck.name] = cause
-                if stuck.refreshes is None:
-                    refuse(run.lake, stuck.name, stuck.source, cause)
-            elif job["crawl"] not in [*state.crawls, *state.removed]:
-                errors[job["crawl"]] = "Its job ended before it was admitted."
+        failed, unfinished = failures_of(run, jobs)
+        errors |= failed
         # A cause that is older than the last clear may have been fixed since.
         is_dated = errors and (context["dag_run"].clear_number or 0) > (clears or 0)
         left_out = unfinished | (
@@ -110,3 +102,19 @@ def check_crawls(config: LakeConfig) -> None:
         f"Left out {', '.join(sorted(left_out))}. Once the cause is fixed, clear the failed tasks "
         f"or start another run. The settings are in {config.lake}/crawlsift.toml.{causes}"
     )
+
+
+def failures_of(ctx: Context, jobs: list[Job]) -> tuple[dict[str, str], dict[str, str]]:
+    """By crawl, why it is not admitted: of those that are to blame, and of those that are not."""
+    state, failed, unfinished = ctx.lake.state(), {}, {}
+    for job in jobs:
+        if failure := failure_of(ctx.lake, job["id"]):
+            failed[job["crawl"]] = failure.message
+        elif stuck := Workspace(ctx.lake, job["id"]).load("job", IngestJob):
+            cause = "One of its tasks failed on every try. See that one's log."
+            unfinished[stuck.name] = cause
+            if stuck.refreshes is None:
+                refuse(ctx.lake, stuck.name, stuck.source, cause)
+        elif job["crawl"] not in [*state.crawls, *state.removed]:
+            failed[job["crawl"]] = "Its job ended before it was admitted."
+    return failed, unfinished

@@ -6,7 +6,7 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from crawlsift.airflow.assets import emit, emit_pending, identity, is_announced
-from crawlsift.airflow.config import LakeConfig
+from crawlsift.airflow.config import LakeConfig, RunConfig
 from crawlsift.airflow.results import log_result
 from crawlsift.airflow.stage_tasks import Instance, job_of, list_tasks
 from crawlsift.airflow.task_logs import in_words, log
@@ -40,10 +40,10 @@ def publish_state(config: LakeConfig) -> dict[str, Any]:
             raise AirflowSkipException("Other crawls must be signed, decided or trimmed first.")
         for entry in outcome.published.crawls:
             log.info("%s: %s", entry.crawl.name, in_words(entry.decision.counts))
-        return _totals(outcome.published)
+        return totals_of(outcome.published)
 
 
-def _totals(published: Published) -> dict[str, Any]:
+def totals_of(published: Published) -> dict[str, Any]:
     entries = published.crawls
     return {
         "crawls": len(entries),
@@ -53,7 +53,7 @@ def _totals(published: Published) -> dict[str, Any]:
     }
 
 
-def plan_export(config: LakeConfig) -> list[Instance]:
+def plan_export(config: RunConfig) -> list[Instance]:
     """Plans the export of the kept documents to `export_to`. If there is little to read and to
     write, it does it all, and the other tasks of the export are skipped."""
     from crawlsift.pipeline.export import exporter, options, plan, tasks
@@ -70,7 +70,7 @@ def plan_export(config: LakeConfig) -> list[Instance]:
         output = plan.plan_export(run, config.export_to, chosen)
         get_current_context()["ti"].xcom_push("exported", output.published.fingerprint)
         if exporter.Export(run, output).is_small(small_work_bytes(config)):
-            log_result(run, tasks.export_here(run, [output]))
+            log_result(run, tasks.run_export(run, [output]))
             return []
         work = Workspace.start(run.lake, tasks.ExportJob(outputs=[output]))
         return list_tasks(config, [job_of(EXPORT, tasks.with_partitions(run, work), "files")])
@@ -85,7 +85,7 @@ def announce(config: LakeConfig, exported: str | None = None) -> None:
             raise AirflowSkipException("A newer state has been published, and is to be exported.")
         if is_announced(config, state):
             raise AirflowSkipException("This state has been announced.")
-        emit(config.published_asset, identity(config, published) | _totals(published))
+        emit(config.published_asset, identity(config, published) | totals_of(published))
 
 
 def next_round(config: LakeConfig) -> None:

@@ -27,8 +27,8 @@ class Outcome:
 def take_small(ctx: Context, budget: int) -> Outcome:
     """Decides and then trims stale crawls, in order, while they fit in `budget` bytes together."""
     outcome, room = Outcome(), budget
-    while job := _next(ctx):
-        size = _size(ctx, job.crawl, budget)
+    while job := next_job(ctx):
+        size = size_of(ctx, job.crawl, budget)
         if budget and isinstance(job, DedupJob) and job.tasks == 1:
             size = min(size, budget)  # its twenty stages would only follow each other
         if size > budget:
@@ -37,7 +37,7 @@ def take_small(ctx: Context, budget: int) -> Outcome:
             return outcome
         room -= size
         try:
-            _perform(ctx, job)
+            perform(ctx, job)
             done = outcome.decided if isinstance(job, DedupJob) else outcome.trimmed
             done.append(job.crawl.name)
         except LeftOutError as error:
@@ -52,13 +52,13 @@ def take_small(ctx: Context, budget: int) -> Outcome:
     return outcome
 
 
-def _next(ctx: Context) -> DedupJob | TrimJob | None:
+def next_job(ctx: Context) -> DedupJob | TrimJob | None:
     if carried := carry_over(ctx).decisions:
         log.info("The decisions of these crawls stand: %s", ", ".join(carried))
     return next_stale(ctx) or next_untrimmed(ctx)
 
 
-def _size(ctx: Context, crawl: Crawl, budget: int) -> int:
+def size_of(ctx: Context, crawl: Crawl, budget: int) -> int:
     """Of its source and its history. It is exact only up to `budget`."""
     crawls, settings = ctx.lake.state().crawls, ctx.lake.settings()
     earlier = takewhile(lambda name: name != crawl.name, settings.ranking(crawls))
@@ -67,7 +67,7 @@ def _size(ctx: Context, crawl: Crawl, budget: int) -> int:
     return size if size > budget else size + sum(shard.size for shard in ctx.lake.shards(crawl))
 
 
-def _perform(ctx: Context, job: DedupJob | TrimJob) -> None:
+def perform(ctx: Context, job: DedupJob | TrimJob) -> None:
     from crawlsift.pipeline import update
 
     if isinstance(job, TrimJob):

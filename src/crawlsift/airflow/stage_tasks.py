@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, TypedDict, cast
 
-from airflow.sdk import DAG, TaskGroup
+from airflow.sdk import TaskGroup
 from airflow.sdk.exceptions import AirflowSkipException
 
-from crawlsift.airflow.config import LakeConfig
+from crawlsift.airflow.config import RunConfig
 from crawlsift.airflow.results import log_result
 from crawlsift.airflow.task_logs import LABEL, label, log
 from crawlsift.airflow.tasks import Step, most_mapped, running
@@ -22,6 +22,8 @@ from crawlsift.runner.stage import JobFailedError, JobKind, Stage, UnfinishedErr
 
 _GROUPS = {
     "plan": "Finds what there is to do, and does it at once if it is small.",
+    "ingest": "Copies the sources into the lake, and signs them.",
+    "decide": "Gives each new row its decision.",
     "boilerplate": "Finds the lines of each site's template, which are not compared.",
     "sketch": "Makes the HyperLogLog and MinHash sketches from which overlaps are estimated.",
     "exact_copies": "Finds the documents whose bytes an earlier one has.",
@@ -48,11 +50,13 @@ class Instance(TypedDict):
     number: int
 
 
-def group(dag: DAG, name: str) -> TaskGroup:
-    """Made on first use."""
-    if begun := dag.task_group.children.get(name):
+def group(parent: TaskGroup, name: str) -> TaskGroup:
+    """Made on first use. In a user's DAG, ids start with those of their groups."""
+    if (parent.group_id or "").rpartition(".")[2] == name:
+        return parent
+    if begun := parent.children.get(name if parent.is_root else f"{parent.group_id}.{name}"):
         return cast(TaskGroup, begun)
-    return TaskGroup(name, tooltip=_GROUPS[name], prefix_group_id=False)
+    return TaskGroup(name, tooltip=_GROUPS[name], prefix_group_id=not parent.is_root)
 
 
 def job_of(kind: JobKind, work: Workspace, crawl: str, after: Stage | None = None) -> Job:
@@ -71,17 +75,17 @@ def stages_with_tasks(kind: JobKind, works: Sequence[Workspace]) -> set[str]:
     }
 
 
-def list_tasks(config: LakeConfig, jobs: list[Job]) -> list[Instance]:
+def list_tasks(config: RunConfig, jobs: list[Job]) -> list[Instance]:
     """Numbers the tasks of the stages that follow. A mapped stage has an instance for each."""
     return [Instance(job=job, number=number) for job in jobs for number in range(job["tasks"])]
 
 
-def list_jobs(config: LakeConfig, jobs: list[Job]) -> list[Job]:
+def list_jobs(config: RunConfig, jobs: list[Job]) -> list[Job]:
     """Lists the crawls to admit. Airflow cannot map over the result of a task that skips others."""
     return jobs
 
 
-def wire(dag: DAG, step: Step, kind: JobKind, instances: Any, jobs: Any = None) -> Any:
+def wire(parent: TaskGroup, step: Step, kind: JobKind, instances: Any, jobs: Any = None) -> Any:
     """Adds the stages after the task that lists their `instances`, and gives the last.
 
     With a list of `jobs`, each stage runs whatever became of the one before, so that one job's
@@ -99,7 +103,8 @@ def wire(dag: DAG, step: Step, kind: JobKind, instances: Any, jobs: Any = None) 
             rule = "none_failed_min_one_success"
         options = {"task_id": stage.name, "doc_md": stage.doc, "trigger_rule": rule}
         in_group = sum(each.step == stage.step for each in kind.stages) > 1
-        with group(dag, stage.step) if in_group else nullcontext():
+        own = group(parent, stage.step) if in_group else parent
+        with nullcontext() if own is parent else own:
             if stage.partitioning or (isolates and not stage.plans_tasks):
                 mapped = step(_mapped(kind, stage, isolates), map_index_template=LABEL, **options)
                 task = mapped.expand(of=instances if stage.partitioning else jobs)
@@ -114,7 +119,7 @@ def wire(dag: DAG, step: Step, kind: JobKind, instances: Any, jobs: Any = None) 
 
 
 def _mapped(kind: JobKind, stage: Stage, isolates: bool) -> Callable[..., Any]:
-    def task(config: LakeConfig, of: Any) -> None:
+    def task(config: RunConfig, of: Any) -> None:
         job, number = (of["job"], of["number"]) if stage.partitioning else (of, 0)
         label(job["crawl"])
         with running(config) as ctx, _opened(ctx, kind, job, isolates) as work:
@@ -126,7 +131,7 @@ def _mapped(kind: JobKind, stage: Stage, isolates: bool) -> Callable[..., Any]:
 
 
 def _single(kind: JobKind, stage: Stage, isolates: bool) -> Callable[..., Any]:
-    def task(config: LakeConfig, instances: list[Instance] | None) -> list[Instance] | None:
+    def task(config: RunConfig, instances: list[Instance] | None) -> list[Instance] | None:
         if not instances:
             raise AirflowSkipException("No job was started.")
         jobs, following = [each["job"] for each in instances if not each["number"]], []

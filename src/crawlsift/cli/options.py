@@ -46,6 +46,23 @@ Memory = Annotated[
 ]
 
 
+def _running(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Where to run")
+
+
+Executor = Annotated[
+    str | None,
+    _running("NAME", "threads, processes, ray or slurm. Default: one of the first two."),
+]
+Workers = Annotated[
+    int | None, _running("N", "Tasks at once. On a cluster, --threads and --memory are for each.")
+]
+Slurm = Annotated[
+    list[str] | None,
+    _running("KEY=VALUE", "For Slurm, such as partition=cpu. Repeatable.", "--slurm"),
+]
+
+
 def _reading(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="How to read")
 
@@ -109,3 +126,13 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
                 f"--set gives {key} twice. Give one value, or a list with commas: {key}=a,b."
             )
     return changes
+
+
+def where_to_run(
+    executor: str | None, workers: int | None, slurm: list[str] | None
+) -> dict[str, Any]:
+    for assignment in slurm or ():
+        if "=" not in assignment:
+            raise UsageError(f"--slurm takes KEY=VALUE, such as partition=cpu, not {assignment!r}.")
+    options = dict(assignment.split("=", 1) for assignment in slurm or ())
+    return {"executor": executor, "workers": workers, "slurm": options}

@@ -132,18 +132,16 @@ def in_bytes(size: int) -> str:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Bars on a terminal; in a log, a line as each step begins."""
+    """Bars on a terminal. In a log, a line as each step begins, and then now and again."""
     bars: dict[str, Any] = {}
     if not sys.stderr.isatty():
+        from crawlsift.cli.progress_log import logging_progress
 
-        def log(label: str, done: int, total: int) -> None:
-            if label not in bars:
-                bars[label] = None
-                print(f"{printable(label)}...", file=sys.stderr, flush=True)
-
-        yield log
+        with logging_progress(
+            lambda line: print(printable(line), file=sys.stderr, flush=True)
+        ) as log:
+            yield log
         return
-
     from rich import progress
 
     columns = (

@@ -21,7 +21,10 @@ _SILENT_SECONDS = 24 * 3600
 
 _WORK = re.compile(rf"{layout.WORK}/({HEX})/(.+)")
 # The second form is the empty notice of an earlier release's cleaner.
-_LITTER = re.compile(rf"{re.escape(STAGING_PREFIX)}({HEX})(?:\.[^/]+)?|{layout.CLEANING}/({HEX})")
+_LITTER = re.compile(
+    rf"{re.escape(STAGING_PREFIX)}({HEX})(?:\.[^/]+)?|{layout.CLEANING}/({HEX})"
+    rf"|{layout.RUNNING}/({HEX})\.json"
+)
 
 
 class Job(NamedTuple):
@@ -68,7 +71,7 @@ def drop_dead_work(lake: Lake, files: list[FileInfo]) -> list[FileInfo]:
     oldest = min(live.values(), default=math.inf)
     for file in files:
         if litter := _LITTER.fullmatch(file.path):
-            owner = litter[1] or litter[2]
+            owner = litter[1] or litter[2] or litter[3]
             is_of_no_job = _is_old(file) and file.modified < oldest
             if owner_is_dead(owner) or (is_of_no_job and not owner_is_alive(owner)):
                 lake.folder.delete(file.path)

@@ -12,6 +12,7 @@ DAMAGED = "damaged"
 CLEANING = "cleaning"
 CLAIMS = "claims"
 REFUSALS = "refusals"
+RUNNING = "running"
 SUPERSEDED = f"{CLEANING}/superseded.json"
 SWEPT = f"{CLEANING}/swept.txt"
 UNSWEPT = f"{CLEANING}/unswept.txt"
@@ -21,7 +22,7 @@ HEX = "[0-9a-f]{32}"
 # The kinds of stored file that hold nothing but ids, URLs, hashes, positions and counts.
 _QUOTING_NO_ROW = frozenset(
     {"index", "templates", "signatures", "keys", "decisions", "hashes", "kept", "changes"}
-    | {"cuts", "spans", "units", "sketches", "summaries", "rules", "rules_spare"}
+    | {"cuts", "spans", "units", "sketches", "summaries", "runs", "rules", "rules_spare"}
 )
 
 _MANIFEST = re.compile(rf"{MANIFESTS}/([0-9]{{10}})\.(?:json|spare)")
@@ -47,7 +48,7 @@ def is_ours(path: str) -> bool:
     """Of a path in the lake's folder, where users may keep files too."""
     top = path.partition("/")[0]
     is_stored = top == DATA and re.fullmatch(HEX, checksum_of(path))
-    others = VIEWS, MANIFESTS, RECEIPTS, WORK, DAMAGED, CLEANING, CLAIMS, REFUSALS
+    others = VIEWS, MANIFESTS, RECEIPTS, WORK, DAMAGED, CLEANING, CLAIMS, REFUSALS, RUNNING
     return bool(is_stored or top in others)
 
 

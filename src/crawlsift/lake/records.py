@@ -337,7 +337,7 @@ class Summaries(Record):
     overlaps: dict[str, Blob] = {}
     """For each crawl but the first, the rows of `overlap` that pair it with earlier ones."""
     tables: dict[str, Blob] = {}
-    """`novelty`; and in format 1, the whole of `overlap`."""
+    """`novelty` and `runs`; and in format 1, the whole of `overlap`."""
 
     def files_of(self, view: str) -> list[Blob]:
         if view in self.tables:

@@ -61,13 +61,8 @@ class ScratchLake(Lake):
 
     is_scratch = True
 
-    def __init__(self, folder: str, changes: Mapping[str, Any], needs_copy: bool) -> None:
+    def __init__(self, folder: str) -> None:
         super().__init__(PassingFolder(folder))
-        self.set_up(changes)
-        settings = self.settings()
-        # Otherwise, of a shard's copy only the column `text` is ever read, and never by SQL.
-        needs_copy = needs_copy or settings.sorts_rows or bool(columns_compared(settings))
-        self.texts = _ScratchTextStore(needs_copy)
         self._results: dict[str, Any] = {}
 
     def remember(self, fingerprint: str, record: Record) -> None:
@@ -89,10 +84,17 @@ class ScratchLake(Lake):
 
 
 @contextmanager
-def scratch_lake(changes: Mapping[str, Any], needs_copy: bool) -> Iterator[Lake]:
-    """It `needs_copy` of every column if rows are to be trimmed or given another format."""
+def scratch_lake(changes: Mapping[str, Any], needs_copy: bool, is_shared: bool) -> Iterator[Lake]:
+    """It `needs_copy` of every column if rows are to be trimmed or given another format. One that
+    `is_shared` with other processes has real files, since stand-ins are known to one alone."""
     with TemporaryDirectory(prefix="crawlsift-") as folder:
-        lake = ScratchLake(folder, changes, needs_copy)
+        lake = ScratchLake(folder)
+        lake.set_up(changes)
+        settings = lake.settings()
+        # Otherwise, of a shard's copy only the column `text` is ever read, and never by SQL.
+        needs_copy = needs_copy or settings.sorts_rows or bool(columns_compared(settings))
+        if not is_shared:
+            lake.texts = _ScratchTextStore(needs_copy)
         yield lake
         with ThreadPoolExecutor(2) as pool:  # freeing their pages takes a while
             pool.map(lake.folder.delete, (f.path for f in lake.folder.walk() if f.size > 1_000_000))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from pydantic import ValidationError
 
@@ -16,6 +16,7 @@ from crawlsift.errors import CrawlsiftError, DamageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import R, Record, State, fingerprint
+from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 from crawlsift.storage.owners import owned_name
 
@@ -35,15 +36,28 @@ class JobGoneError(CrawlsiftError):
     """The job has ended and its files are deleted, so a task that runs again has nothing to do."""
 
 
+class Address(NamedTuple):
+    """By which a worker finds a job's files."""
+
+    id: str
+    folder: str
+    pieces: str
+    is_resumable: bool
+
+
 class Workspace:
     """Each job has its own, so that two runs never disturb each other."""
 
-    def __init__(self, lake: Lake, job_id: str) -> None:
+    def __init__(self, lake: Lake, job_id: str, folder: Folder | None = None) -> None:
         if not re.fullmatch(layout.HEX, job_id):
             raise CrawlsiftError(f"{job_id!r} is not the id of a job.")
         self.id = job_id
         self._lake = lake
-        self._folder = self._pieces = lake.folder
+        self._folder = self._pieces = folder or lake.folder
+        self.is_shared = False
+        """Whether a driver hands its tasks to workers."""
+        self.is_resumable = False
+        """Whether its finished tasks outlast a driver that is killed."""
         self._is_open = False
         self._job: Record | None = None
         self._shared: dict[object, Any] = {}
@@ -60,33 +74,78 @@ class Workspace:
 
     @classmethod
     @contextmanager
-    def held(cls, lake: Lake, job: Record) -> Iterator[Self]:
+    def held(
+        cls, lake: Lake, job: Record, folder: Folder | None = None, *, is_shared: bool = False
+    ) -> Iterator[Self]:
         """For a job that ends with this process."""
-        workspace = cls(lake, owned_name())
-        workspace._seconds = {}
-        try:
-            with ExitStack() as stack:
-                if lake.folder.is_remote:  # what tasks hand each other need not leave the machine
-                    local = stack.enter_context(TemporaryDirectory(prefix="crawlsift-"))
-                    workspace._pieces = open_folder(local)
-                workspace._begin(job)
+        workspace = cls(lake, owned_name(), folder)
+        workspace._seconds, workspace.is_shared = {}, is_shared
+        with ExitStack() as stack:
+            if workspace._folder.is_remote:  # what tasks hand each other need not leave the machine
+                local = stack.enter_context(TemporaryDirectory(prefix="crawlsift-"))
+                workspace._pieces = open_folder(local)
+            with workspace._driven(job):
                 yield workspace
+
+    @classmethod
+    @contextmanager
+    def resumed(cls, lake: Lake, job: Record, folder: Folder | None = None) -> Iterator[Self]:
+        """For a job on a cluster. It is named by its plan, so that the next driver finds it."""
+        workspace = cls(lake, fingerprint("job", job.model_dump_json()), folder)
+        workspace._seconds, workspace.is_shared, workspace.is_resumable = {}, True, True
+        if workspace.has_ended():
+            workspace.discard()  # of which a killed driver may have done half
+        with workspace._driven(job):
+            yield workspace
+
+    @classmethod
+    def at(cls, lake: Lake, address: Address) -> Self:
+        """In a worker."""
+        workspace = cls(lake, address.id, open_folder(address.folder))
+        workspace._pieces, workspace._seconds = open_folder(address.pieces), {}
+        workspace.is_shared, workspace.is_resumable = True, address.is_resumable
+        return workspace
+
+    @property
+    def address(self) -> Address:
+        return Address(self.id, self._folder.url, self._pieces.url, self.is_resumable)
+
+    @contextmanager
+    def _driven(self, job: Record) -> Iterator[None]:
+        is_kept = False
+        try:
+            self._begin(job)
+            yield
+        except KeyboardInterrupt:
+            is_kept = self.is_resumable
+            raise
         except (OSError, CrawlsiftError) as error:
-            if workspace._was_taken_away():
+            if self._was_taken_away():
                 raise DamageError(
-                    f"The files in {lake.folder.url}/{workspace._root} were deleted while the job "
+                    f"The files in {self._folder.url}/{self._root} were deleted while the job "
                     "was at work. Run again."
                 ) from error
             raise
         finally:
             with suppress(OSError, CrawlsiftError):  # what is left is cleaned up later
-                workspace.discard()
+                if not is_kept:
+                    self.discard()
+
+    def note_done(self, stage: str, task: int) -> None:
+        if self.is_resumable:
+            self._folder.write(f"{self._root}/done/{stage}.{task}", b"")
+
+    def done(self) -> set[tuple[str, int]]:
+        """The tasks that an earlier driver has seen to."""
+        files = self._folder.walk(f"{self._root}/done") if self.is_resumable else ()
+        names = (file.path.rpartition("/")[2].rpartition(".") for file in files)
+        return {(stage, int(task)) for stage, _, task in names}
 
     def _begin(self, job: Record) -> None:
         crawl = job.name if isinstance(job, CrawlJob) else None
         aim = {"crawl": crawl, "found": _standing_of(self._lake.state(), crawl)}
         # Only other processes read it, such as one that cleans the lake.
-        is_read = not (self.is_held and self._lake.is_scratch)
+        is_read = self.is_shared or not (self.is_held and self._lake.is_scratch)
         fields = (job.model_dump(mode="json") if is_read else {}) | {"_aim": aim}
         self._folder.write(f"{self._root}/job.json", json.dumps(fields).encode())
         self._is_open, self._job = True, job
@@ -161,7 +220,8 @@ class Workspace:
         folder = self._pieces if extension == "bin" else self._folder
         with folder.staging() as staged:
             yield staged
-            folder.put(staged, self.table(name, extension), lasting=not self.is_held)
+            lasting = self.is_resumable or not self.is_held
+            folder.put(staged, self.table(name, extension), lasting=lasting)
 
     def reading(self, name: str) -> AbstractContextManager[Callable[[int, int], bytes]]:
         """For a file that was written with the extension `bin`."""
@@ -190,6 +250,11 @@ class Workspace:
             self._folder.write(f"{self._root}/seconds/{stage}-{part}", repr(seconds).encode())
         else:
             self._seconds[stage, part] = seconds
+
+    def take_seconds(self) -> dict[tuple[str, int | str], float]:
+        """In a worker, those noted since the last call."""
+        noted, self._seconds = self._seconds or {}, {}
+        return noted
 
     def seconds(self) -> dict[str, float]:
         """The time of each stage, summed over its tasks."""

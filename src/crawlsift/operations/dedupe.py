@@ -30,6 +30,9 @@ def dedupe(
     settings: Mapping[str, Any] | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Any:
     """Remove the duplicates of files, or of a table in memory.
@@ -51,7 +54,14 @@ def dedupe(
     }
     changes = with_preset(preset, settings)
     changes |= {name: value for name, value in given.items() if value is not None}
-    running = dict(threads=threads, memory=memory, progress=progress)
+    running = dict(
+        threads=threads,
+        memory=memory,
+        executor=executor,
+        workers=workers,
+        slurm=slurm,
+        progress=progress,
+    )
     is_path = isinstance(table, str | os.PathLike)
     if output is None:
         if is_path or any([dropped, lake, compression, columns, format != "same", rows != "kept"]):

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ from crawlsift.pipeline.export.manifest import ExportFolder
 from crawlsift.pipeline.export.naming import paths_of, style_of, type_of
 from crawlsift.pipeline.export.options import ExportOptions
 from crawlsift.pipeline.export.plan import plan_export
-from crawlsift.pipeline.export.tasks import export_here
+from crawlsift.pipeline.export.tasks import WORKING_FOLDER, delete_working_folder, run_export
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.pipeline.update import bring_up_to_date
 from crawlsift.runner.context import Context
@@ -95,14 +95,21 @@ def dedupe_files(
         for source in sources
         for path in source.paths
     )
-    opening: AbstractContextManager[Lake] = (
-        nullcontext(_set_up(kept, changes, names))
-        if kept
-        else scratch_lake(changes, needs_copy=converts or settings.trim != "none")
-    )
-    with opening as opened:
-        ctx = Context(opened, **running)
-        work = bring_up_to_date(ctx, [Request(s.name, s.place.url) for s in sources])
+    source_size = sum(file.size for source in sources for file in source.listing.shards)
+    ctx = Context(kept or Lake(folders["OUT"].child(WORKING_FOLDER)), **running)
+    ctx.workers.choose_for(ctx, source_size)
+    opening: AbstractContextManager[Lake]
+    if kept:
+        opening = nullcontext(_set_up(kept, changes, names))
+    elif ctx.workers.are_remote:
+        opening = _lake_in(folders["OUT"], changes, fingerprint(settings.stated(), names))
+    else:
+        opening = scratch_lake(changes, converts or settings.trim != "none", ctx.workers.are_used)
+    with opening as opened, ctx.workers.kept_alive():
+        ctx.lake = opened
+        work = bring_up_to_date(
+            ctx, [Request(s.name, s.place.url, replace=not kept) for s in sources]
+        )
         if work.failed:
             errors = (f"{name} failed: {why}" for name, why in work.failed.items())
             raise CrawlsiftError("\n".join(errors))
@@ -111,13 +118,13 @@ def dedupe_files(
         with ThreadPoolExecutor(1) as beside:
             summing_up = beside.submit(summary, ctx, work, started)
             with ctx.timed("export"):
-                result, *others = export_here(ctx, exports)
+                result, *others = run_export(ctx, exports)
         ingested = summing_up.result()
         result["warnings"] += _evaluation_warnings(sources, settings)
         for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
             crawl |= counts | crawl
         return result | {
-            "source_size": sum(file.size for source in sources for file in source.listing.shards),
+            "source_size": source_size,
             "dropped": others[0] if others else None,
             "lake": opened.folder.url if kept else None,
             "rejected_for": _first_rejection(opened),
@@ -128,6 +135,13 @@ def dedupe_files(
                 w for each in (learned, ingested, result, *others) if each for w in each["warnings"]
             ],
         }
+
+
+@contextmanager
+def _lake_in(out: Folder, changes: dict[str, Any], name: str) -> Iterator[Lake]:
+    """Where all workers can write. Until the run succeeds it stays, for the same to go on from."""
+    yield Lake.create(out.child(WORKING_FOLDER).child(name).url, changes)
+    delete_working_folder(out)
 
 
 def _evaluation_warnings(sources: list[_Source], settings: Settings) -> list[str]:

@@ -17,6 +17,7 @@ from crawlsift.formats.chats import USUAL_CHAT
 from crawlsift.formats.columns import USUAL_DATE, USUAL_TEXT, USUAL_URL, resolve
 from crawlsift.formats.context import NAMES, holds_bytes
 from crawlsift.lake.corpus import Corpus, place_columns
+from crawlsift.lake.lake import Lake
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.scratch import scratch_lake
@@ -29,6 +30,7 @@ from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.pipeline.update import bring_up_to_date
 from crawlsift.runner.context import Context
 from crawlsift.settings import Settings, sort_terms
+from crawlsift.storage.opening import open_folder
 
 _ADDED = pa.schema({"status": pa.string(), "kept_row": pa.int64(), "jaccard": pa.float64()})
 _NAME = "table"
@@ -45,12 +47,14 @@ def dedupe_table(
             f"annotate adds {', '.join(_ADDED.names)}. Rename the column {taken[0]!r}."
         )
     needed = _needed_columns(frame, chosen)
+    ctx = Context(Lake(open_folder(tempfile.gettempdir())), **running)
+    ctx.workers.choose_for(ctx, needed.nbytes)
     with (
         tempfile.TemporaryDirectory(prefix="crawlsift-") as folder,
-        scratch_lake(changes, needs_copy=chosen.trim != "none") as lake,
+        scratch_lake(changes, chosen.trim != "none", ctx.workers.are_used) as ctx.lake,
     ):
         _write_shards(needed, source := Path(folder, _NAME))
-        ctx = Context(lake, **running)
+        lake = ctx.lake
         work = bring_up_to_date(ctx, [Request(_NAME, str(source))])
         if work.failed:
             raise UsageError(work.failed[_NAME])

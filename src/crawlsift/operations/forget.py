@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -39,6 +39,9 @@ def forget(
     dry_run: bool = False,
     threads: int | None = None,
     memory: int | str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Erase the rows with these ids, URLs or hosts from every crawl, past and future.
@@ -48,7 +51,15 @@ def forget(
     """
     started = time.perf_counter()
     opened = Lake.open(lake)
-    ctx = Context(opened, threads=threads, memory=memory, progress=progress)
+    ctx = Context(
+        opened,
+        threads=threads,
+        memory=memory,
+        executor=executor,
+        workers=workers,
+        slurm=slurm,
+        progress=progress,
+    )
     if undo and with_duplicates:
         raise UsageError("--undo takes a rule back with its duplicates. Drop --with-duplicates.")
     if all(each is None for each in (ids, urls, hosts, from_files)):
@@ -59,6 +70,14 @@ def forget(
         return {"lake": opened.folder.url, **listed, "warnings": takedown_warnings(opened, state)}
 
     given = given_rules({"id": ids, "url": urls, "host": hosts}, from_files)
+    with ctx.workers.kept_alive():
+        return _change_rules(ctx, given, with_duplicates, undo, dry_run, started)
+
+
+def _change_rules(
+    ctx: Context, given: Rules, with_duplicates: bool, undo: bool, dry_run: bool, started: float
+) -> dict[str, Any]:
+    opened = ctx.lake
     if with_duplicates and not dry_run and not backlog_of(opened).is_published:
         _caught_up(ctx)  # for it is the decisions that tell the duplicates
     change = _Undoing(ctx, given) if undo else _Forgetting(ctx, given, with_duplicates)

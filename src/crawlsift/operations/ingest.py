@@ -43,6 +43,9 @@ def ingest(
     dry_run: bool = False,
     threads: int | None = None,
     memory: int | str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Add or refresh crawls, each a folder of shards or one file, and bring the lake up to date.
@@ -68,13 +71,29 @@ def ingest(
     overrides = _checked({key: value for key, value in given.items() if value is not None})
     changes = with_preset(preset, settings)
     opened = Lake(open_folder(lake))
-    ctx = Context(opened, threads=threads, memory=memory, progress=progress)
+    ctx = Context(
+        opened,
+        threads=threads,
+        memory=memory,
+        executor=executor,
+        workers=workers,
+        slurm=slurm,
+        progress=progress,
+    )
     if changes.get("record_model"):  # which may be given to fix the lake's copy
         opened.settings_with(changes)
     warnings = settings_warnings(opened)
-    sources = _named_sources(
-        opened.folder, crawls, name, each, overrides.get("format", ""), warnings
-    )
+    places = locations_in(*crawls)
+    if name is not None and (each or len(places) != 1):
+        raise UsageError("--name names one crawl: give exactly one, and no --each.")
+    if each:
+        given_format = overrides.get("format", "")
+        places = [
+            source.url
+            for parent in map(open_folder, places)
+            for source in _subfolders(parent, opened.folder, given_format, warnings)
+        ]
+    sources = named_sources(opened.folder, places, name)
     if overrides and not sources:
         raise UsageError(
             f"{next(iter(overrides))} is remembered with the crawls that it is given for. "
@@ -100,21 +119,12 @@ def _checked(overrides: dict[str, Any]) -> dict[str, Any]:
     return {f.name: values[f.name] for f in fields(ReadOptions) if f.name in overrides}
 
 
-def _named_sources(
+def named_sources(
     lake: Folder,
-    crawls: Sequence[Location | Iterable[Location]],
-    name: str | None,
-    each: bool,
-    format: str,
-    warnings: list[str],
+    locations: Sequence[Location],
+    name: str | None = None,
 ) -> dict[str, Folder]:
-    sources = list(map(open_folder, locations_in(*crawls)))
-    if each:
-        sources = [
-            source for parent in sources for source in _subfolders(parent, lake, format, warnings)
-        ]
-    if name is not None and (each or len(sources) != 1):
-        raise UsageError("--name names one crawl: give exactly one, and no --each.")
+    sources = list(map(open_folder, locations))
     try:
         if name is not None:
             check_name(name)

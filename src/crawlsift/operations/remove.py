@@ -1,6 +1,7 @@
 """Taking a crawl out of a lake."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from crawlsift.lake import refusals
@@ -21,12 +22,23 @@ def remove(
     dry_run: bool = False,
     threads: int | None = None,
     memory: int | str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Take a crawl out and decide the later ones again. Its source is left alone."""
     started = time.perf_counter()
     opened = Lake.open(lake)
-    ctx = Context(opened, threads=threads, memory=memory, progress=progress)
+    ctx = Context(
+        opened,
+        threads=threads,
+        memory=memory,
+        executor=executor,
+        workers=workers,
+        slurm=slurm,
+        progress=progress,
+    )
     state, settings = opened.state(), opened.settings()
     # After an interrupted removal the name is published still.
     published = (entry.crawl.name for entry in state.published.crawls)

@@ -13,7 +13,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Shard
 from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import Workspace
-from crawlsift.pipeline.backlog import held_up_warning, holding_up
+from crawlsift.pipeline.backlog import backlog_of, held_up_warning, holding_up
 from crawlsift.pipeline.carry.carry import carry_over
 from crawlsift.pipeline.decide.job import DedupJob, next_stale
 from crawlsift.pipeline.decide.stages import DECIDE
@@ -31,7 +31,9 @@ from crawlsift.pipeline.publish.publish import publish, withdraw_unerased
 from crawlsift.pipeline.trim.job import TrimJob, next_untrimmed
 from crawlsift.pipeline.trim.stages import TRIM
 from crawlsift.runner.context import Context
-from crawlsift.runner.local import run_job, run_jobs
+from crawlsift.runner.driver import run_job, run_jobs
+from crawlsift.runner.heartbeat import showing_progress
+from crawlsift.runner.progress import Activity
 from crawlsift.settings import Settings
 
 # Each round after the first follows damage that came to light, or an edit during the run.
@@ -74,6 +76,11 @@ class Work:
 
 def bring_up_to_date(ctx: Context, requests: Sequence[Request]) -> Work:
     """Whatever fails on the way, a takedown is carried out."""
+    with ctx.workers.kept_alive(), showing_progress(ctx):
+        return _with_takedown(ctx, requests)
+
+
+def _with_takedown(ctx: Context, requests: Sequence[Request]) -> Work:
     try:
         done = _in_rounds(ctx, requests)
     except CrawlsiftError:
@@ -141,7 +148,10 @@ def _decide_and_publish(ctx: Context, done: Work) -> bool:
 def _ingest(ctx: Context, requests: Sequence[Request], done: Work) -> None:
     update_rules(ctx.lake)
     settings = ctx.lake.settings()
-    planned = plan(ctx.lake, requests, settings, Batching())
+    # Each task reads a piece from each of the stage before, which on a cluster is a request.
+    batching = Batching(most=ctx.most_tasks) if ctx.workers.are_remote else Batching()
+    planned = plan(ctx.lake, requests, settings, batching)
+    ctx.workers.choose_for(ctx, sum(job.unfinished_bytes for job in planned.jobs))
     note_refusals(ctx.lake, requests, planned)
     done.failed |= planned.errors
     done.warn(planned.warnings)
@@ -167,9 +177,13 @@ def _run_jobs(ctx: Context, planned: list[IngestJob], done: Work) -> None:
     by_name = {job.name: job for job in planned}
     ranked = [by_name[name] for name in planned[0].settings.ranking(by_name)]
     with ExitStack() as stack:
-        jobs = {stack.enter_context(Workspace.held(ctx.lake, job)): job for job in ranked}
+        jobs = {stack.enter_context(ctx.workspace(job)): job for job in ranked}
         ending = _Ending(ctx, jobs, done)
-        run_jobs(ctx, INGEST, list(jobs), ending.of_job, "Reading and signing")
+        sources = [job.root for job in planned if any(shard.must_read for shard in job.shards)]
+        ctx.workers.check(ctx, next(iter(jobs)), sources)
+        size = sum(job.unfinished_bytes for job in planned)
+        label = Activity("Reading and signing", size, "bytes")
+        run_jobs(ctx, INGEST, list(jobs), ending.of_job, label)
     if ending.damage:
         raise ending.damage
 
@@ -210,7 +224,7 @@ class _Ending:
 
 def _decide_stale(ctx: Context, done: Work, before: str | None = None) -> None:
     done.carry(ctx, before)
-    while job := next_stale(ctx, ctx.threads, expects_more=before is not None):
+    while job := _next_stale(ctx, expects_more=before is not None):
         if before is not None and not job.settings.ranks_before(job.crawl.name, before):
             return
         try:
@@ -223,14 +237,27 @@ def _decide_stale(ctx: Context, done: Work, before: str | None = None) -> None:
         done.carry(ctx, before)
 
 
+def _next_stale(ctx: Context, expects_more: bool) -> DedupJob | None:
+    if ctx.workers.are_used and not backlog_of(ctx.lake).undecided:
+        return None  # which needs no worker started
+    return next_stale(ctx.of_a_task(), 1 if ctx.workers.are_used else ctx.threads, expects_more)
+
+
 def decide(ctx: Context, job: DedupJob) -> None:
     import_libraries(job.settings)
-    with Workspace.held(ctx.lake, job) as work:
-        run_job(ctx, DECIDE, work, f"Deciding {job.crawl.name}")
+    with ctx.workspace(job) as work:
+        run_job(
+            ctx,
+            DECIDE,
+            work,
+            Activity(f"Deciding {job.crawl.name}", job.crawl.documents, "documents"),
+        )
 
 
 def _trim_stale(ctx: Context, done: Work) -> None:
     while job := next_untrimmed(ctx):
+        if ctx.workers.are_used:  # which need not start unless there is a job
+            job = next_untrimmed(ctx.of_a_task()) or job
         try:
             trim(ctx, job)
         except LeftOutError as error:
@@ -243,5 +270,10 @@ def _trim_stale(ctx: Context, done: Work) -> None:
 
 def trim(ctx: Context, job: TrimJob) -> None:
     import_libraries(job.settings)
-    with Workspace.held(ctx.lake, job) as work:
-        run_job(ctx, TRIM, work, f"Trimming {job.crawl.name}")
+    with ctx.workspace(job) as work:
+        run_job(
+            ctx,
+            TRIM,
+            work,
+            Activity(f"Trimming {job.crawl.name}", job.crawl.documents, "documents"),
+        )

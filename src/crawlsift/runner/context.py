@@ -5,9 +5,9 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,7 +15,10 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from crawlsift.errors import UsageError
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import Record
 from crawlsift.lake.workspace import Workspace
+from crawlsift.runner.workers import Workers
+from crawlsift.storage.folder import Folder
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with what is being done, how much of it is done, and how much there is."""
@@ -39,19 +42,36 @@ class Context:
         *,
         threads: int | None = None,
         memory: int | str | None = None,
+        executor: str | None = None,
+        workers: int | None = None,
+        slurm: Mapping[str, Any] | None = None,
         partition_documents: int | None = None,
         most_tasks: int = _MOST_TASKS,
         progress: Progress | None = None,
     ) -> None:
         self.lake = lake
-        asked = _cores() if threads is None else threads
-        if asked < 1:
+        self.started = time.time()
+        self.workers = Workers(executor, workers, slurm)
+        if threads is not None and threads < 1:
             raise UsageError(f"threads is {threads}, but must be 1 or more.")
+        if self.workers.are_remote:  # where the driver, as on a login node, is as one task
+            asked = threads or 1
+        else:
+            asked = (workers * (threads or 1) if workers else threads) or _cores()
+        if self.workers.name == "processes" and not workers:
+            asked = max(asked, _cores())
         default_memory = max(asked, 2) * _MEMORY_PER_THREAD
         self.memory = default_memory if memory is None else _bytes(memory)
         self.memory_limit = _machine_memory() if memory is None else self.memory
         """What one thing that cannot be split may take. Unasked, that is all there is."""
         self.threads = min(asked, self.memory // _LEAST_MEMORY_PER_THREAD)
+        if self.workers.are_remote:
+            self.workers.threads, self.workers.memory = self.threads, self.memory
+        elif self.workers.are_used:
+            self.workers.use_processes(asked // (threads or 1), threads or 1, self.memory)
+        self.parallel_tasks = 1
+        """How many workers a job that is planned with this context should keep busy."""
+        self.airflow_run: str | None = None
         # The rest is for the Arrow batches on their way through.
         self.duckdb_bytes = self.memory // 2
         self.array_bytes = self.memory // 5
@@ -67,6 +87,28 @@ class Context:
         self.interrupts: set[Callable[[], None]] = set()
         self._stopping = threading.Event()
         self._busy: set[int] = set()
+
+    def of_a_task(self) -> "Context":
+        """To plan a job with: its tasks have this much, wherever they run."""
+        workers = self.workers
+        if not workers.are_used:
+            return self
+        ctx = Context(
+            self.lake,
+            threads=workers.threads,
+            memory=workers.memory,
+            partition_documents=self.partition_documents,
+        )
+        ctx.parallel_tasks = workers.executor(self).workers
+        return ctx
+
+    def workspace(
+        self, job: Record, folder: Folder | None = None
+    ) -> AbstractContextManager[Workspace]:
+        """For a job that this process sees to its end. By default its files are in the lake."""
+        if self.workers.are_remote:
+            return Workspace.resumed(self.lake, job, folder)
+        return Workspace.held(self.lake, job, folder, is_shared=self.workers.are_used)
 
     def free_threads(self) -> int:
         """How many threads the caller may use now, itself included."""

@@ -1,6 +1,6 @@
 """The stage contract. A job is a list of stages, and a stage is a function that tasks call.
 
-An executor walks the list and knows no stage by name: `local.py` on threads, and
+Whatever runs it walks the list and knows no stage by name: `driver.py` for threads and workers, and
 `airflow/stage_tasks.py` as a DAG. Tasks meet only through the job's files, and any may run twice.
 """
 
@@ -36,8 +36,8 @@ class Task(NamedTuple):
     """Its share of the work, for progress. Larger tasks start first."""
 
 
-def numbered(label: str, count: int) -> list[Task]:
-    return [Task(f"{label} {number}/{count}") for number in range(1, count + 1)]
+def numbered(label: str, count: int, size: int = 1) -> list[Task]:
+    return [Task(f"{label} {number}/{count}", size) for number in range(1, count + 1)]
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class JobKind:
+    module: str
+    """That declares it, and which a worker imports to find it."""
     name: str
     stages: tuple[Stage, ...]
     """The last has one task, which ends the job and gives its result."""
@@ -77,13 +79,24 @@ class JobKind:
         noted_in = None if stage is self.stages[-1] else work
         timer = ctx.timed(stage.timed_as, noted_in, f"{stage.name}.{number}")
         with self.around_task(ctx, work, stage, number), timer if stage.timed_as else nullcontext():
-            return stage.function()(ctx, work, number)
+            result = stage.function()(ctx, work, number)
+        if noted_in:
+            work.note_done(stage.name, number)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _declared_in, (self.module,)
 
     def planned_after(self, stage: Stage | None) -> Sequence[Stage]:
         """The stages whose tasks are known once this one has run, or else from the start."""
         later = self.stages[self.stages.index(stage) + 1 if stage else 0 :]
         stop = next((at + 1 for at, each in enumerate(later) if each.plans_tasks), None)
         return later[:stop]
+
+
+def _declared_in(module: str) -> JobKind:
+    declared = vars(import_module(module)).values()
+    return next(each for each in declared if isinstance(each, JobKind) and each.module == module)
 
 
 def modules_on_demand(package: str) -> Callable[[str], ModuleType]:

@@ -10,6 +10,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import FORMAT, Crawl, Decided
 from crawlsift.lake.refusals import refused
 from crawlsift.lake.results import Recipes
+from crawlsift.lake.running import runs_at_work
 from crawlsift.lake.takedown import pending_crawls, takedown_warnings
 from crawlsift.pipeline.backlog import (
     Backlog,
@@ -67,6 +68,7 @@ def status(lake: Location) -> dict[str, Any]:
         "crawls": [counts_of(entry) for entry in state.published.crawls],
         "ranking": settings.ranking(state.crawls),
         "pending": pending,
+        "running": runs_at_work(opened),
         "waiting": waiting,
         "failed": {name: failure.message for name, failure in state.failures.items()},
         "refused": refused(opened, state),

@@ -20,7 +20,7 @@ from crawlsift.pipeline.ingest.plan import Request, plan
 from crawlsift.pipeline.publish.cluster_job import sketches_and_jobs
 from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
 from crawlsift.runner.context import Context
-from crawlsift.runner.local import run_job
+from crawlsift.runner.driver import run_job
 from crawlsift.runner.stage import UnfinishedError
 from crawlsift.sketches import hashing
 from crawlsift.sketches.sketch import Sketch

@@ -67,6 +67,9 @@ def dedupe(
     roles: options.Roles = None,
     threads: options.Threads = None,
     memory: options.Memory = None,
+    executor: options.Executor = None,
+    workers: options.Workers = None,
+    slurm: options.Slurm = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a folder again without its duplicates: the same paths, formats and columns.
@@ -107,6 +110,7 @@ def dedupe(
             settings=settings | reading,
             threads=threads,
             memory=memory,
+            **options.where_to_run(executor, workers, slurm),
             progress=progress,
         )
     print_warnings(result)

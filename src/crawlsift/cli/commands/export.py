@@ -39,6 +39,10 @@ def export(
         bool, typer.Option("--signatures", help="Write packed signatures instead of documents.")
     ] = False,
     threads: options.Threads = None,
+    memory: options.Memory = None,
+    executor: options.Executor = None,
+    workers: options.Workers = None,
+    slurm: options.Slurm = None,
     as_json: options.Json = False,
 ) -> None:
     """Write the kept documents, one file for each source shard.
@@ -60,6 +64,8 @@ def export(
             exclude=exclude,
             signatures=signatures,
             threads=threads,
+            memory=memory,
+            **options.where_to_run(executor, workers, slurm),
             progress=progress,
         )
     print_warnings(result)

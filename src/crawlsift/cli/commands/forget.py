@@ -38,6 +38,9 @@ def forget(
     ] = False,
     threads: options.Threads = None,
     memory: options.Memory = None,
+    executor: options.Executor = None,
+    workers: options.Workers = None,
+    slurm: options.Slurm = None,
     as_json: options.Json = False,
 ) -> None:
     """Erase rows for good, from every crawl past and future.
@@ -60,6 +63,7 @@ def forget(
                 dry_run=dry_run,
                 threads=threads,
                 memory=memory,
+                **options.where_to_run(executor, workers, slurm),
                 progress=progress,
             )
     except IngestError as error:

@@ -38,6 +38,9 @@ def ingest(
     dry_run: options.DryRun = False,
     threads: options.Threads = None,
     memory: options.Memory = None,
+    executor: options.Executor = None,
+    workers: options.Workers = None,
+    slurm: options.Slurm = None,
     as_json: options.Json = False,
 ) -> None:
     """Add or refresh crawls, and bring the lake up to date.
@@ -70,6 +73,7 @@ def ingest(
         dry_run=dry_run,
         threads=threads,
         memory=memory,
+        **options.where_to_run(executor, workers, slurm),
     )
     run_and_summarize(change, as_json)
     if preset and not as_json and not dry_run:

@@ -16,6 +16,9 @@ def remove(
     dry_run: options.DryRun = False,
     threads: options.Threads = None,
     memory: options.Memory = None,
+    executor: options.Executor = None,
+    workers: options.Workers = None,
+    slurm: options.Slurm = None,
     as_json: options.Json = False,
 ) -> None:
     """Take a crawl out, and decide the later ones again.
@@ -25,5 +28,13 @@ def remove(
     Example: `crawlsift remove lake 2026-01-01 --dry-run`
     """
     name = options.crawl_name(name)
-    change = partial(crawlsift.remove, lake, name, dry_run=dry_run, threads=threads, memory=memory)
+    change = partial(
+        crawlsift.remove,
+        lake,
+        name,
+        dry_run=dry_run,
+        threads=threads,
+        memory=memory,
+        **options.where_to_run(executor, workers, slurm),
+    )
     run_and_summarize(change, as_json)

@@ -27,10 +27,18 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
     else:
         say("No crawl is published yet.")
     _print_refused(result)
+    for run in result["running"]:
+        since, stage = (
+            run["started"][:16].replace("T", " "),
+            f", {run['stage']}" * bool(run["stage"]),
+        )
+        say(f"Running on {run['host']} ({run['executor']}) since {since} UTC:")
+        say(f"  {run['activity']}{stage}: {run['done']:.0%}")
     if pending := result["pending"]:
-        say("Pending, until the next `crawlsift ingest LAKE` or DAG run:")
+        until = "" if result["running"] else ", until the next `crawlsift ingest LAKE` or DAG run"
+        say(f"Pending{until}:")
         say("\n".join(f"  {step} {name}" for name, step in pending.items()))
-    elif pending is not None:
+    elif pending is not None and not result["running"]:
         say("Nothing is pending.")
     if result["upgrade"]:
         say(

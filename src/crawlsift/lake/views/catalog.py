@@ -1,6 +1,6 @@
 """Every view. One may read those before it."""
 
-from crawlsift.lake.views import decisions, documents, overlaps, trims
+from crawlsift.lake.views import decisions, documents, overlaps, runs, trims
 
 VIEWS = {
     view.name: view
@@ -19,5 +19,6 @@ VIEWS = {
         overlaps.OVERLAP,
         overlaps.NOVELTY,
         overlaps.SKETCHES,
+        runs.RUNS,
     )
 }

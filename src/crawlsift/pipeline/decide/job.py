@@ -85,10 +85,11 @@ def next_stale(ctx: Context, at_once: int = 1, expects_more: bool = True) -> Ded
 
 def _task_count(ctx: Context, documents: int, history: int, keys: int, at_once: int) -> int:
     to_fit = documents * max(keys, _USUAL_BANDS // 2) * _BYTES_PER_KEY / ctx.array_bytes
+    idle = max(min(at_once, ctx.free_threads()), ctx.parallel_tasks)
     wanted = max(
         documents / ctx.partition_documents,
         history / _HISTORY_PER_DOCUMENT / ctx.partition_documents,
         to_fit * at_once if to_fit > 1 else 1,
-        min(at_once, ctx.free_threads(), documents // _WORTH_A_THREAD),
+        min(idle, documents // _WORTH_A_THREAD),
     )
     return min(math.ceil(wanted), max(documents, 1), ctx.most_tasks)

@@ -18,11 +18,11 @@ _MOST_DOCUMENTS = 4_000_000_000  # so that 32 bits hold a rank
 
 
 def _by(
-    unit: str, is_needed: Callable[[DedupJob], bool] = lambda job: True
+    unit: str, is_needed: Callable[[DedupJob], bool] = lambda job: True, weight: int = 1
 ) -> Callable[[Workspace], list[Task]]:
     def tasks(work: Workspace) -> list[Task]:
         job = work.job(DedupJob)
-        return numbered(f"{job.crawl.name} {unit}", job.tasks if is_needed(job) else 0)
+        return numbered(f"{job.crawl.name} {unit}", job.tasks if is_needed(job) else 0, weight)
 
     return tasks
 
@@ -35,7 +35,7 @@ def _verify_round(number: int) -> Stage:
         if number == 1
         else "Verifies again the documents whose candidates the last round dropped.",
         "verify",
-        _by("pairs", lambda job: number <= job.rounds),
+        _by("pairs", lambda job: number <= job.rounds, weight=20 if number == 1 else 2),
         timed_as="verify",
         is_optional=number > 1,
     )
@@ -176,7 +176,7 @@ _STAGES = (
         lambda: decide.fetching.fetch_texts,
         "Reads the texts that the partitions ask for.",
         "verify",
-        _by("rows"),
+        _by("rows", weight=8),
         timed_as="verify",
     ),
     *map(_verify_round, range(1, MOST_ROUNDS + 1)),
@@ -235,4 +235,4 @@ _STAGES = (
         timed_as="resolve",
     ),
 )
-DECIDE = JobKind("decide", _STAGES, _around_task)
+DECIDE = JobKind(__name__, "decide", _STAGES, _around_task)

@@ -1,14 +1,16 @@
 """Export: for each source shard, one file of its kept rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crawlsift.lake.lake import Lake
 from crawlsift.pipeline.export.options import ExportOptions
 from crawlsift.pipeline.export.plan import plan_export
-from crawlsift.pipeline.export.tasks import export_here
+from crawlsift.pipeline.export.tasks import run_export
 from crawlsift.runner.context import Context, Progress
 from crawlsift.storage.folder import Location, locations_in
+
+_USUAL_COMPRESSION = 4
 
 
 def export(
@@ -24,6 +26,10 @@ def export(
     exclude: Location | Sequence[Location] | None = None,
     signatures: bool = False,
     threads: int | None = None,
+    memory: int | str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Write the kept documents under `out/<crawl>/`, and then `out/_manifest.json`.
@@ -34,6 +40,17 @@ def export(
     options = ExportOptions.checked(
         format, compression, rows, columns, annotate=annotate, signatures=signatures
     )
-    ctx = Context(Lake.open(lake), threads=threads, progress=progress)
+    ctx = Context(
+        Lake.open(lake),
+        threads=threads,
+        memory=memory,
+        executor=executor,
+        workers=workers,
+        slurm=slurm,
+        progress=progress,
+    )
     names = [crawl] if isinstance(crawl, str) else list(dict.fromkeys(crawl or ()))
-    return export_here(ctx, [plan_export(ctx, out, options, names, locations_in(exclude))])[0]
+    plan = plan_export(ctx, out, options, names, locations_in(exclude))
+    texts = (entry.decision.bytes.get("kept", 0) for entry in plan.crawls.values())
+    ctx.workers.choose_for(ctx, sum(texts) // _USUAL_COMPRESSION)
+    return run_export(ctx, [plan])[0]

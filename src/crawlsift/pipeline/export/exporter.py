@@ -36,7 +36,11 @@ class Export:
         self._ctx, self._job, self._crawls = ctx, job, job.crawls
         self._folder = open_folder(job.out)
         self._targets: dict[tuple[str, int], Target] = {}
-        self._output = ExportFolder(self._folder, job.ours, job.others, job.options.mirrors)
+        self._output, self._has_claimed = self._read_folder(), False
+
+    def _read_folder(self) -> ExportFolder:
+        job = self._job
+        return ExportFolder(self._folder, job.ours, job.others, job.options.mirrors)
 
     def is_small(self, most_bytes: int) -> bool:
         """Whether the whole export would read no more than that."""
@@ -94,7 +98,7 @@ class Export:
 
     def claim(self, findings: Sequence[Finding]) -> list[Sized]:
         """Gives the shards that are to be written."""
-        due = [finding for finding in findings if finding.is_due]
+        due, self._has_claimed = [finding for finding in findings if finding.is_due], True
         self._output.begin(_files_of(findings), _files_of(due), self._job.notes.saved)
         return [finding.shard for finding in due]
 
@@ -105,6 +109,8 @@ class Export:
         shards: dict[tuple[str, int, str], list[Output]] = {}
         with ExitStack() as stack:
             for export, targets in due.items():
+                if not export._has_claimed:  # another process has, since this one looked
+                    export._output = export._read_folder()
                 export._output.require_claimed(_files_of(targets))
                 placings.append(Placing(export._folder, stack, bool(export._job.options.mirrors)))
                 for target in targets:

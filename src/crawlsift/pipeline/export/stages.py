@@ -62,4 +62,4 @@ _STAGES = (
         "export",
     ),
 )
-EXPORT = JobKind("export", _STAGES)
+EXPORT = JobKind(__name__, "export", _STAGES)

@@ -16,7 +16,14 @@ from crawlsift.pipeline.export.stages import (
     SupersededError,
 )
 from crawlsift.runner.context import Context
-from crawlsift.runner.local import run_job
+from crawlsift.runner.driver import run_job
+from crawlsift.runner.progress import Activity
+from crawlsift.storage.folder import Folder
+from crawlsift.storage.opening import open_folder
+
+WORKING_FOLDER = ".working-files"
+"""In the output, while workers are at it."""
+_TASKS_PER_WORKER = 4  # since files differ in size
 
 
 class ExportJob(Record):
@@ -31,11 +38,26 @@ class _Wrote(Record):
     outputs: list[dict[str, Written]]
 
 
-def export_here(ctx: Context, outputs: list[ExportPlan]) -> list[dict[str, Any]]:
-    """In this process. Gives each output's result."""
-    work = MemoryWorkspace(ctx.lake, ExportJob(outputs=outputs))
-    results: list[dict[str, Any]] = run_job(ctx, EXPORT, with_partitions(ctx, work))
+def run_export(ctx: Context, outputs: list[ExportPlan]) -> list[dict[str, Any]]:
+    """Gives each output's result. It writes nothing to the lake, which may be read-only."""
+    job, out = ExportJob(outputs=outputs), open_folder(outputs[0].out)
+    if not ctx.workers.are_used:
+        return list(run_job(ctx, EXPORT, with_partitions(ctx, MemoryWorkspace(ctx.lake, job))))
+    documents = sum(entry.crawl.documents for entry in outputs[0].crawls.values())
+    label = Activity("Exporting", documents, "documents")
+    with ctx.workers.kept_alive(), ctx.workspace(job, out.child(WORKING_FOLDER)) as work:
+        ctx.workers.check(ctx, work, ())
+        if not work.load(TO_SURVEY, Partitions):
+            with_partitions(ctx, work)
+        results = list(run_job(ctx, EXPORT, work, label))
+    out.prune(WORKING_FOLDER)
     return results
+
+
+def delete_working_folder(out: Folder) -> None:
+    for file in list(out.walk(WORKING_FOLDER)):
+        out.delete(file.path)
+    out.prune(WORKING_FOLDER)
 
 
 def with_partitions(ctx: Context, work: Workspace) -> Workspace:
@@ -46,8 +68,14 @@ def with_partitions(ctx: Context, work: Workspace) -> Workspace:
 
 def _partition(ctx: Context, work: Workspace, name: str, shards: Sequence[Sequence[Sized]]) -> None:
     # Each task works out the paths of all its crawls' files, so one process has only one task.
-    most = 1 if work.is_held else ctx.most_tasks
-    outputs = [in_partitions(own, ctx.partition_documents, most) for own in shards]
+    most, rows = (
+        1 if work.is_held and not work.is_shared else ctx.most_tasks,
+        ctx.partition_documents,
+    )
+    if work.is_shared:
+        tasks_wanted = _TASKS_PER_WORKER * ctx.workers.executor(ctx).workers
+        rows = min(rows, sum(shard.rows for shard in shards[0]) // tasks_wanted + 1)
+    outputs = [in_partitions(own, rows, most) for own in shards]
     tasks = range(max(map(len, outputs)))
     padded = [[own[task] if task < len(own) else {} for own in outputs] for task in tasks]
     work.save(name, Partitions(tasks=padded))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from crawlsift.errors import BadFileError, CrawlError, DamageError
 from crawlsift.lake.records import Record
@@ -29,6 +31,9 @@ class IngestFailedError(JobFailedError):
     def __init__(self, failure: IngestFailure, *, is_new: bool) -> None:
         super().__init__(failure.message)
         self.failure, self.is_new = failure, is_new
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(IngestFailedError, is_new=self.is_new), (self.failure,)
 
 
 @contextmanager

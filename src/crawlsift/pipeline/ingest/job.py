@@ -122,6 +122,10 @@ class IngestJob(CrawlJob):
         kinds = (file_type(s.path, self.options.format) for s in self.shards if s.must_read)
         return {kind.format for kind in kinds if kind}
 
+    @property
+    def unfinished_bytes(self) -> int:
+        return sum(self.shards[number].size for batch in self.batches for number in batch)
+
     def label(self, batch: int) -> str:
         first, *more = self.batches[batch]
         return f"{self.name}/{self.shards[first].path}" + (f" +{len(more)}" if more else "")

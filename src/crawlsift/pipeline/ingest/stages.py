@@ -123,4 +123,4 @@ _STAGES = (
         "admit",
     ),
 )
-INGEST = JobKind("ingest", _STAGES, _around_task)
+INGEST = JobKind(__name__, "ingest", _STAGES, _around_task)

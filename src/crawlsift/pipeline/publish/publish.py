@@ -58,7 +58,10 @@ def withdraw_unerased(lake: Lake) -> None:
             staying.append(entry.model_copy(update={"crawl": newest}))
         if staying == published.crawls:
             return state
-        left: dict[str, object] = {"crawls": staying, "summaries": Summaries()}
+        history = {
+            name: file for name, file in published.summaries.tables.items() if name == "runs"
+        }
+        left: dict[str, object] = {"crawls": staying, "summaries": Summaries(tables=history)}
         left["fingerprint"] = fingerprint(published.fingerprint, len(staying))
         return state.model_copy(update={"published": published.model_copy(update=left)})
 
@@ -76,9 +79,13 @@ def _is_due(ctx: Context, now: Backlog) -> bool:
 def _published(ctx: Context, now: Backlog) -> Published:
     summaries = Summaries()
     if not ctx.lake.is_scratch:
+        from crawlsift.pipeline.publish.history import with_this_run
         from crawlsift.pipeline.publish.summarize import summarize
 
         summaries = summarize(ctx, now.settings, now.decided, now.state.published)
+        if now.decided or now.state.published.crawls:
+            tables = summaries.tables | {"runs": with_this_run(ctx, now)}
+            summaries = summaries.model_copy(update={"tables": tables})
     contents = [(entry.crawl.content, entry.decision.fingerprint) for entry in now.decided]
     return Published(
         fingerprint=fingerprint(now.settings.stated(), contents),

@@ -38,4 +38,4 @@ _STAGES = (
         "sketch",
     ),
 )
-SKETCH_CLUSTERS = JobKind("sketch", _STAGES)
+SKETCH_CLUSTERS = JobKind(__name__, "sketch", _STAGES)

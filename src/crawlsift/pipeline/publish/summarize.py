@@ -7,7 +7,7 @@ from crawlsift.pipeline.publish.cluster_job import ClusterJob, sketches_and_jobs
 from crawlsift.pipeline.publish.overlaps import with_tables
 from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
 from crawlsift.runner.context import Context
-from crawlsift.runner.local import run_job
+from crawlsift.runner.driver import run_job
 from crawlsift.settings import Settings
 
 
@@ -31,6 +31,6 @@ def _cluster_sketches(
 
 
 def _cluster_sketch(ctx: Context, job: ClusterJob) -> Blob:
-    with Workspace.held(ctx.lake, job) as work:
+    with ctx.workspace(job) if job.tasks > 1 else Workspace.held(ctx.lake, job) as work:
         file: Blob = run_job(ctx, SKETCH_CLUSTERS, work)
     return file

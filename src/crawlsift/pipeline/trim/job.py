@@ -136,7 +136,7 @@ def next_untrimmed(ctx: Context) -> TrimJob | None:
     crawls = [each.crawl for each in (*compared, entry)]
     *starts, total = accumulate((crawl.documents for crawl in crawls), initial=0)
     size = _text_bytes(ctx, entry.crawl)
-    for_threads = min(ctx.threads, size // _LEAST_BYTES_FOR_A_THREAD)
+    for_threads = min(max(ctx.threads, ctx.parallel_tasks), size // _LEAST_BYTES_FOR_A_THREAD)
     share = math.ceil(entry.crawl.documents / ctx.partition_documents)
     partitions = min(max(share, for_threads, 1), _MOST_PARTITIONS, ctx.most_tasks)
     room = min(ctx.memory // (2 * ctx.threads * _MEMORY_PER_UNIT), _MOST_BATCH_SIZE)

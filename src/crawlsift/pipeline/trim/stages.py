@@ -86,4 +86,4 @@ _STAGES = (
         timed_as="settle",
     ),
 )
-TRIM = JobKind("trim", _STAGES, _around_task)
+TRIM = JobKind(__name__, "trim", _STAGES, _around_task)

@@ -1,17 +1,25 @@
-"""The executor for one process: it runs the tasks of jobs on threads."""
+"""The driver: it takes jobs through their stages, on its own threads or on an executor's workers.
+
+A stage with no partitioning is always its own, since those do little.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 from crawlsift.lake.workspace import Workspace
 from crawlsift.runner.context import Context
+from crawlsift.runner.progress import Activity
 from crawlsift.runner.stage import JobFailedError, JobKind, Stage
+from crawlsift.runner.workers import take_answer
+
+_CHECKPOINT_SECONDS = 0.2
 
 
-def run_job(ctx: Context, kind: JobKind, work: Workspace, label: str = "") -> Any:
+def run_job(ctx: Context, kind: JobKind, work: Workspace, label: Activity | None = None) -> Any:
     """Gives the job's result. With a `label`, it reports its progress."""
     outcomes = []
     run_jobs(ctx, kind, [work], lambda _, outcome: outcomes.append(outcome), label)
@@ -25,7 +33,7 @@ def run_jobs(
     kind: JobKind,
     works: Sequence[Workspace],
     at_end: Callable[[Workspace, Any], None],
-    label: str = "",
+    label: Activity | None = None,
 ) -> None:
     """Earlier jobs come first, and later ones use the threads that those leave idle.
 
@@ -33,6 +41,8 @@ def run_jobs(
     """
 
     def perform(task: _Ready) -> None:
+        if (task.stage.name, task.number) in task.job.done:
+            return
         try:
             outcome = kind.perform(ctx, task.job.work, task.stage, task.number)
         except JobFailedError as error:
@@ -40,30 +50,54 @@ def run_jobs(
         if task.stage is kind.stages[-1]:
             at_end(task.job.work, outcome)
 
+    def start(task: _Ready) -> Future[Any]:
+        if task.is_for_a_worker:
+            return ctx.workers.submit(ctx, kind, task.job.work, task.stage, task.number)
+        task.stage.function()  # here first, since two threads must not import a module at once
+        return submit(perform, task)
+
+    def report() -> None:
+        if label:
+            ctx.progress(label.at(jobs[0].stage if jobs else ""), min(done, total), total)
+
     jobs = [_Job(kind, work) for work in works]
     done, total = 0, sum(job.size for job in jobs)
-    running: dict[Future[None], _Ready] = {}
-    report = ctx.progress if label else lambda *_: None
-    report(label, 0, total)
-    with ctx.thread_pool(ctx.threads) as submit:
+    running: dict[Future[Any], _Ready] = {}
+    report()
+    with ctx.thread_pool(max(ctx.threads, 2)) as submit, ExitStack() as on_error:
+        on_error.callback(lambda: [future.cancel() for future in running])
         while jobs:
             ctx.checkpoint()
-            room = min(ctx.free_threads(), ctx.threads - len(running))
+            if works[0].is_shared:
+                room = ctx.workers.executor(ctx).most_submitted - len(running)
+            else:
+                room = min(ctx.free_threads(), ctx.threads - len(running))
             ready = list(islice((task for job in jobs for task in job.ready()), room))
-            if len(ready) == 1 and not running:  # on this thread, which alone hears of Ctrl-C
-                perform(ready[0])
+            if len(ready) == 1 and not (running or ready[0].is_for_a_worker):
+                perform(ready[0])  # on this thread, which alone hears of Ctrl-C
                 finished = ready
             else:
-                running |= {submit(perform, task): task for task in ready}
-                futures = wait(running, return_when=FIRST_COMPLETED).done
-                for future in futures:
-                    future.result()
-                finished = [running.pop(future) for future in futures]
+                for task in ready:
+                    running[start(task)] = task
+                finished = list(_wait_for_some(ctx, running))
             for task in finished:
                 task.job.finish(task.stage)
                 if task.stage is kind.stages[-1]:
                     jobs.remove(task.job)
-                report(label, min(done := done + task.size, total), total)
+                done += task.size
+                report()
+
+
+def _wait_for_some(ctx: Context, running: "dict[Future[Any], _Ready]") -> "Iterator[_Ready]":
+    """Takes the tasks that have ended out of `running`, and raises the error of any."""
+    while not (ended := wait(running, _CHECKPOINT_SECONDS, FIRST_COMPLETED).done):
+        ctx.checkpoint()
+    for future in ended:
+        task, result = running.pop(future), future.result()
+        if task.is_for_a_worker:
+            with suppress(JobFailedError):  # which the job's last stage reports
+                take_answer(ctx, task.job.work, result)
+        yield task
 
 
 class _Ready(NamedTuple):
@@ -72,15 +106,21 @@ class _Ready(NamedTuple):
     number: int
     size: int
 
+    @property
+    def is_for_a_worker(self) -> bool:
+        is_done = (self.stage.name, self.number) in self.job.done
+        return self.job.work.is_shared and self.stage.partitioning is not None and not is_done
+
 
 class _Job:
     """What is left to do of one job."""
 
     def __init__(self, kind: JobKind, work: Workspace) -> None:
-        self.work, self._kind = work, kind
+        self.work, self._kind, self.done = work, kind, work.done()
         self._stages: deque[deque[_Ready]] = deque()
         self._running, self._is_partitioned = 0, False
         self._plan(after=None)
+        self.stage = self._stages[0][0].stage.name
         self.size = sum(task.size for tasks in self._stages for task in tasks)
 
     def _plan(self, after: Stage | None) -> None:
@@ -95,9 +135,7 @@ class _Job:
         """The tasks of the current stage. Each counts as started once it is taken."""
         while self._stages[0]:
             self._running += 1
-            task = self._stages[0].popleft()
-            task.stage.function()  # which imports its module, as two threads must not do at once
-            yield task
+            yield self._stages[0].popleft()
 
     def finish(self, stage: Stage) -> None:
         self._running -= 1
@@ -109,3 +147,4 @@ class _Job:
             self.work.delete_pieces(shuffle.name for shuffle in shuffles)
         if stage.plans_tasks:
             self._plan(after=stage)
+        self.stage = self._stages[0][0].stage.name if self._stages else ""
