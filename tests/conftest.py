@@ -58,8 +58,9 @@ def wire(s3, tapped_server, monkeypatch):
 @pytest.fixture
 def narrow_reads(monkeypatch):
     """Small files take several requests, as large ones do."""
-    for name, size in {"_TAIL": 500, "_NARROWEST": 1000, "_WIDEST": 4000}.items():
-        monkeypatch.setattr(f"crawlsift.storage.s3.file.{name}", size)
+    monkeypatch.setattr("crawlsift.storage.s3.file._TAIL", 500)
+    for name, size in {"_NARROWEST": 1000, "_WIDEST": 4000}.items():
+        monkeypatch.setattr(f"crawlsift.storage.ranged_file.{name}", size)
 
 
 @pytest.fixture(scope="session")
@@ -88,3 +89,11 @@ def sources_gone(original):
 def months(tmp_path_factory):
     """For tests that change nothing."""
     return ingest_months(tmp_path_factory.mktemp("months"))
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    from publishing import serving
+
+    with serving(tmp_path / "served", monkeypatch) as started:
+        yield started

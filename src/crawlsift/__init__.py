@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from crawlsift.operations.init import init
     from crawlsift.operations.learn import learn
     from crawlsift.operations.remove import remove
+    from crawlsift.operations.sketch import sketch
     from crawlsift.pipeline.export.export import export
     from crawlsift.tools.check.check import check
     from crawlsift.tools.decontaminate.decontaminate import decontaminate
@@ -46,6 +47,7 @@ __all__ = [
     "remove",
     "report",
     "search",
+    "sketch",
     "sql",
     "status",
     "tune",
@@ -68,6 +70,7 @@ _HOMES = {
     "remove": "operations.remove",
     "report": "web.report",
     "search": "tools.search.search",
+    "sketch": "operations.sketch",
     "sql": "tools.sql.connect",
     "status": "tools.status",
     "tune": "tools.tune.tune",

@@ -15,7 +15,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "noisy": _DEFAULT | dict(fuzzy=0.93, threshold=1.0, boilerplate="compare"),
     "paraphrase": _DEFAULT | dict(embedding="minilm"),
     "gpt3": _PLAIN | dict(analyzer="whitespace", shingle_size=1, num_hashes=10, bands=1, rows=10),
-    "fineweb": _PLAIN | dict(shingle_size=5, num_hashes=112, bands=14, rows=8, scope="crawl"),
+    "fineweb": _PLAIN
+    | dict(shingle_size=5, num_hashes=112, bands=14, rows=8, scope="crawl", group_by=("dump",)),
     "curator": _PLAIN
     | dict(token_level="char", shingle_size=24, num_hashes=260, bands=20, rows=13),
     "milvus": _PLAIN | dict(shingle_size=3, num_hashes=256, bands=128, rows=2, seed=1234),

@@ -172,6 +172,9 @@ class Settings(BaseModel):
     scope: Annotated[Literal["lake", "crawl"], _Word] = _setting(
         "lake", '"lake" compares across crawls, "crawl" each crawl by itself.'
     )
+    group_by: Annotated[tuple[str, ...], BeforeValidator(_names)] = _setting(
+        (), 'Columns, such as ["language"]. Rows are compared only where all of them are equal.'
+    )
     keep: Annotated[str, AfterValidator(_keep)] = _setting(
         "first", 'Who wins within a crawl: "first", "longest", or columns such as "score desc".'
     )

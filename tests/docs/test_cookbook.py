@@ -1,3 +1,4 @@
+import gzip
 import re
 import shlex
 from pathlib import Path
@@ -7,8 +8,9 @@ import oracle
 import pyarrow.parquet as pq
 import pytest
 from hub import loaded
-from lakes import cli, outcomes, words, write_crawl
+from lakes import cli, outcomes, similar_texts, words, write_crawl
 from months import FEBRUARY, JANUARY, MARCH, PAGES, write_month
+from trapping import files_in
 
 import crawlsift
 from crawlsift.lake.sql import literal
@@ -47,6 +49,8 @@ ANSWERS = {
         ("text", 2, 1, 1, 1, 6),
         ("url", 3, 2, 2, 2, 7),
     ],
+    "The overlap of one host": [(JANUARY, FEBRUARY, 1), (JANUARY, MARCH, 1), (FEBRUARY, MARCH, 1)],
+    "The overlap of one language": [(JANUARY, MARCH, 1)],
     "URLs in all of the last six crawls": [(1, 1, 1)],
     "What deleting a crawl would lose": [(JANUARY, 2, 2, 2), (FEBRUARY, 1, 1, 1), (MARCH, 1, 1, 1)],
     "Join decisions to your own table": [("kept", 1, 0.25)],
@@ -64,6 +68,10 @@ def test_every_query_of_the_cookbook_has_an_answer_here():
 def test_recipe(months, tmp_path, monkeypatch, title):
     monkeypatch.chdir(tmp_path)
     Path("scores.csv").write_text(f"crawl,id,quality\n{JANUARY},007,0.25\n")
+    if "language" in title:
+        for name, language in zip(PAGES, ["en", "de", "en"], strict=True):
+            write_month(Path(name, f"language={language}"), name)
+        crawlsift.ingest(months := tmp_path / "lake", list(PAGES))
     if title == NEEDS_CRAWLSIFT:
         connection = crawlsift.connect(months)
     else:
@@ -78,9 +86,9 @@ def job(tmp_path, monkeypatch):
     """Runs the commands under a title, in an empty folder, and gives what the last one printed."""
     monkeypatch.chdir(tmp_path)
 
-    def run(title):
+    def run(title, host=""):
         for line in JOBS[title].splitlines():
-            command, _, target = line.partition(" > ")
+            command, _, target = line.replace("https://data.commoncrawl.org", host).partition(" > ")
             if command.startswith("mkdir -p "):
                 Path(command.split()[-1]).mkdir(parents=True)
                 continue
@@ -100,7 +108,7 @@ def exported(folder, column="id"):
 
 def test_every_job_has_a_test_here():
     assert PAGE.count("```sh") == len(JOBS)
-    assert all(f'job("{title}")' in Path(__file__).read_text() for title in JOBS)
+    assert all(f'job("{title}"' in Path(__file__).read_text() for title in JOBS)
 
 
 def test_curated_beats_web(job):
@@ -178,3 +186,50 @@ def test_a_split_has_no_leak_and_loses_nothing_else(job):
         "Make the list again"
         in cli("export", "lake", "split/train", "--exclude", "neighbours.json").err
     )
+
+
+def test_a_paths_list_over_http(job, server, narrow_reads):
+    paths = [f"crawl-data/CC-MAIN-2026-05/segments/{n}/wet/part.warc.wet.gz" for n in range(3)]
+    for seed, path in enumerate(paths):
+        pages = (f"{text or ''}".encode() for text in similar_texts(seed, 40))
+        head = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: %d\r\n\r\n"
+        records = (gzip.compress(head % len(page) + page + b"\r\n\r\n") for page in pages)
+        (server.folder / path).parent.mkdir(parents=True)
+        (server.folder / path).write_bytes(b"".join(records))
+    crawlsift.dedupe(server.folder, output="local")
+    listed = server.folder / "crawl-data/CC-MAIN-2026-05/wet.paths.gz"
+    listed.write_bytes(gzip.compress("\n".join(paths).encode()))
+    server.faults = [503, None, "cut", 503, 503, None, "cut"]
+    job("Common Crawl, where it is published", server.url)
+    assert files_in("clean") == files_in("local") and 0 < len(exported("clean", "text")) < 100
+    assert server.met >= {503, "cut"}
+
+
+def test_a_hub_data_set_by_language(job, server):
+    root, texts = server.folder / "team/corpus/v1", [words(100, 500), words(100, 501), words(100)]
+    for language, scores in {"en": [0.1, 0.9, 0.5], "de": [0.8, 0.2, 0.5]}.items():
+        metadata = [{"language": language, "score": score} for score in scores]
+        write_crawl(root / "data" / language, texts, metadata=metadata)
+    configs = "".join(
+        f"- config_name: {name}\n  data_files: data/{name}/*\n" for name in ("de", "en")
+    )
+    (root / "README.md").write_text(f"---\nconfigs:\n{configs}---\n")
+    job("A data set on the Hub, within each language")
+    assert loaded("clean", "id") == {
+        "de": {"train": ["de-0", "de-2"]},
+        "en": {"train": ["en-1", "en-2"]},
+    }
+
+
+def test_only_what_a_lake_lacks(job):
+    crawlsift.ingest("lake", write_crawl("old", [words(100, 200 * n) for n in range(200)]))
+    write_crawl("new", [words(100, 201), words(100, 90_000)])
+    job("Only what a big corpus lacks")
+    assert (exported("clean"), exported("known", "kept_id")) == (["new-1"], ["old-1"])
+
+
+def test_two_teams(job):
+    for name, numbers in {"crawls/a": range(5), "crawls/b": range(3, 8), "c": range(6, 20)}.items():
+        write_crawl(name, [words(9, 10 * n) for n in numbers])
+    crawlsift.sketch("c", output="theirs.parquet")
+    assert job("What two teams' crawls share") == "2 distinct texts (exact)\n"

@@ -34,6 +34,7 @@ EDITS = {
     "num_hashes": (127, SIGNED),
     "hash_function": ("sha1", SIGNED),
     "seed": (1, SIGNED),
+    "group_by": ("url", BANDED),
     "bands": (10, BANDED),
     "rows": (4, BANDED),
     "verify": ("none", DECIDED),

@@ -195,3 +195,31 @@ def test_a_wrong_name_is_not_answered_with_a_year_of_crawls():
     with pytest.raises(crawlsift.UsageError, match="lists all 365") as raised:
         require_crawl("May", {f"day-{n:03}" for n in range(365)})
     assert "day-364" in str(raised.value) and len(str(raised.value)) < 300
+
+
+def test_remove_takes_a_glob(tmp_path):
+    sources = [write_crawl(tmp_path / name, [words(100)]) for name in ("a1", "a2", "a[1]", "b")]
+    crawlsift.ingest(lake := tmp_path / "lake", sources)
+    assert crawlsift.remove(lake, "a[1]")["removed_crawls"] == ["a[1]"]
+    assert "Would remove a1, a2." in cli("remove", lake, "a*", "--dry-run").out
+    assert "No crawl is called 'c*'" in cli("remove", lake, "c*").err
+    crawlsift.remove(lake, "a*")
+    assert outcomes(lake) == {"b-0": ("kept", None)}
+
+
+@pytest.mark.slow
+def test_a_cluster_is_named_for_its_kept_document_even_through_a_key(tmp_path):
+    texts, keys = [words(100, 300), words(100, 301), words(100, 500), ""], ["x", "y", "y", "z"]
+    crawlsift.ingest(
+        tmp_path / "lake",
+        write_crawl(tmp_path / "a", texts, key=keys),
+        settings={"duplicate_key": "key"},
+    )
+    rows = crawlsift.sql(tmp_path / "lake", "SELECT kept_id, cluster FROM decisions ORDER BY row")
+    first = "a/part-0000.parquet#0"
+    assert [tuple(row.values()) for row in rows] == [
+        (None, first),
+        ("a-0", first),
+        ("a-1", first),
+        (None, None),
+    ]

@@ -7,6 +7,7 @@ import os
 import pkgutil
 import signal
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_error_in
 from crawlsift.runner.tuning import tune_process
 
 _CHANGE_NO_RESULT = ("threads", "memory")
+_TAKE_SEVERAL = ("--against", "--with")
 _FIRST_IN_PANEL = ("dedupe", "ingest", "status", "tune")
 
 
@@ -57,12 +59,27 @@ def _with_bare_flags(parameters: list[Any]) -> list[Any]:
     return parameters
 
 
+def _with_options_repeated(args: list[str]) -> Iterator[str]:
+    """`--against a b` as `--against a --against b`, or Typer would take b for a source."""
+    option, values = "", 0
+    for at, each in enumerate(args):
+        if each == "--":
+            yield from args[at:]
+            return
+        if each.startswith("-"):
+            option, values = each.partition("=")[0], int("=" in each)
+        elif option in _TAKE_SEVERAL and (values := values + 1) > 1:
+            yield option
+        yield each
+
+
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer would let an option's second value replace its first, in silence."""
+        args = list(_with_options_repeated(args))
         single = [
             option
             for option in self.params

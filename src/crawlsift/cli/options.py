@@ -75,6 +75,7 @@ def input_format(name: str) -> Any:
 TextColumns = Annotated[
     list[str] | None, _reading("COLUMN", "The text. Repeat to join several.", "--text-column")
 ]
+Base = Annotated[str | None, _reading("URL", "Where the paths of a .paths list start.")]
 IdColumn = Annotated[str | None, _reading("COLUMN", "The id.")]
 UrlColumn = Annotated[str | None, _reading("COLUMN", "The URL.")]
 Include = Annotated[str | None, _reading("GLOB", "Read only the shards that match.")]
@@ -115,15 +116,17 @@ def crawl_name(typed: str) -> str:
     return typed.rstrip("/") or typed
 
 
-def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+def parse_assignments(
+    assignments: list[str] | None, option: str = "--set", example: str = "threshold=0.9"
+) -> dict[str, str]:
     changes: dict[str, str] = {}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise UsageError(f"--set takes KEY=VALUE, such as threshold=0.9, not {assignment!r}.")
+            raise UsageError(f"{option} takes KEY=VALUE, such as {example}, not {assignment!r}.")
         if changes.setdefault(key, value.strip()) != value.strip():
             raise UsageError(
-                f"--set gives {key} twice. Give one value, or a list with commas: {key}=a,b."
+                f"{option} gives {key} twice. Give one value, or a list with commas: {key}=a,b."
             )
     return changes
 
@@ -131,8 +134,5 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
 def where_to_run(
     executor: str | None, workers: int | None, slurm: list[str] | None
 ) -> dict[str, Any]:
-    for assignment in slurm or ():
-        if "=" not in assignment:
-            raise UsageError(f"--slurm takes KEY=VALUE, such as partition=cpu, not {assignment!r}.")
-    options = dict(assignment.split("=", 1) for assignment in slurm or ())
+    options = parse_assignments(slurm, "--slurm", "partition=cpu")
     return {"executor": executor, "workers": workers, "slurm": options}

@@ -86,7 +86,7 @@ def way_to_rejected(lake: str) -> str:
 
 def _print_plan(result: dict[str, Any]) -> None:
     if "removed" in result:
-        say(f"Would remove {result['removed']}.")
+        say(f"Would remove {', '.join(result['removed_crawls'])}.")
     for name, paths in result["would_sign"].items():
         more = ", ..." * (len(paths) > 3)
         say(f"Would sign {plural(len(paths), 'shard')} of {name}: {', '.join(paths[:3])}{more}")
@@ -100,7 +100,7 @@ def _print_plan(result: dict[str, Any]) -> None:
 
 def _print_work(result: dict[str, Any]) -> None:
     if "removed" in result:
-        say(f"Removed {result['removed']}.")
+        say(f"Removed {', '.join(result['removed_crawls'])}.")
     if result["crawls"]:
         print_counts(result["crawls"], COUNTS)
         print_compared(result["crawls"])

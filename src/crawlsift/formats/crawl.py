@@ -12,6 +12,10 @@ _NO_GLOBS = (
     "A crawl is not a glob: give its folder, and pick shards with the setting include "
     "(--include GLOB). `crawlsift ingest --each` takes every subfolder as a crawl."
 )
+_ADVICE = {
+    "http": "Over HTTP, give one file, or a .paths list of files.",
+    "hf": "Check the path and the revision. For a private data set, set HF_TOKEN.",
+}
 
 
 def name_of(source: Folder) -> str:
@@ -35,12 +39,13 @@ def list_crawl(source: Folder, options: ReadOptions) -> tuple[Folder, Listing]:
     """The shards of a source, and the folder that their paths start from."""
     try:
         if source.exists():
-            return source, list_shards(source, options)
+            return source.root, list_shards(source, options)
         file = source.as_file()
     except (OSError, StorageError) as error:
         raise CrawlError(f"Cannot list {source.url}: {str(error).rstrip('.')}.") from error
     if file is None:
         advice = _NO_GLOBS if "*" in source.url else "Check the path."
+        advice = _ADVICE.get(source.url.partition("://")[0].rstrip("s"), advice)
         raise CrawlError(f"There is no folder or file {source.url}. {advice}")
     if not file_type(file.path, options.format):
         raise CrawlError(f"{source.url} is of no known type. {SHARD_NAMES}")

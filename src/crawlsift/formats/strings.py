@@ -33,7 +33,10 @@ def column(batch: pa.RecordBatch, place: Place) -> pa.Array:
 
 
 def _inside(text: str | None, path: str | None) -> Any:
-    value = text and json.loads(text)
+    try:
+        value = text and json.loads(text)
+    except ValueError:  # in a column of strings, which only a path takes for JSON
+        return None
     for key in path.split(".") if path else ():
         value = value.get(key) if isinstance(value, dict) else None
     return value

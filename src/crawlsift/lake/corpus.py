@@ -70,12 +70,18 @@ class Corpus:
         return self._pieces("documents.index", docs, columns)
 
     def _pieces(self, field: str, docs: Numbers, columns: list[str]) -> list[Piece]:
-        files, rows, count = [], [np.empty(0, np.int64)], 0
+        shards, rows = self.shards_with(docs)
+        files = [(attrgetter(field)(shard), shard.documents.rows) for shard in shards]
+        return RowReader(self.lake, files, self._footers).pieces(rows, columns)
+
+    def shards_with(self, docs: Numbers) -> tuple[list[Shard], Numbers]:
+        """Those that hold some of `docs`, and the documents as numbered through these alone."""
+        shards, rows, count = [], [np.empty(0, np.int64)], 0
         for shard, first, own in self._by_shard(docs):
-            files.append((attrgetter(field)(shard), shard.documents.rows))
+            shards.append(shard)
             rows.append(docs[own] + (count - first))
             count += shard.documents.rows
-        return RowReader(self.lake, files, self._footers).pieces(np.concatenate(rows), columns)
+        return shards, np.concatenate(rows)
 
     def _by_crawl(self, docs: Numbers) -> Iterator[tuple[int, ShardIndex, slice]]:
         """Only the crawls that hold some of `docs` have their lists of shards read."""

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from itertools import count
@@ -17,6 +17,7 @@ from crawlsift.lake import layout
 from crawlsift.lake.claims import Notices, claim
 from crawlsift.lake.manifests import Manifests, sealed, unsealed
 from crawlsift.lake.records import FORMAT, Blob, Crawl, R, Record, Shard, ShardList, State, blobs
+from crawlsift.lake.references import References
 from crawlsift.lake.shard_index import ShardIndex
 from crawlsift.lake.text_store import TextStore
 from crawlsift.measures.registry import with_model_pinned
@@ -42,6 +43,9 @@ class Lake:
         record_models.look_in(folder)
         folder.declare_immutable(layout.DATA)
         self.texts = TextStore()
+        self.references = References()
+        self._others: dict[str, Lake] = {}
+        self._homes: dict[str, Lake] = {}
         self.small_indexes: dict[str, dict[str, Any]] = {}
         self._settings: tuple[bytes, Settings] | None = None
         self._shard_lists: dict[str, ShardList] = {}
@@ -202,6 +206,18 @@ class Lake:
             self._shard_files[path] = {blob.path for blob in blobs(self.shards(crawl))}
         return self._shard_files[path]
 
+    def read_through(self, lakes: Sequence[str]) -> None:
+        """From now on, a stored file that this lake lacks is read from one of those."""
+        self._others |= {url: Lake(open_folder(url)) for url in lakes if url not in self._others}
+
+    def _home_of(self, blob: Blob) -> "Lake":
+        if self._others and blob.path not in self._homes:
+            having = (
+                lake for lake in (self, *self._others.values()) if lake.folder.info(blob.path)
+            )
+            self._homes[blob.path] = next(having, self)
+        return self._homes.get(blob.path, self)
+
     def read(self, blob: Blob) -> bytes:
         """The whole of a small file."""
         if (data := self.read_if_intact(blob)) is None:
@@ -210,7 +226,7 @@ class Lake:
 
     def read_if_intact(self, blob: Blob) -> bytes | None:
         with suppress(FileNotFoundError):
-            data = self.folder.read(blob.path)
+            data = self._home_of(blob).folder.read(blob.path)
             if checksum(io.BytesIO(data)) == layout.checksum_of(blob.path):
                 return data
         return None
@@ -387,13 +403,15 @@ class Lake:
         import pyarrow.parquet as pq
 
         try:
-            with self.folder.arrow_file(blob.path) as file:
+            with self._home_of(blob).folder.arrow_file(blob.path) as file:
                 yield pq.ParquetFile(
                     file, metadata=metadata, pre_buffer=False, page_checksum_verification=True
                 )
         except (OSError, ValueError, LookupError, NotImplementedError, MemoryError) as error:
-            if self.is_intact(blob):
+            if (home := self._home_of(blob)).is_intact(blob):
                 raise
+            if home is not self:  # which is only read, and so gets no mark
+                raise CrawlsiftError(str(home._damage_error(blob))) from error
             raise self.damage(blob) from error
 
     def is_intact(self, blob: Blob) -> bool:
@@ -405,3 +423,10 @@ class Lake:
                 return checksum(file) == layout.checksum_of(path)
         except FileNotFoundError:
             return False
+
+
+def is_lake(place: Folder) -> bool:
+    """Of a place that may be a source of any kind. One that cannot be listed fails later."""
+    with suppress(OSError, StorageError):
+        return place.exists() and place.info(layout.SETTINGS) is not None
+    return False

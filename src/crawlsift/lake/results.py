@@ -83,7 +83,7 @@ _TABLE = (
         "shard",
         "banding",
         ("signatures",),
-        ("threshold", "bands", "rows", "cosine"),
+        ("threshold", "bands", "rows", "cosine", "group_by"),
         inputs_if={"features": lambda settings: bool(further_measures(settings))},
         in_effect=lambda settings: settings.banding,
     ),
@@ -237,7 +237,13 @@ class Recipes:
     def _made_of_columns(self) -> set[str]:
         """The results that rest on the source's other columns too."""
         names = {"features", *(result.name for result in made_from("features"))}
-        return names if columns_compared(self.settings) else set()
+        return (
+            names
+            if columns_compared(self.settings)
+            else {"keys"}
+            if self.settings.group_by
+            else set()
+        )
 
     def of_decisions(self, crawls: Sequence[Crawl], version: int = DECISION.version) -> list[str]:
         """One for each crawl, in rank order. Each covers the crawls that it is compared with."""

@@ -92,7 +92,7 @@ def scratch_lake(changes: Mapping[str, Any], needs_copy: bool, is_shared: bool) 
         lake.set_up(changes)
         settings = lake.settings()
         # Otherwise, of a shard's copy only the column `text` is ever read, and never by SQL.
-        needs_copy = needs_copy or settings.sorts_rows or bool(columns_compared(settings))
+        needs_copy |= bool(settings.sorts_rows or settings.group_by or columns_compared(settings))
         if not is_shared:
             lake.texts = _ScratchTextStore(needs_copy)
         yield lake

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from crawlsift.formats import strings
+from crawlsift.formats.hive import dump_in
 from crawlsift.lake.columns import decode_schema, stored_name, unreserved
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.places import inner_place
 from crawlsift.lake.records import Documents
 from crawlsift.lake.rows import RowReader
 from crawlsift.lake.schema_groups import folder_columns
@@ -51,15 +54,19 @@ class ColumnReader:
         for batch in self._batches:
             own = docs[slice(*np.searchsorted(docs, batch.starts[[0, -1]]))]
             stored = {name: stored_name(batch.schema, name) for name in names} or {"": "text"}
-            wanted = sorted(set(filter(None, stored.values()))) or ["id"]
+            inner = {name: inner_place(batch.schema, name) for name in names if not stored[name]}
+            heads = (place.fields[0].name for place in inner.values() if place)
+            wanted = sorted({*filter(None, stored.values()), *heads}) or ["id"]
             for piece in batch.reader.pieces(own - batch.starts[0], wanted):
-                table, some = piece.read(), own[piece.start : piece.stop]
-                yield pa.table(
-                    {
-                        name: table[column] if column else _of_folders(batch, some, name)
-                        for name, column in stored.items()
-                    }
-                )
+                table, some, columns = piece.read(), own[piece.start : piece.stop], {}
+                for name, column in stored.items():
+                    if place := inner.get(name):
+                        columns[name] = strings.column(
+                            table.combine_chunks().to_batches()[0], place
+                        )
+                    else:
+                        columns[name] = table[column] if column else _of_folders(batch, some, name)
+                yield pa.table(columns)
 
     def values(self, measure: FurtherMeasure, names: Sequence[str], docs: Numbers) -> pa.Array:
         """What a measure of columns compares, for at least one document, in any order."""
@@ -72,6 +79,6 @@ def _of_folders(batch: _Batch, docs: Numbers, name: str) -> pa.Array:
     shards, which = np.unique(np.searchsorted(batch.starts, docs, "right"), return_inverse=True)
     values = []
     for shard in shards.tolist():
-        given = folder_columns(batch.paths[shard - 1], ())
+        given = dump_in(path := batch.paths[shard - 1]) | folder_columns(path, ())
         values.append({k.lower(): v for k, v in given.items()}.get(unreserved(name).lower()))
     return pa.array(values, pa.string()).take(which)

@@ -47,7 +47,7 @@ class Measures:
         return self._tagged(keys, JACCARD) if self.further else keys
 
     def further_keys(
-        self, features: pa.Table, contexts: NDArray[np.uint64]
+        self, features: pa.Table, contexts: NDArray[np.uint64], groups: NDArray[np.uint64]
     ) -> tuple[NDArray[np.uint64], Numbers, Flags]:
         """Each key, its row, and whether that asks. One measure's are in the order of the rows."""
         found = []
@@ -56,8 +56,9 @@ class Measures:
             own = features[name].drop_null().combine_chunks()
             keys, counts, asks = measure.keys(own)
             rows = np.repeat(present, counts)
-            if contexts.any() and name not in self._of_columns:
-                keys = keys ^ contexts[rows]
+            apart = groups if name in self._of_columns else groups ^ contexts
+            if apart.any():
+                keys = keys ^ apart[rows]
             found.append((self._tagged(keys, name), rows, np.broadcast_to(asks, len(keys))))
         keys, rows, asks = map(np.concatenate, zip(*found, strict=True))
         return keys, rows, asks

@@ -74,6 +74,15 @@ def text_hashes(texts: pa.Array, text_options: TextOptions) -> NDArray[np.uint64
     return hashes
 
 
+def hashes_of_signed(texts: pa.Array, text_options: TextOptions) -> NDArray[np.uint64]:
+    """The `text_hashes` of those that are not blank."""
+    if text_options.uses_plugin:  # which alone knows whether a text has a token
+        signed = sign(texts, text_options)
+        return signed.text_hashes[signed.shingles > 0]
+    hashes = text_hashes(texts, text_options)
+    return hashes.compress(hashes != text_hashes(pa.array([""]), text_options)[0])
+
+
 def compile_signing(text_options: TextOptions) -> None:
     """All but the normalizer."""
     found, minima = (

@@ -2,19 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from crawlsift.errors import UsageError
 from crawlsift.runner.context import Progress
 from crawlsift.settings import with_preset
-from crawlsift.storage.folder import Location
+from crawlsift.storage.folder import Location, locations_in
+from crawlsift.storage.opening import with_base
 
 
 def dedupe(
     table: Any,
     *,
     output: Location | None = None,
+    against: Location | Iterable[Location] | None = None,
+    base: Location | None = None,
     dropped: Location | None = None,
     lake: Location | None = None,
     format: str = "same",
@@ -45,6 +48,8 @@ def dedupe(
     the position of its witness, `kept_row`, and their similarity, `jaccard`. With the setting
     `trim`, the cuts are made, and only `annotate` gives the rows left blank.
 
+    `against` names sources or lakes that rank first, and are neither changed nor returned. Then
+    `annotate` also adds `kept_crawl` and `kept_id`, and `kept_row` is null for a witness there.
     With `fields`, rows are compared as records, by a model that is learned from those columns.
     """
     given = {
@@ -62,6 +67,7 @@ def dedupe(
         slurm=slurm,
         progress=progress,
     )
+    references = locations_in(against)
     is_path = isinstance(table, str | os.PathLike)
     if output is None:
         if is_path or any([dropped, lake, compression, columns, format != "same", rows != "kept"]):
@@ -74,7 +80,7 @@ def dedupe(
             changes, learned = with_learned_model(table, fields, changes)
             for warning in learned["warnings"]:
                 warnings.warn(warning, stacklevel=2)
-        return dedupe_table(table, changes, annotate, running)
+        return dedupe_table(table, changes, annotate, running, with_base(references, base))
     sources = list(table) if isinstance(table, list | tuple | Iterator) else [table]
     if not sources or not all(isinstance(source, str | os.PathLike) for source in sources):
         raise UsageError("With output, dedupe takes a path or a list of paths, and not a table.")
@@ -82,4 +88,12 @@ def dedupe(
     from crawlsift.pipeline.export.options import ExportOptions
 
     options = ExportOptions.checked(format, compression, rows, columns, annotate=annotate)
-    return dedupe_files(sources, output, dropped, lake, options, changes, running, fields)
+    if references and lake is not None:
+        raise UsageError(
+            "A lake holds all its witnesses, so --against takes no --lake. See --dropped."
+        )
+    every = with_base([*sources, *references], base)
+    sources, references = every[: len(sources)], every[len(sources) :]
+    return dedupe_files(
+        sources, output, dropped, lake, options, changes, running, fields, references
+    )

@@ -24,6 +24,7 @@ from crawlsift.lake.records import fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.scratch import scratch_lake
+from crawlsift.operations.against import Against
 from crawlsift.operations.summary import summary, times_of
 from crawlsift.pipeline.export.files import require_columns
 from crawlsift.pipeline.export.manifest import ExportFolder
@@ -59,14 +60,16 @@ def dedupe_files(
     changes: dict[str, Any],
     running: Mapping[str, Any],
     fields: Sequence[str] | None = None,
+    references: Sequence[Location] = (),
 ) -> dict[str, Any]:
     """What can be refused is refused before any document is read."""
     started = time.perf_counter()
     places = list(map(open_folder, locations))
     given = {"OUT": output, "--dropped": dropped, "--lake": lake}
     folders = {role: open_folder(where) for role, where in given.items() if where is not None}
-    _require_apart(places, folders)
-    names = _names(places)
+    against = Against(references)
+    _require_apart([*places, *against.places], folders)
+    names = against.named_apart(_names(places))
     if len(names) > 1 and not changes.keys() & {"priority", "order"}:
         # Sources that are the splits of one data set: its evaluation data loses no row to the rest.
         ranked = sorted(names, key=rank_of) if all(map(split_named, names)) else names
@@ -77,6 +80,9 @@ def dedupe_files(
         from crawlsift.operations.learn import with_learned_model
 
         changes, learned = with_learned_model(locations, fields, changes)
+    if references:
+        changes = against.settings(changes)
+        options = options.model_copy(update={"against": against.references.fingerprint})
     settings = kept.settings_with(changes) if kept else Settings().changed(changes)
     reading = Recipes(settings).options
     given_type(reading.format)
@@ -102,13 +108,16 @@ def dedupe_files(
     if kept:
         opening = nullcontext(_set_up(kept, changes, names))
     elif ctx.workers.are_remote:
-        opening = _lake_in(folders["OUT"], changes, fingerprint(settings.stated(), names))
+        opening = _lake_in(
+            folders["OUT"], changes, fingerprint(settings.stated(), names, options.against)
+        )
     else:
         opening = scratch_lake(changes, converts or settings.trim != "none", ctx.workers.are_used)
     with opening as opened, ctx.workers.kept_alive():
-        ctx.lake = opened
+        ctx.lake, opened.references = opened, against.references
         work = bring_up_to_date(
-            ctx, [Request(s.name, s.place.url, replace=not kept) for s in sources]
+            ctx,
+            [*against.requests, *(Request(s.name, s.place.url, replace=not kept) for s in sources)],
         )
         if work.failed:
             errors = (f"{name} failed: {why}" for name, why in work.failed.items())
@@ -243,7 +252,11 @@ def _set_up(lake: Lake, changes: dict[str, Any], names: list[str]) -> Lake:
 
 
 def _first_rejection(lake: Lake) -> str | None:
-    for entry in (e for e in lake.state().published.crawls if e.decision.counts["rejected"]):
+    for entry in (
+        e
+        for e in lake.references.left_out_of(lake.state().published).crawls
+        if e.decision.counts["rejected"]
+    ):
         for file in entry.decision.files:
             for batch in batches_of(lake, file, ["file", "id", "reason"]):
                 for row in batch.drop_null()[:1].to_pylist():

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.scratch import scratch_lake
 from crawlsift.measures.registry import further_measures
+from crawlsift.operations.against import Against
 from crawlsift.operations.frames import Frame, frame_of
 from crawlsift.pipeline.export.files import documents_of
 from crawlsift.pipeline.export.trimming import CrawlCuts
@@ -30,22 +31,29 @@ from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.pipeline.update import bring_up_to_date
 from crawlsift.runner.context import Context
 from crawlsift.settings import Settings, sort_terms
+from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
 
 _ADDED = pa.schema({"status": pa.string(), "kept_row": pa.int64(), "jaccard": pa.float64()})
+_OF_REFERENCES = pa.schema({"kept_crawl": pa.string(), "kept_id": pa.string()})
 _NAME = "table"
 _SHARD_BYTES = 32_000_000
 
 
 def dedupe_table(
-    table: Any, changes: dict[str, Any], annotate: bool, running: Mapping[str, Any]
+    table: Any,
+    changes: dict[str, Any],
+    annotate: bool,
+    running: Mapping[str, Any],
+    references: Sequence[Location] = (),
 ) -> Any:
-    chosen = Settings().changed(changes)
+    against = Against(references)
+    (name,) = against.named_apart([_NAME])
+    chosen = Settings().changed(changes := against.settings(changes))
+    added = pa.schema([*_ADDED, *(_OF_REFERENCES if references else ())])
     frame = frame_of(table)
-    if annotate and (taken := [name for name in frame.names if name.lower() in _ADDED.names]):
-        raise UsageError(
-            f"annotate adds {', '.join(_ADDED.names)}. Rename the column {taken[0]!r}."
-        )
+    if annotate and (taken := [each for each in frame.names if each.lower() in added.names]):
+        raise UsageError(f"annotate adds {', '.join(added.names)}. Rename the column {taken[0]!r}.")
     needed = _needed_columns(frame, chosen)
     ctx = Context(Lake(open_folder(tempfile.gettempdir())), **running)
     ctx.workers.choose_for(ctx, needed.nbytes)
@@ -55,11 +63,14 @@ def dedupe_table(
     ):
         _write_shards(needed, source := Path(folder, _NAME))
         lake = ctx.lake
-        work = bring_up_to_date(ctx, [Request(_NAME, str(source))])
+        lake.references = against.references
+        work = bring_up_to_date(ctx, [*against.requests, Request(name, str(source))])
         if work.failed:
-            raise UsageError(work.failed[_NAME])
-        published = lake.state().published
-        decisions, reasons = _decisions(Corpus.of(lake, published.settings, published.crawls))
+            raise UsageError(next(iter(work.failed.values())))
+        published = lake.references.left_out_of(lake.state().published)
+        decisions, reasons = _decisions(
+            Corpus.of(lake, published.settings, published.crawls), added
+        )
         kept = pc.equal(decisions["status"], "kept").to_numpy()
         if chosen.trim != "none":
             kept &= ~_make_cuts(ctx, frame, needed.schema)
@@ -71,20 +82,26 @@ def dedupe_table(
     return frame.joined(decisions) if annotate else frame.filtered(kept)
 
 
-def _decisions(corpus: Corpus) -> tuple[pa.Table, pa.ChunkedArray]:
+def _decisions(corpus: Corpus, added: pa.Schema) -> tuple[pa.Table, pa.ChunkedArray]:
     """The columns that `annotate` adds, and the reasons for rejections."""
     if not len(corpus):
-        return _ADDED.empty_table(), pa.chunked_array([], pa.string())
-    columns = ["status", "jaccard", "reason", *place_columns("kept_")]
+        return added.empty_table(), pa.chunked_array([], pa.string())
+    columns = ["status", "jaccard", "reason", "kept_id", *place_columns("kept_")]
     stored = read_whole(corpus.decisions(np.arange(len(corpus)), columns))
-    witnesses = corpus.numbers_in(stored, "kept_")
-    decisions = [stored["status"], pa.array(witnesses, mask=witnesses < 0), stored["jaccard"]]
-    return pa.table(decisions, schema=_ADDED), stored["reason"].drop_null()
+    is_own = pc.equal(stored["kept_crawl"], corpus.crawls[0].name).fill_null(False).to_numpy()
+    witnesses = np.zeros(len(corpus), np.int64)
+    witnesses[is_own] = corpus.numbers_in(stored.filter(is_own), "kept_")
+    found = {name: pc.if_else(is_own, None, stored[name]) for name in _OF_REFERENCES.names}
+    found |= {"status": stored["status"], "jaccard": stored["jaccard"]}
+    found["kept_row"] = pa.array(witnesses, mask=~is_own)
+    return pa.table([found[name] for name in added.names], schema=added), stored[
+        "reason"
+    ].drop_null()
 
 
 def _make_cuts(ctx: Context, frame: Frame, schema: pa.Schema) -> NDArray[np.bool_]:
     """Trim the frame's text columns, and say which rows that leaves blank."""
-    published = ctx.lake.state().published
+    published = ctx.lake.references.left_out_of(ctx.lake.state().published)
     (entry,) = published.crawls
     assert entry.trim
     cuts = CrawlCuts(ctx.lake, published.settings, entry.crawl, entry.trim)
@@ -109,6 +126,7 @@ def _needed_columns(frame: Frame, settings: Settings) -> pa.Table:
     usual = [*USUAL_TEXT, *NAMES] if has_text else [*USUAL_CHAT, *NAMES]
     paths = [*(settings.text_columns or usual), *(n for n, _ in sort_terms(settings.keep))]
     paths += [name for entry in further_measures(settings) for name in entry.reads(settings)]
+    paths += settings.group_by
     paths += USUAL_DATE * settings.latest_first
     if settings.ignores_boilerplate or settings.reposts:  # which go by hosts
         paths += [settings.url_column] if settings.url_column else USUAL_URL[:1]

@@ -18,7 +18,7 @@ from crawlsift.pipeline.update import Work, bring_up_to_date
 from crawlsift.runner.context import Context, Progress
 from crawlsift.settings import Settings, with_preset
 from crawlsift.storage.folder import Folder, Location, locations_in
-from crawlsift.storage.opening import open_folder
+from crawlsift.storage.opening import open_folder, with_base
 from crawlsift.tools.status import settings_warnings
 
 
@@ -28,6 +28,7 @@ def ingest(
     name: str | None = None,
     each: bool = False,
     replace: bool = False,
+    base: Location | None = None,
     text_columns: str | Sequence[str] | None = None,
     id_column: str | None = None,
     url_column: str | None = None,
@@ -83,7 +84,7 @@ def ingest(
     if changes.get("record_model"):  # which may be given to fix the lake's copy
         opened.settings_with(changes)
     warnings = settings_warnings(opened)
-    places = locations_in(*crawls)
+    places = with_base(locations_in(*crawls), base)
     if name is not None and (each or len(places) != 1):
         raise UsageError("--name names one crawl: give exactly one, and no --each.")
     if each:

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import reduce
 from typing import Any
 
 from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import require_crawl
+from crawlsift.lake.records import State, require_crawl
 from crawlsift.operations.summary import finished, summary
 from crawlsift.pipeline.dry_run import plan_dry_run
 from crawlsift.pipeline.update import bring_up_to_date
@@ -27,7 +29,7 @@ def remove(
     slurm: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Take a crawl out and decide the later ones again. Its source is left alone."""
+    """Take out a crawl, or all that a glob matches, and decide the later ones again."""
     started = time.perf_counter()
     opened = Lake.open(lake)
     ctx = Context(
@@ -42,11 +44,18 @@ def remove(
     state, settings = opened.state(), opened.settings()
     # After an interrupted removal the name is published still.
     published = (entry.crawl.name for entry in state.published.crawls)
-    require_crawl(name, {*state.crawls, *published, *refusals.notes(opened)})
+    known = {*state.crawls, *published, *refusals.notes(opened)}
+    names = [name] if name in known else sorted(each for each in known if fnmatchcase(each, name))
+    require_crawl(next(iter(names), name), known)
+
+    def without(state: State) -> State:
+        return reduce(State.without, names, state)
+
     if dry_run:
-        result = plan_dry_run(opened, state.without(name), [], settings)
+        result = plan_dry_run(opened, without(state), [], settings)
     else:
-        opened.commit(lambda state: state.without(name))
-        refusals.lift(opened, name, skipped=())
+        opened.commit(without)
+        for each in names:
+            refusals.lift(opened, each, skipped=())
         result = summary(ctx, bring_up_to_date(ctx, []), started)
-    return finished({"removed": name} | result, settings_warnings(opened))
+    return finished({"removed": name, "removed_crawls": names} | result, settings_warnings(opened))

@@ -11,7 +11,7 @@ from crawlsift.tools.status import counts_of
 
 
 def summary(ctx: Context, work: Work, started: float) -> dict[str, Any]:
-    published = ctx.lake.state().published.crawls
+    published = ctx.lake.references.left_out_of(ctx.lake.state().published).crawls
     return {
         "lake": ctx.lake.folder.url,
         "crawls": [counts_of(entry) for entry in published],

@@ -180,7 +180,7 @@ def _run_jobs(ctx: Context, planned: list[IngestJob], done: Work) -> None:
         jobs = {stack.enter_context(ctx.workspace(job)): job for job in ranked}
         ending = _Ending(ctx, jobs, done)
         sources = [job.root for job in planned if any(shard.must_read for shard in job.shards)]
-        ctx.workers.check(ctx, next(iter(jobs)), sources)
+        ctx.workers.check(ctx, next(iter(jobs)), [*sources, *ctx.lake.references.lakes])
         size = sum(job.unfinished_bytes for job in planned)
         label = Activity("Reading and signing", size, "bytes")
         run_jobs(ctx, INGEST, list(jobs), ending.of_job, label)

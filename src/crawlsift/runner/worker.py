@@ -73,7 +73,8 @@ def handle(message: bytes) -> bytes:
 def _perform(call: Call) -> dict[tuple[str, int | str], float]:
     ctx, work = _opened(call.resources, call.workspace)
     for place in call.places:
-        if not ((folder := open_folder(place)).exists() or folder.as_file()):
+        is_on_the_web = place.startswith(("http://", "https://"))  # which has no folders
+        if not (is_on_the_web or (folder := open_folder(place)).exists() or folder.as_file()):
             raise _unseen(place)
     if call.task:
         kind, stage, number = call.task

@@ -91,6 +91,14 @@ class Sketch:
         count = len(bottom_k) if complete else None
         return cls(first.size, first.scheme, count, bottom_k, union.to_bytes())
 
+    def shrunk(self, size: int) -> Sketch:
+        """To combine with a smaller one."""
+        if size == self.size:
+            return self
+        # Folded by itself, since DataSketches' union loses a sketch that it folds before another.
+        smaller = replace(self, size=size, bottom_k=self.bottom_k[:size])
+        return replace(smaller, hll=HllUnion(smaller).to_bytes())
+
     def with_count(self, count: int) -> Sketch:
         """This sketch with the exact number of distinct keys, which tightens its estimates."""
         held = len(self.bottom_k)

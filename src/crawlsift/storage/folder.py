@@ -29,7 +29,8 @@ class FileInfo(NamedTuple):
 
 
 class Folder(ABC):
-    """A local folder or an S3 prefix. Paths are relative to it and are never patterns."""
+    """A local folder, an S3 prefix or published files. Paths are relative to it and are never
+    patterns."""
 
     url: str
     """Absolute, free of secrets, and accepted by `open_folder`."""
@@ -43,6 +44,11 @@ class Folder(ABC):
     @property
     def parent(self) -> Self:
         return self._at(self.url.rpartition("/")[0] or "/")
+
+    @property
+    def root(self) -> "Folder":
+        """Where its paths start. It is another only for a selection of files."""
+        return self
 
     def child(self, path: str) -> Self:
         return self._at(f"{self.url.rstrip('/')}/{path}")

@@ -35,6 +35,10 @@ def dedupe(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="OUT", help="A folder or s3:// URL.")
     ],
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REFERENCE...", help="Sources or lakes: drop what they have, too."),
+    ] = None,
     dropped: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="Write the removed rows there, with their witnesses."),
@@ -55,6 +59,7 @@ def dedupe(
     rows: options.Rows = "kept",
     annotate: options.Annotate = False,
     columns: options.Columns = None,
+    base: options.Base = None,
     text_columns: options.TextColumns = None,
     id_column: options.IdColumn = None,
     url_column: options.UrlColumn = None,
@@ -98,6 +103,8 @@ def dedupe(
         result = crawlsift.dedupe(
             sources,
             output=output,
+            against=against,
+            base=base,
             dropped=dropped,
             lake=lake,
             format=format,

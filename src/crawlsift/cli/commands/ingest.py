@@ -23,6 +23,7 @@ def ingest(
     replace: Annotated[
         bool, typer.Option("--replace", help="Accept a known name from another path.")
     ] = False,
+    base: options.Base = None,
     text_columns: options.TextColumns = None,
     id_column: options.IdColumn = None,
     url_column: options.UrlColumn = None,
@@ -58,6 +59,7 @@ def ingest(
         name=name and options.crawl_name(name),
         each=each,
         replace=replace,
+        base=base,
         text_columns=text_columns or None,
         id_column=id_column,
         url_column=url_column,

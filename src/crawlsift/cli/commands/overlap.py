@@ -15,13 +15,22 @@ _LARGEST_MATRIX, _LONGEST_LIST = 8, 15
 
 
 def overlap(
-    lake: options.LakeArgument,
+    lake: Annotated[
+        str,
+        typer.Argument(
+            metavar="LAKE|FILE", help="A lake, or a file of sketches.", show_default=False
+        ),
+    ],
     expression: Annotated[
         str | None,
         typer.Argument(
             metavar="EXPR",
             help="Crawls and globs joined by `|`, `&` and ` - `, in quotes. Default: all pairs.",
         ),
+    ] = None,
+    others: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="LAKE|FILE...", help="Further lakes and files, after EXPR."),
     ] = None,
     by: Annotated[
         str, typer.Option(metavar="KEY", help="What to count: text, url, host or cluster.")
@@ -41,9 +50,9 @@ def overlap(
     from crawlsift.tools.overlap.overlap import with_near_duplicates
 
     if as_json:
-        print_json(crawlsift.overlap(lake, expression, by=by.lower(), exact=exact))
+        print_json(crawlsift.overlap(lake, expression, by=by.lower(), exact=exact, others=others))
         return
-    results = with_near_duplicates(lake, expression, by.lower(), exact=exact)
+    results = with_near_duplicates(lake, expression, by.lower(), exact=exact, others=others or ())
     if expression is None:
         _print_all_pairs(results, every)
     else:

@@ -12,7 +12,10 @@ PANEL = options.BUILD
 
 def remove(
     lake: options.LakeArgument,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The crawl.", show_default=False)],
+    name: Annotated[
+        str,
+        typer.Argument(metavar="NAME", help="The crawl, or a glob in quotes.", show_default=False),
+    ],
     dry_run: options.DryRun = False,
     threads: options.Threads = None,
     memory: options.Memory = None,

@@ -64,6 +64,10 @@ def search(
     id_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The id in the file of queries.")
     ] = None,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Only in this group of the setting group_by."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the documents most like a text, kept or dropped, best first.
@@ -87,6 +91,7 @@ def search(
         columns=columns or "url",
         text_columns=text_columns,
         id_column=id_column,
+        group=options.parse_assignments(group, "--group", "language=en"),
     )
     if as_json:
         print_json(hits)

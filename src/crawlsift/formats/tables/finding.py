@@ -134,7 +134,7 @@ def tables_of(crawl: Folder, files: Mapping[str, FileInfo]) -> list[Table]:
 
 def _table_around(crawl: Folder) -> Iterator[Table]:
     """A crawl may be one partition of a table, as with --each."""
-    root, part = crawl, ""
+    root, part = crawl.root, ""
     # Credentials may reach no further than the crawl.
     with suppress(AccessError, PermissionError):
         while (hive.is_partition(root.name) or root.name == "data") and root.parent.url != "s3:/":

@@ -49,6 +49,25 @@ def _decided(shown: Shown, view: View) -> str:
     return f"SELECT {', '.join(view.columns)}\nFROM {files}"
 
 
+def _decisions(shown: Shown) -> str:
+    files = scan_decisions(stored, shown.published.crawls)
+    columns = ", ".join(name for name in DECISIONS.columns if name != "cluster")
+    witness = "kept_crawl || '/' || kept_file || '#' || kept_row"
+    own = "crawl || '/' || file || '#' || row"
+    if not shown.published.settings.supersedes:
+        return (
+            f"SELECT {columns},\n    if(status = 'kept', {own}, {witness}) AS cluster\nFROM {files}"
+        )
+    # The winning row of a key may itself be a drop.
+    further = witness.replace("kept_", "stored.kept_")
+    return f"""WITH stored AS NOT MATERIALIZED (FROM {files})
+SELECT {columns}, if(status = 'kept', {own}, coalesce(further, {witness})) AS cluster
+FROM stored LEFT JOIN (
+    SELECT crawl AS kept_crawl, file AS kept_file, row AS kept_row, {further} AS further
+    FROM stored WHERE status IN ('exact', 'near')
+) USING (kept_crawl, kept_file, kept_row)"""
+
+
 DECISIONS: View = View(
     "decisions",
     "The decision of every input row, and the witness of every drop.",
@@ -67,8 +86,9 @@ DECISIONS: View = View(
         "measure": text("For a drop, the measure that reached its threshold. A copy has jaccard."),
         "score": Column("DOUBLE", "What that measure gives for the drop and its witness."),
         "bytes": count("The size of its text in UTF-8; 0 where it has none."),
+        "cluster": text("crawl/file#row of a kept document, in its row and in those of its drops."),
     },
-    lambda shown: _decided(shown, DECISIONS),
+    _decisions,
 )
 
 

@@ -82,6 +82,7 @@ class DecisionChanges(Changes):
         names, shards = list(_SEEN), self.ctx.lake.shards(entry.crawl)
         beside: dict[str, list[Blob]] = {}
         names += ["context"] * (self.settings.edition > 1)
+        names += ["group_hash"] * bool(self.settings.group_by)
         if self.settings.ignores_boilerplate:
             names += place_columns("original_")
             beside["spans, whole"] = [shard.templates.file for shard in shards if shard.templates]

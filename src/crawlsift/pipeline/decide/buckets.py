@@ -118,6 +118,7 @@ def bucket(ctx: Context, work: Workspace, task: int) -> None:
     # Most keys are one document's alone.
     is_shared = (sizes > 1) | (key_counts["count"][order[starts]] > 1)
     is_shared[met] = True
+    is_shared &= not deciding.job.keeps_all
     shared = np.flatnonzero(is_shared)
     met, sizes = np.searchsorted(shared, met), sizes[shared]
     order = order[spans(starts[shared], sizes)]

@@ -11,8 +11,9 @@ from crawlsift.lake.workspace import Workspace
 from crawlsift.measures.registry import columns_compared, further_measures
 from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.decide.deciding import HASH_SPACE, Deciding
+from crawlsift.pipeline.decide.named_columns import require_columns
 from crawlsift.pipeline.decide.outcomes import Stored
-from crawlsift.pipeline.decide.ranking import ranked_rows, require_columns
+from crawlsift.pipeline.decide.ranking import ranked_rows
 from crawlsift.pipeline.decide.rows import ROWS, SORTED_ROWS, read_rows, row_shuffle, saved_rows
 from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
@@ -42,6 +43,9 @@ def send_hashes(ctx: Context, work: Workspace, task: int) -> None:
     for entry in further_measures(settings) if task == 0 else ():
         if columns := list(entry.columns(settings)):
             require_columns(ctx, deciding.job, columns, entry.settings[0])
+    # Data with no `dump` is of one, so that the preset fineweb works on any.
+    if task == 0 and (columns := [name for name in settings.group_by if name != "dump"]):
+        require_columns(ctx, deciding.job, columns, "group_by")
     if deciding.is_ranked:
         rows, first_rank = ranked_rows(deciding, task)
         row_shuffle(deciding, SORTED_ROWS).save(work, task, rows)

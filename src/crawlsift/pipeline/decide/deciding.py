@@ -31,6 +31,7 @@ class Deciding:
     def __init__(self, ctx: Context, work: Workspace) -> None:
         job = work.job(DedupJob)
         self.ctx, self.work, self.job, self.lake = ctx, work, job, ctx.lake
+        ctx.lake.read_through(job.reference_lakes)
         self.tasks = range(job.tasks)
         crawls = [*(entry.crawl for entry in job.earlier), job.crawl]
         self.corpus = Corpus(ctx.lake, job.settings, crawls, [e.decision for e in job.earlier])

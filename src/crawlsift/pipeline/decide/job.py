@@ -47,6 +47,10 @@ class DedupJob(Record):
     array_bytes: int
     """What a task may spend on each of the large things that it holds."""
     narrowing: Narrowing | None = None
+    reference_lakes: list[str] = []
+    """In which the files of the first of `earlier` lie."""
+    keeps_all: bool = False
+    """Whether the crawl is a reference, of which only exact copies are found."""
     is_final: bool = False
     """Whether no crawl will ever be compared with this one, so that it need store no keys."""
 
@@ -69,6 +73,10 @@ def next_stale(ctx: Context, at_once: int = 1, expects_more: bool = True) -> Ded
     before = set(takewhile(name.__ne__, now.settings.ranking(now.state.crawls)))
     compared = now.decided if now.settings.scope == "lake" else []
     earlier = [entry for entry in compared if entry.crawl.name in before]
+    references = ctx.lake.references
+    if references and now.settings.scope != "lake":
+        earlier = [entry for entry in now.decided if entry.crawl.name in references.sources]
+    earlier = [] if name in references.sources else [*references.decided, *earlier]
     history = sum(entry.decision.counts["kept"] for entry in earlier)
     tasks = _task_count(ctx, crawl.documents, history, usual_keys(now.settings), at_once)
     return DedupJob(
@@ -79,6 +87,8 @@ def next_stale(ctx: Context, at_once: int = 1, expects_more: bool = True) -> Ded
         tasks=tasks,
         array_bytes=ctx.array_bytes // min(at_once, tasks),
         narrowing=narrowing_of(ctx.lake, wanted),
+        reference_lakes=references.lakes,
+        keeps_all=name in references.sources,
         is_final=ctx.lake.is_scratch and not expects_more and len(now.undecided) == 1,
     )
 

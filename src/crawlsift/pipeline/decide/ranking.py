@@ -2,16 +2,15 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawlsift.errors import DamageError, UsageError
 from crawlsift.formats.columns import USUAL_DATE
 from crawlsift.lake.columns import is_moment, stored_name, types_by_name, types_that_clash
+from crawlsift.lake.places import as_sql, inner_place
 from crawlsift.lake.records import Shard
 from crawlsift.lake.rows import array_of
 from crawlsift.lake.schema_groups import SchemaGroup, schema_groups
@@ -19,6 +18,7 @@ from crawlsift.lake.sql import for_each_file
 from crawlsift.lake.workspace import Workspace
 from crawlsift.pipeline.decide.deciding import Deciding
 from crawlsift.pipeline.decide.job import DedupJob
+from crawlsift.pipeline.decide.named_columns import require_columns
 from crawlsift.pipeline.decide.rows import (
     FURTHER_KEY,
     ROWS_BY_RANK,
@@ -111,7 +111,7 @@ def _sort_keys_of(ctx: Context, sql: Steps, job: DedupJob, start: int, stop: int
     def value(group: SchemaGroup, term: str) -> str:
         schema = group.schema
         if not (name := stored_name(schema, term)):
-            return "NULL"
+            return as_sql(place) if (place := inner_place(schema, term)) else "NULL"
         if name in schema.names and all(map(is_moment, types[name.lower()] - {pa.null()})):
             return _nanoseconds(group.column(name), schema.field(name).type)
         return group.column(name) + "::VARCHAR" * (name.lower() in as_text)
@@ -177,22 +177,3 @@ def _sort_keys(sql: Steps, column: str) -> list[str]:
     if kind in ("FLOAT", "DOUBLE"):
         return [number]
     return [number, f"nullif({column}, '')"] if kind == "VARCHAR" else [column]
-
-
-def require_columns(ctx: Context, job: DedupJob, names: list[str], setting: str) -> None:
-    """A column that some crawls lack is null there; one that all lack is a slip of the pen."""
-    published = ctx.lake.state().published
-    if published.crawls and getattr(published.settings, setting) == getattr(job.settings, setting):
-        return  # it has worked, and the crawls that had the column are gone
-    missing, seen = set(names), {"id", "url", "text"}
-    for crawl in [job.crawl, *ctx.lake.state().by_name()]:
-        with suppress(DamageError):  # of a crawl that is left out for it
-            for schema in (group.schema for group in schema_groups(ctx.lake.shards(crawl))):
-                seen.update(schema.names)
-                missing = {name for name in missing if not stored_name(schema, name)}
-        if not missing:
-            return
-    raise UsageError(
-        f"The setting {setting} names {', '.join(sorted(missing))}, which no crawl has as a "
-        f"column. There are: {', '.join(sorted(seen))}."
-    )

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crawlsift.errors import DataError
+from crawlsift.lake.groups import groups_of
 from crawlsift.lake.records import STATUSES, Decision, KeyFile, Part
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.sql import HOST
@@ -78,6 +79,8 @@ def write_decisions(ctx: Context, work: Workspace, task: int) -> None:
     if settings.edition > 1:
         contexts = deciding.corpus.contexts(doc_ids)
         more["context"] = pa.array(contexts, mask=contexts == 0)
+    if settings.group_by:
+        more["group_hash"] = pa.array(groups_of(deciding.corpus, doc_ids))
     with steps(ctx, threads=1) as sql, deciding.lake.folder.staging() as staged:
         sql.connection.register("resolved", pa.table(columns | more))
         select = _DECISIONS.format(more="".join(f", {name}" for name in more))

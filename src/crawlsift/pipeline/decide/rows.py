@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from crawlsift.lake.contexts import Contexts
+from crawlsift.lake.groups import Groups, groups_of
 from crawlsift.lake.rows import Piece
 from crawlsift.minhash.matrix import as_matrix
 from crawlsift.native.arrays import Flags, Numbers
@@ -39,6 +40,8 @@ def read_rows(deciding: Deciding, task: int) -> Records:
     rows = np.empty(len(doc_ids), row_kind(deciding))
     rows["doc_id"], contexts = doc_ids, corpus.contexts(doc_ids)
 
+    group_hashes = groups_of(corpus, doc_ids)
+
     def take_hashes(piece: Piece) -> None:
         table = piece.read()
         for name in table.column_names:
@@ -49,27 +52,32 @@ def read_rows(deciding: Deciding, task: int) -> Records:
         own = contexts[piece.start : piece.stop]
         # A row that has nothing but a context is not empty.
         some["shingles"] = np.maximum(table["shingles"].to_numpy(), own > 0)
-        some["keys"] = deciding.measures.band_keys(as_matrix(table["signature"]), own).T
+        apart = own ^ group_hashes[piece.start : piece.stop]
+        some["keys"] = deciding.measures.band_keys(as_matrix(table["signature"]), apart).T
 
     deciding.ctx.in_parallel(take_hashes, corpus.index(doc_ids, ["hash_high", "hash_low"]))
-    rows["hash_low"] ^= contexts
+    rows["hash_low"] ^= contexts ^ group_hashes
     signatures = corpus.stored("signatures", doc_ids, ["signature", "shingles"])
     deciding.ctx.in_parallel(take_keys, signatures)
     rows["shingles"][np.asarray(corpus.late_reasons(doc_ids).is_valid())] = 0
     row_shuffle(deciding, ROWS).save(deciding.work, task, rows)
     if deciding.measures.further:
         signed = rows["shingles"] > 0
-        _keep_further_keys(deciding, task, doc_ids[signed], contexts[signed])
+        _keep_further_keys(deciding, task, doc_ids[signed], contexts[signed], group_hashes[signed])
     return rows
 
 
-def _keep_further_keys(deciding: Deciding, task: int, doc_ids: Numbers, contexts: Contexts) -> None:
+def _keep_further_keys(
+    deciding: Deciding, task: int, doc_ids: Numbers, contexts: Contexts, group_hashes: Groups
+) -> None:
     """They are not part of the rows, since a document has any number of them."""
 
     def cut(piece: Piece) -> Records:
-        own = contexts[piece.start : piece.stop]
-        keys, rows, asks = deciding.measures.further_keys(piece.read(), own)
-        docs = (doc_ids[piece.start : piece.stop] - deciding.first)[rows]
+        own = slice(piece.start, piece.stop)
+        keys, rows, asks = deciding.measures.further_keys(
+            piece.read(), contexts[own], group_hashes[own]
+        )
+        docs = (doc_ids[own] - deciding.first)[rows]
         return records_of(FURTHER_KEY, len(keys), key=keys, doc=docs, asks=asks)
 
     pieces = deciding.corpus.stored("features", doc_ids, list(deciding.measures.further))

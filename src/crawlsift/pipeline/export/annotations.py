@@ -67,9 +67,11 @@ class Annotations:
         self._block = lru_cache(maxsize=2 * ctx.threads)(self._read_block)
 
     def _count_drops(self, ctx: Context, entry: Decided) -> None:
+        names = pa.array([crawl.name for crawl in self._corpus.crawls])
         for file in entry.decision.files:
             for batch in ctx.until_stopped(batches_of(ctx.lake, file, place_columns("kept_"))):
-                if len(drops := batch.drop_null()):
+                # A witness may be in a reference.
+                if len(drops := batch.filter(pc.is_in(batch["kept_crawl"], names))):
                     kept = self._corpus.numbers_in(drops, "kept_") - self._first
                     np.add.at(self._copies, kept[(kept >= 0) & (kept < len(self._copies))], 1)
 

@@ -7,9 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from crawlsift.errors import UsageError
+from crawlsift.formats import strings
+from crawlsift.formats.columns import Place
 from crawlsift.formats.copying import chosen
 from crawlsift.lake.columns import StoredColumns
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.places import inner_place
 from crawlsift.lake.records import Blob, Shard
 from crawlsift.lake.rows import batches_of
 from crawlsift.minhash.matrix import as_matrix
@@ -39,12 +42,28 @@ def columns_of(lake: Lake, shard: Shard) -> StoredColumns:
         return StoredColumns.of_stored(stored.schema_arrow)
 
 
+def wanted_places(schema: pa.Schema, wanted: Sequence[str]) -> list[int | Place]:
+    """Of those that it has: a column's number, or where a dotted path leads."""
+    places: list[int | Place] = []
+    for name in wanted:
+        numbers = chosen(schema.names, [name])
+        if (place := numbers[0] if numbers else inner_place(schema, name)) is not None:
+            places += [place] * (place not in places)
+    return places
+
+
+def field_at(schema: pa.Schema, place: int | Place) -> pa.Field:
+    if isinstance(place, int):
+        return schema.field(place)
+    return pa.field(place.name, strings.column(pa.RecordBatch.from_pylist([], schema), place).type)
+
+
 def require_columns(wanted: Sequence[str], schemas: Iterable[pa.Schema]) -> None:
     """Some shard has to have each. No more schemas are looked at than that takes."""
     missing, seen = list(wanted), dict[str, None]()
     for schema in schemas:
         seen |= dict.fromkeys(schema.names)
-        if not (missing := [name for name in missing if not chosen(schema.names, [name])]):
+        if not (missing := [name for name in missing if not wanted_places(schema, [name])]):
             return
     if seen:
         names = ", ".join(map(repr, list(seen)[:60]))

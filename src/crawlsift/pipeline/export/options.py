@@ -1,7 +1,10 @@
 """What a user may ask of an export, by `export`, `dedupe` or the DAG."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Any, Self
+
+from pydantic import Field
 
 from crawlsift.errors import UsageError
 from crawlsift.formats.listing import CODECS, strip_codec
@@ -22,6 +25,9 @@ class ExportOptions(Record):
     signatures: bool = False
     mirrors: list[str] = []
     """For `dedupe`, a fingerprint of the place of each source. Rows are then copied from those."""
+
+    against: str = Field(default="", exclude_if=not_)
+    """The fingerprint of its references, whose ids the annotations have."""
 
     @property
     def is_flat(self) -> bool:

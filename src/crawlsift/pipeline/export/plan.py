@@ -61,6 +61,7 @@ def plan_export(
 ) -> ExportPlan:
     """For the state that is published now. It reads no decision and no cut."""
     state, options = ctx.lake.state(), options or ExportOptions()
+    state = state.model_copy(update={"published": ctx.lake.references.left_out_of(state.published)})
     published = {entry.crawl.name: entry for entry in state.published.crawls}
     for name in crawls:
         require_crawl(name, published)

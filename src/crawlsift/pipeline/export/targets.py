@@ -101,7 +101,9 @@ def targets_of(
             made_from = fingerprint(made_from, spans.checksum())
         if asked:
             decisions = annotations and annotations.fingerprint(name, number)
-            made_from = fingerprint(made_from, asked, job.added, decisions)
+            made_from = fingerprint(
+                made_from, asked, job.added, decisions, *filter(None, [options.against])
+            )
         if style.format == "text":
             files = {
                 folder + harmless(path): ExportedFile(

@@ -10,16 +10,26 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.formats.copying import Copier, Edit, chosen
+from crawlsift.formats import strings
+from crawlsift.formats.copying import Copier, Edit
 from crawlsift.formats.pandas_index import named_range_index
 from crawlsift.formats.rebatching import filtered
 from crawlsift.formats.registry import FORMATS, copier
 from crawlsift.formats.rows import SourceFile, bounded
 from crawlsift.formats.shard import naming_errors, open_shard
 from crawlsift.formats.writing import compressing, writing
+from crawlsift.lake.columns import decode_schema, stored_name
+from crawlsift.lake.places import inner_place
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.pipeline.export.annotations import ANNOTATIONS
-from crawlsift.pipeline.export.files import Batches, documents_of, is_spooled_whole, signatures_of
+from crawlsift.pipeline.export.files import (
+    Batches,
+    documents_of,
+    field_at,
+    is_spooled_whole,
+    signatures_of,
+    wanted_places,
+)
 from crawlsift.pipeline.export.json_schema import widened
 from crawlsift.pipeline.export.naming import type_of
 from crawlsift.pipeline.export.placing import Placing
@@ -59,10 +69,16 @@ class ShardWriter:
         with ExitStack() as stack:
             if format == "text":
                 self._text_files()
-            elif self._source and FORMATS[format].copier:
+            elif self._source and FORMATS[format].copier and not self._picks_paths():
                 self._copy(self._source, stack)
             else:
                 self._encode(stack)
+
+    def _picks_paths(self) -> bool:
+        if not (wanted := self._target.job.options.columns):
+            return False
+        others = decode_schema(self._target.shard.documents.columns)
+        return any(not stored_name(others, name) and inner_place(others, name) for name in wanted)
 
     def _numbered(self, pieces: Iterator[T], rows: Numbers) -> Generator[tuple[Numbers, T]]:
         """Each piece with its rows' numbers."""
@@ -178,8 +194,8 @@ class _Shape:
 
     def __init__(self, target: Target, source: pa.Schema) -> None:
         self._target, wanted = target, target.job.options.columns
-        self._places = chosen(source.names, wanted) if wanted else range(len(source))
-        fields = [source.field(at) for at in self._places]
+        self._places = wanted_places(source, wanted) if wanted else list(range(len(source)))
+        fields = [field_at(source, at) for at in self._places]
         metadata = {k: v for k, v in (source.metadata or {}).items() if k != _SPARK_SCHEMA}
         self._index = None if wanted else named_range_index(source, target.shard.documents.rows)
         if self._index:
@@ -194,7 +210,11 @@ class _Shape:
     def of(self, batch: pa.RecordBatch, rows: Numbers) -> pa.RecordBatch:
         if not self._is_changed:
             return batch
-        target, columns = self._target, [batch.column(at) for at in self._places]
+        target = self._target
+        columns = [
+            batch.column(at) if isinstance(at, int) else strings.column(batch, at)
+            for at in self._places
+        ]
         if self._index:
             columns.append(pa.array(self._index.start + self._index.step * rows))
         if target.annotations:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawlsift.lake.contexts import contexts_of, has_content
+from crawlsift.lake.groups import groups_in
 from crawlsift.lake.records import Keys
 from crawlsift.lake.rows import array_of
 from crawlsift.minhash.matrix import as_matrix
@@ -52,15 +53,21 @@ def _keys(ctx: Context, job: IngestJob, segment: Segment) -> Iterator[tuple[Numb
     signatures = segment.reader(lake, [s.signatures.file for s in shards if s.signatures])
     noted = [shard.features.file for shard in shards if shard.features]
     features = segment.reader(lake, noted) if noted else None
+    copies = [(shard.path, copy) for shard, copy in zip(shards, segment.copies, strict=True)]
     for piece in signatures.pieces(np.arange(segment.starts[-1]), ["signature", "shingles"]):
         table, rows = piece.read(), np.arange(piece.start, piece.stop)
         contexts = contexts_of(lake, segment.copies, rows)
+        groups = groups_in(lake, copies, job.settings.group_by, rows)
         signed = np.flatnonzero(has_content(table["shingles"].to_numpy(), contexts))
-        bands = measures.band_keys(as_matrix(array_of(table, "signature")), contexts)[:, signed]
-        rows, contexts = rows[signed], contexts[signed]
+        bands = measures.band_keys(as_matrix(array_of(table, "signature")), contexts ^ groups)[
+            :, signed
+        ]
+        rows, contexts, groups = rows[signed], contexts[signed], groups[signed]
         keys, owners = [bands.ravel()], [np.tile(rows, len(bands))]
         for start, stop, read in features.pieces(rows, list(measures.further)) if features else ():
-            further, of_rows, _ = measures.further_keys(read(), contexts[start:stop])
+            further, of_rows, _ = measures.further_keys(
+                read(), contexts[start:stop], groups[start:stop]
+            )
             keys.append(further)
             owners.append(rows[start + of_rows])
         yield np.concatenate(keys).view(np.int64), np.concatenate(owners)

@@ -12,8 +12,7 @@ from crawlsift.formats.dataset import Dataset
 from crawlsift.formats.listing import is_shard, reader_of
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.text.bundles import is_bundle
-from crawlsift.lake import layout
-from crawlsift.lake.lake import Lake
+from crawlsift.lake.lake import Lake, is_lake
 from crawlsift.lake.records import Crawl, Shard, State, fingerprint
 from crawlsift.lake.results import Recipes, of_content, of_version
 from crawlsift.lake.segments import is_of_format_2
@@ -175,7 +174,7 @@ class _Planner:
         overrides = {**(known.overrides if known else {}), **request.overrides}
         recipes = Recipes(self.settings, overrides)
         options = recipes.options
-        if source.info(layout.SETTINGS):
+        if is_lake(source):
             raise CrawlError(f"{source.url} is a lake, not a crawl. The lake comes first.")
         root, listing = list_crawl(source, options)
         if listing.unknown:

@@ -99,14 +99,20 @@ def _hashed(ctx: Context, row_range: _RowRange) -> Iterator[Records]:
         texts = hashing.of_numbers(table["text_hash"].to_numpy()[table["shingles"].to_numpy() > 0])
         yield records_of(HASHED, len(texts), hash=texts, second=0, type=_KEYS.index("text"))
     for urls in _urls(ctx, row_range):
-        with steps(ctx, threads=1) as sql:
-            sql.connection.register("urls", urls)
-            select = f"SELECT DISTINCT {HOST} AS host FROM urls WHERE host <> ''"
-            hosts = sql.connection.sql(select).to_arrow_table()
-        for name, column in (("url", urls["url"]), ("host", hosts["host"])):
-            keys = list(filter(None, column.cast(pa.large_binary()).to_pylist()))
+        for name, keys in urls_and_hosts(ctx, urls).items():
             first, second = (hashing.of_strings(keys, seed) for seed in (0, 1))
             yield records_of(HASHED, len(keys), hash=first, second=second, type=_KEYS.index(name))
+
+
+def urls_and_hosts(ctx: Context, urls: pa.Table) -> dict[str, list[bytes]]:
+    with steps(ctx, threads=1) as sql:
+        sql.connection.register("urls", urls)
+        select = f"SELECT DISTINCT {HOST} AS host FROM urls WHERE host <> ''"
+        hosts = sql.connection.sql(select).to_arrow_table()
+    columns = {"url": urls["url"], "host": hosts["host"]}
+    return {
+        n: list(filter(None, c.cast(pa.large_binary()).to_pylist())) for n, c in columns.items()
+    }
 
 
 def _urls(ctx: Context, row_range: _RowRange, at_once: int = 50_000) -> Iterator[pa.Table]:

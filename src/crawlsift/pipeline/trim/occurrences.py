@@ -43,6 +43,10 @@ def hash_units(ctx: Context, work: Workspace, partition: int) -> None:
 
     for kept in kept_texts(ctx, job, partition):
         units, done = occurrences_of(kept.texts, kept.ranks, job.tokens, job.offset_bits), 0
+        if kept.groups.any():  # so that a unit repeats none of another group
+            texts = kept.ranks.argsort()
+            texts = texts[kept.ranks[texts].searchsorted(units.places >> job.offset_bits)]
+            units.keys[:] ^= (kept.groups >> np.uint64(1)).view(np.int64)[texts]
         while count := min(len(units.keys) - done, job.batch_size - held):
             grouper.occurrences.fill(held, units.part(done, done + count))
             held, done = held + count, done + count

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.groups import Groups, groups_of
 from crawlsift.lake.rows import array_of
 from crawlsift.native.machine import Array
 from crawlsift.pipeline.trim.job import TrimJob
@@ -24,6 +25,7 @@ class Kept(NamedTuple):
     rows: Array
     ranks: Array
     texts: pa.Array
+    groups: Groups
 
 
 def corpus_of(ctx: Context, job: TrimJob) -> Corpus:
@@ -39,11 +41,13 @@ def kept_texts(ctx: Context, job: TrimJob, partition: int) -> Iterator[Kept]:
         is_kept = pc.equal(decisions["status"], "kept").to_numpy()
         docs = wanted.start + piece.start + np.flatnonzero(is_kept)
         ranks = job.first_rank + decisions["rank"].filter(is_kept).to_numpy()
+        groups = groups_of(corpus, docs)
         for start, stop, read in ctx.until_stopped(corpus.texts(docs)):
             texts = array_of(read(), "text").fill_null("")
             job.require_room_for(pc.max(pc.binary_length(texts)).as_py())
             in_shard = firsts.searchsorted(docs[start:stop], "right") - 1  # a segment has several
             shards, begins = np.unique(in_shard, return_index=True)
             for shard, (a, b) in zip(shards, pairwise([*begins, len(texts)]), strict=True):
-                own, path = docs[start + a : start + b], index.paths[shard]
-                yield Kept(own, path, own - firsts[shard], ranks[start + a : start + b], texts[a:b])
+                own, path = slice(start + a, start + b), index.paths[shard]
+                rows = docs[own] - firsts[shard]
+                yield Kept(docs[own], path, rows, ranks[own], texts[a:b], groups[own])

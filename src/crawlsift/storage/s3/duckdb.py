@@ -9,14 +9,15 @@ from typing import Any
 import xxhash
 from fsspec import AbstractFileSystem
 
+from crawlsift.storage.ranged_file import RangedFile
 from crawlsift.storage.s3.bucket import Bucket
-from crawlsift.storage.s3.file import S3File, tail_of
+from crawlsift.storage.s3.file import open_object, tail_of
 
 
 class _Handle:
     """DuckDB's threads share a file, and each seeks and then reads without a lock."""
 
-    def __init__(self, file: S3File) -> None:
+    def __init__(self, file: RangedFile) -> None:
         self._file = file
         self._positions: dict[int, int] = {}
 
@@ -59,7 +60,7 @@ class _Files(AbstractFileSystem):  # type: ignore[misc]
         if "r" not in mode:
             raise PermissionError(f"{path} is only for reading.")
         key = self._key(path)
-        return _Handle(S3File(self._bucket, key, self._tail(key)))
+        return _Handle(open_object(self._bucket, key, self._tail(key)))
 
     def info(self, path: str, **options: Any) -> dict[str, Any]:
         return {"name": path, "size": self._tail(self._key(path)).size, "type": "file"}

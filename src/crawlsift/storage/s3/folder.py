@@ -11,7 +11,7 @@ from crawlsift.storage.folder import STAGING_PREFIX, FileInfo, Folder
 from crawlsift.storage.owners import owned_name
 from crawlsift.storage.s3.bucket import Bucket
 from crawlsift.storage.s3.errors import UnsupportedError
-from crawlsift.storage.s3.file import S3File, tail_of
+from crawlsift.storage.s3.file import open_object, tail_of
 
 _MOST_RIVALS = 100
 
@@ -83,7 +83,7 @@ class S3Folder(Folder):
 
     def open(self, path: str) -> BinaryIO:
         key = self._prefix + path
-        return cast(BinaryIO, S3File(self._bucket, key, tail_of(self._bucket, key)))
+        return cast(BinaryIO, open_object(self._bucket, key, tail_of(self._bucket, key)))
 
     def arrow_file(self, path: str) -> Any:
         import pyarrow as pa

@@ -78,7 +78,8 @@ class CutAudit:
         sql = self._sql
         sql.view("everyone", f"FROM {sql.decisions(entries)}")
         tallies = ", ".join(f"count(*) FILTER ({breach})" for breach in _BREACHES.values())
-        within = " AND kept.crawl = cut.crawl" * (self._settings.scope == "crawl")
+        within = " AND kept.group_hash = own.group_hash" * bool(self._settings.group_by)
+        within += " AND kept.crawl = cut.crawl" * (self._settings.scope == "crawl")
         by_crawl = sql.run(
             f"""SELECT cut.crawl, {tallies}
                 FROM {scan_cuts(sql.stored, self._published, entries)} AS cut

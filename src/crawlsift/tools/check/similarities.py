@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.groups import groups_of
 from crawlsift.lake.rows import Piece, array_of, read_whole
 from crawlsift.lake.values import ColumnReader
 from crawlsift.measures.judging import Judge, as_compared
@@ -39,6 +40,7 @@ def not_borne_out(ctx: Context, corpus: Corpus, drops: pa.RecordBatch) -> pa.Rec
             of_columns.append(entry.name)
     is_comparable = corpus.contexts(docs) == corpus.contexts(witnesses)
     is_allowed, originals = is_comparable | np.isin(named, of_columns), corpus.originals(docs)
+    is_allowed &= groups_of(corpus, docs) == groups_of(corpus, witnesses)
     if len(own := np.flatnonzero(named == MAIN_TEXT)):
         is_allowed[own] &= _are_on_two_hosts(corpus, originals[own], witnesses[own])
     distinct, which = np.unique(witnesses, return_inverse=True)

@@ -67,6 +67,10 @@ def compare(
         warnings.append("Nothing was ignored, for this lake has not looked for its boilerplate.")
     if columns := columns_compared(chosen):
         warnings.append(f"A lake would also compare the column {', '.join(columns)}.")
+    if chosen.group_by:
+        warnings.append(
+            f"A lake would compare them only if {', '.join(chosen.group_by)} were equal."
+        )
     result = compare_under(chosen, a, b, templates)
     return result | {"warnings": warnings + result["warnings"]}
 

@@ -69,7 +69,7 @@ def explain_where(
     with steps(Context(lake)) as sql:
         condition = " AND ".join(f"{column} = ${column}" for column in equal)
         sql.table("found", f"FROM {sql.decisions(entries[:1])} WHERE {condition}", **equal)
-        columns = ", ".join(VIEWS["decisions"].columns)
+        columns = ", ".join(name for name in VIEWS["decisions"].columns if name != "cluster")
         documents = _rows(sql, f"SELECT {columns}, reason, doc FROM found ORDER BY doc")
         for document in documents:
             document.update(

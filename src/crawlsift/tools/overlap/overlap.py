@@ -1,5 +1,6 @@
 """How crawls overlap: from their sketches, or counted from the data."""
 
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import itemgetter
@@ -12,28 +13,55 @@ from crawlsift.lake.sketches import KEYS, read_sketch, read_table, sketch_files
 from crawlsift.lake.views.overlaps import ORDER
 from crawlsift.sketches.estimate import estimate
 from crawlsift.sketches.expression import crawls_in, parse
-from crawlsift.storage.folder import Location
+from crawlsift.storage.folder import Folder, Location, locations_in
+from crawlsift.storage.opening import open_folder
 
 _READERS = 4
 _NAMED = 10
 
 
 def overlap(
-    lake: Location, expression: str | None = None, *, by: str = "text", exact: bool = False
+    lake: Location,
+    expression: str | None = None,
+    *,
+    by: str = "text",
+    exact: bool = False,
+    others: Location | Iterable[Location] | None = None,
 ) -> dict[str, Any]:
-    """The size of a set expression over crawls, with its 95% interval; all pairs without one."""
+    """The size of a set expression over crawls, with its 95% interval; all pairs without one.
+
+    `lake` and `others` may each be a lake or a file of sketches.
+    """
+    if places := _if_not_one_lake(lake, others):
+        from crawlsift.tools.overlap.across import overlap_across
+
+        if exact:
+            raise UsageError("--exact counts from the data of one lake, and not from sketches.")
+        return overlap_across(places, expression, _checked(by))
     opened = Lake.open(lake)
     return _answer(opened, opened.state().published, expression, by, exact)
 
 
 def with_near_duplicates(
-    lake: Location, expression: str | None, key: str, *, exact: bool
+    lake: Location,
+    expression: str | None,
+    key: str,
+    *,
+    exact: bool,
+    others: Sequence[Location] = (),
 ) -> list[dict[str, Any]]:
     """That answer, and after one by text the same by cluster, if the lake has clusters."""
+    if _if_not_one_lake(lake, others):
+        return [overlap(lake, expression, by=key, exact=exact, others=others)]
     opened = Lake.open(lake)
     published = opened.state().published
     keys = [key, "cluster"] if key == "text" and sketch_files(published, "cluster") else [key]
     return [_answer(opened, published, expression, each, exact) for each in keys]
+
+
+def _if_not_one_lake(lake: Location, others: Location | Iterable[Location] | None) -> list[Folder]:
+    places = list(map(open_folder, locations_in(lake, others)))
+    return places if len(places) > 1 or (not places[0].exists() and places[0].as_file()) else []
 
 
 def _answer(

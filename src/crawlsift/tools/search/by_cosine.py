@@ -13,13 +13,13 @@ from crawlsift.measures.embedding import measure_for, stored_vectors
 from crawlsift.measures.semantic.vectors import cosines, matrices
 from crawlsift.native.arrays import Numbers
 from crawlsift.tools.search.index import Match
-from crawlsift.tools.search.scanning import Best, batches_of
+from crawlsift.tools.search.scanning import Among, Best, batches_of
 
 _VECTORS_AT_ONCE = 1024
 
 
 def by_cosine(
-    corpus: Corpus, among: Sequence[range], texts: pa.Array, limit: int, threshold: float | None
+    corpus: Corpus, among: Sequence[Among], texts: pa.Array, limit: int, threshold: float | None
 ) -> list[list[Match]]:
     """For each text the best `limit`, or else all that reach the `threshold`."""
     if not corpus.settings.embedding:
@@ -45,7 +45,7 @@ def by_cosine(
 
 
 def _all_vectors(
-    corpus: Corpus, among: Sequence[range]
+    corpus: Corpus, among: Sequence[Among]
 ) -> Iterator[tuple[Numbers, NDArray[np.int8]]]:
     for every in batches_of(among):
         # A row with no text may still have a vector in its column.

@@ -12,14 +12,14 @@ from crawlsift.native.compiling import kernel
 from crawlsift.native.machine import Array
 from crawlsift.runner.sorting import groups, stable_order
 from crawlsift.tools.search.index import Match
-from crawlsift.tools.search.scanning import Best, batches_of
+from crawlsift.tools.search.scanning import Among, Best, batches_of
 
 _COUNTS_AT_ONCE = 2_000_000
 _SIEVE_PER_SHINGLE = 16
 
 
 def contained(
-    corpus: Corpus, among: Sequence[range], texts: pa.Array, limit: int, threshold: float | None
+    corpus: Corpus, among: Sequence[Among], texts: pa.Array, limit: int, threshold: float | None
 ) -> list[list[Match]]:
     """For each text the best `limit`, or else all that reach the `threshold`.
 
@@ -36,7 +36,7 @@ def contained(
 
 
 def _all_sets(
-    corpus: Corpus, among: Sequence[range], most: int
+    corpus: Corpus, among: Sequence[Among], most: int
 ) -> Iterator[tuple[Array, ShingleSets]]:
     for docs in batches_of(among):
         for piece in corpus.compared(docs):

@@ -63,12 +63,14 @@ def widening(bands: int, rows: int, num_hashes: int) -> Iterator[tuple[int, int]
 
 
 class Block:
-    """The signatures of consecutive documents, indexed by the shortest keys: single minima.
+    """The signatures of some documents, indexed by the shortest keys: single minima.
 
     Whoever shares a longer key with a query shares these too, so one index serves every length.
     """
 
-    def __init__(self, pieces: Iterable[pa.Table], docs: range, num_hashes: int) -> None:
+    def __init__(
+        self, pieces: Iterable[pa.Table], docs: NDArray[np.int64], num_hashes: int
+    ) -> None:
         minima = np.empty((num_hashes, len(docs)), np.uint32)
         hashes, shingles = np.empty(len(docs), np.uint64), np.empty(len(docs), np.int64)
         at = 0
@@ -81,7 +83,7 @@ class Block:
         self._hashes, self._starts, self._copies = np.unique(
             hashes[by_text], return_index=True, return_counts=True
         )
-        self._docs = by_text + docs.start
+        self._docs = docs[by_text]
         self.first_docs = self._docs[self._starts]
         """Of each text, by its number."""
         first = by_text[self._starts]

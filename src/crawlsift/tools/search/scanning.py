@@ -1,6 +1,7 @@
 """What the searches that compare every document have in common."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,18 @@ from crawlsift.tools.search.index import Match
 _DOCUMENTS_AT_ONCE = 1_000_000
 
 
-def batches_of(among: Sequence[range]) -> Iterator[Numbers]:
+Among: TypeAlias = range | Numbers
+"""Documents in ascending order."""
+
+
+def numbers(docs: Among) -> Numbers:
+    return np.arange(docs.start, docs.stop) if isinstance(docs, range) else docs
+
+
+def batches_of(among: Sequence[Among]) -> Iterator[Numbers]:
     for some in among:
-        for first in some[::_DOCUMENTS_AT_ONCE]:
-            yield np.arange(first, min(first + _DOCUMENTS_AT_ONCE, some.stop))
+        for first in range(0, len(some), _DOCUMENTS_AT_ONCE):
+            yield numbers(some[first : first + _DOCUMENTS_AT_ONCE])
 
 
 class Best:

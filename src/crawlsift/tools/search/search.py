@@ -1,7 +1,7 @@
 """Search: the documents most like a text, kept or dropped."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,10 @@ from crawlsift.formats.jsonl.writing import json_lines
 from crawlsift.formats.listing import is_shard
 from crawlsift.formats.rows import bounded
 from crawlsift.lake.schema_groups import folder_columns
+from crawlsift.lake.values import ColumnReader
 from crawlsift.storage.folder import Location
 from crawlsift.tools.search.best_few import best_few
+from crawlsift.tools.search.groups import groups_of_queries
 from crawlsift.tools.search.index import Match, PoolSize
 from crawlsift.tools.search.searchable import IDENTITY, WITNESS, Reading, Searchable, searchable
 
@@ -50,6 +52,7 @@ def search(
     columns: str | Sequence[str] = ("url",),
     text_columns: str | Sequence[str] | None = None,
     id_column: str | None = None,
+    group: Mapping[str, Any] | None = None,
 ) -> list[dict[str, Any]]:
     """Up to `limit` documents like `text`, best first. A dropped one names its witness.
 
@@ -61,6 +64,8 @@ def search(
     With `threshold`, the hits are instead all documents of that exact similarity or more.
     With `by="containment"`, hits hold the text or lie within it, and have `containment`.
     With `by="cosine"`, they have the nearest of the lake's vectors, and `cosine`.
+    In a lake with `group_by`, only one group is searched if `group` gives its values, or if the
+    file of `queries` has those columns.
     Under boilerplate = ignore, `ignored_lines` counts the query's that the hit's crawl ignores.
     """
     refine = str(refine).lower()
@@ -114,7 +119,8 @@ def search(
         return neighbours(state.corpus(), state.blocks(reading.docs), texts, threshold)
 
     results: list[dict[str, Any]] = []
-    for batch in bounded(named, lambda query: len(query[1]) + weight):
+    grouped = zip(named, groups_of_queries(state.published.settings, group, queries), strict=False)
+    for batch in bounded(grouped, lambda query: len(query[0][1]) + weight):
         hits = list(_hits(state, batch, matches, None if threshold else limit))
         results += _described(state, hits, by if refine == "exact" else "estimate", chosen)
     if threshold:  # so that `export --exclude` refuses the list once it may lack neighbours
@@ -157,16 +163,19 @@ def _read(
 
 
 def _chosen(state: Searchable, columns: list[str]) -> dict[str, list[str]]:
-    """Each chosen column's name in a hit, with its names in the shards."""
+    """Each chosen column's name in a hit, with its names in the shards; none for a dotted path."""
     known = {
         f"source_{name}" if name in _ONLY_IN_HITS else name: spellings
         for name, spellings in state.spellings.items()
     }
-    chosen = {}
+    chosen: dict[str, list[str]] = {}
     for given in columns:
         whole = given.lower() in known
         for name in [given] if whole else filter(None, map(str.strip, given.split(","))):
             if name.lower() in (*_ALWAYS, *_ONLY_IN_HITS):
+                continue
+            if name.lower() not in known and state.has_path(name):
+                chosen[name] = []
                 continue
             if name.lower() not in known:
                 there = ", ".join(known)
@@ -180,20 +189,25 @@ def _chosen(state: Searchable, columns: list[str]) -> dict[str, list[str]]:
 
 def _hits(
     state: Searchable,
-    queries: list[tuple[str | int | None, str]],
+    grouped: list[tuple[tuple[str | int | None, str], int | None]],
     matches: Callable[[Reading], Iterable[list[Match]]],
     limit: int | None,
 ) -> Iterator[_Hit]:
-    """One pass over the lake's signatures, for all these queries."""
+    """One pass over the lake's signatures, for all these queries of each group."""
+    queries = [query for query, _ in grouped]
     given = [text for _, text in queries]
     try:
         "".join(given).encode()
     except UnicodeError:
         raise UsageError("The text to search for is not UTF-8.") from None
     ranked: list[list[tuple[float, bool, int, int]]] = [[] for _ in queries]
-    for reading in state.readings(given):
-        for at, found in enumerate(matches(reading)):
-            ranked[at] += ((*match, reading.ignored_lines[at]) for match in found)
+    for group in {group for _, group in grouped}:
+        own = [at for at, (_, its) in enumerate(grouped) if its == group]
+        for reading in state.readings([given[at] for at in own], group):
+            for at, found, ignored in zip(
+                own, matches(reading), reading.ignored_lines, strict=True
+            ):
+                ranked[at] += ((*match, ignored) for match in found)
     for (name, _), scored in zip(queries, ranked, strict=True):
         best = sorted(scored)[:limit]
         yield from (_Hit(name, doc, -score, ignored) for score, _, doc, ignored in best)
@@ -207,13 +221,19 @@ def _described(
     scores = {f"kept_{name}": name for name in state.drop_scores}
     for row in rows:
         row |= {ours: row.pop(name) for ours, name in scores.items()}
-    if stored := {name: spellings for name, spellings in chosen.items() if name != "url"}:
+    if stored := {
+        name: spellings for name, spellings in chosen.items() if spellings and name != "url"
+    }:
         columns = ["id", *(spelling for each in stored.values() for spelling in each)]
         for piece in state.corpus().stored("documents", docs, columns):
             for row, own in zip(rows[piece.start : piece.stop], _plain(piece.read()), strict=True):
                 values = folder_columns(row["file"], own) | own
                 for name, spellings in stored.items():
                     row[name] = next((values[s] for s in spellings if s in values), None)
+    if paths := [name for name, spellings in chosen.items() if not spellings]:
+        tables = ColumnReader.of(state.corpus()).tables(docs, paths)
+        for row, own in zip(rows, (own for table in tables for own in _plain(table)), strict=True):
+            row |= own
     by_doc = dict(zip(docs.tolist(), rows, strict=True))
     for hit in hits:
         row = by_doc[hit.doc]

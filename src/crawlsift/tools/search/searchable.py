@@ -14,7 +14,9 @@ from crawlsift.errors import CrawlsiftError
 from crawlsift.lake.boilerplate import templates_in
 from crawlsift.lake.columns import OURS
 from crawlsift.lake.corpus import Corpus
+from crawlsift.lake.groups import groups_of
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.places import inner_place
 from crawlsift.lake.records import Published, blobs
 from crawlsift.lake.rows import read_whole
 from crawlsift.lake.schema_groups import schema_groups
@@ -22,6 +24,7 @@ from crawlsift.measures.registry import further_measures
 from crawlsift.storage.folder import Location
 from crawlsift.text.boilerplate import compared, described
 from crawlsift.tools.search.index import COLUMNS, Block, block_size
+from crawlsift.tools.search.scanning import Among, numbers
 
 T = TypeVar("T")
 
@@ -40,7 +43,7 @@ _lock = threading.Lock()
 class Reading(NamedTuple):
     texts: list[str]
     ignored_lines: list[int]
-    docs: list[range]
+    docs: list[Among]
     """Those that the texts are compared with."""
     given: list[str]
 
@@ -88,29 +91,38 @@ class Searchable:
             spellings.setdefault(name.lower(), []).append(name)
         return spellings
 
-    def readings(self, texts: list[str]) -> list[Reading]:
+    def has_path(self, name: str) -> bool:
+        return any(inner_place(group.schema, name) for group in schema_groups(self._shards))
+
+    def _within(self, start: int, stop: int, group: int | None) -> Among:
+        if group is None:
+            return range(start, stop)
+        groups = self._hold("groups", lambda: groups_of(self._corpus(), np.arange(self._count)))
+        return start + np.flatnonzero(groups[start:stop] == group)
+
+    def readings(self, texts: list[str], group: int | None = None) -> list[Reading]:
         """The queries as they are compared with each crawl: without that crawl's boilerplate."""
         if not self.published.settings.ignores_boilerplate:
-            return [Reading(texts, [0] * len(texts), [range(self._count)], texts)]
+            return [Reading(texts, [0] * len(texts), [self._within(0, self._count, group)], texts)]
         corpus, alike = self._corpus(), dict[tuple[str, ...], Reading]()
         for crawl, bounds in zip(corpus.crawls, pairwise(corpus.starts), strict=True):
             marked = list(zip(texts, templates_in(corpus.lake, [crawl], texts), strict=True))
             contents = [compared(*each) for each in marked]
             ignored = [described(*each)["lines"] for each in marked]
             reading = alike.setdefault(tuple(contents), Reading(contents, ignored, [], texts))
-            reading.docs.append(range(*bounds))
+            reading.docs.append(self._within(*bounds, group))
         return list(alike.values())
 
-    def blocks(self, among: Sequence[range]) -> Iterator[Block]:
+    def blocks(self, among: Sequence[Among]) -> Iterator[Block]:
         num_hashes = self.published.settings.num_hashes
 
-        def read(docs: range) -> Block:
-            pieces = self._corpus().stored("signatures", np.arange(docs.start, docs.stop), COLUMNS)
-            return Block((piece.read() for piece in pieces), docs, num_hashes)
+        def read(docs: Among) -> Block:
+            pieces = self._corpus().stored("signatures", numbers(docs), COLUMNS)
+            return Block((piece.read() for piece in pieces), numbers(docs), num_hashes)
 
         size = block_size(num_hashes)
         for docs in (some[at : at + size] for some in among for at in range(0, len(some), size)):
-            yield self._hold(("signatures", docs.start), partial(read, docs))
+            yield self._hold(("signatures", docs[0], len(docs), docs[-1]), partial(read, docs))
 
     def corpus(self) -> Corpus:
         """For fetching documents, whose footers it holds."""

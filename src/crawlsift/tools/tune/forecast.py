@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crawlsift.lake.corpus import Corpus, place_columns
+from crawlsift.lake.groups import groups_of
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Decided, Published
 from crawlsift.lake.rows import array_of, batches_of, read_whole
@@ -183,6 +184,7 @@ def _verify(documents: Corpus, pairs: Numbers) -> Iterator[Match]:
     """The pairs, which ascend, with their exact similarity; less those that are distinct."""
     held: list[pa.Table] = []
     pairs = pairs[documents.contexts(pairs[:, 0]) == documents.contexts(pairs[:, 1])]
+    pairs = pairs[groups_of(documents, pairs[:, 0]) == groups_of(documents, pairs[:, 1])]
     own, first = np.unique(pairs[:, 0]), 0
     for _, stop, read in documents.texts(own) if len(own) else ():
         held.append(read())
