@@ -59,3 +59,5 @@ bench:
 	$(MAKE) VENV=.bench/venv .bench/venv/.with-bench
 	.bench/venv/bin/python -m bench.run
 	.bench/venv/bin/python -m bench.shapes
+	.bench/venv/bin/python -m bench.sizes
+	.bench/venv/bin/python -m bench.critical_path

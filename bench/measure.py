@@ -17,7 +17,7 @@ import psutil
 
 from bench.workspace import ROOT
 
-THREADS = 2
+THREADS = int(os.environ.get("CORES", "2"))
 MB, GB = 10**6, 10**9
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_SCAN = 10  # finding descendants reads every process, so it is done less often

@@ -1,4 +1,4 @@
-"""Run one peer over CRAWLS/*/*.parquet, Parquet in to kept documents out, on two cores.
+"""Run one peer over CRAWLS/*/*.parquet, Parquet in to kept documents out. CORES is 2 unless set.
 
     python -m bench.peers PEER CRAWLS OUT     writes OUT/kept.parquet (crawl, id) for the referee
 
@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-WORKERS = 2
+WORKERS = int(os.environ.get("CORES", "2"))
 BANDS, ROWS = 9, 13  # what the usual optimizer of false positives and negatives picks for 0.8
 _BLANKS = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 NO_TELEMETRY = {

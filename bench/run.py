@@ -6,6 +6,7 @@ a page without cause, or its export is not its sources less the dropped rows.
 """
 
 import json
+import os
 import platform
 import shutil
 import statistics
@@ -38,7 +39,12 @@ from bench.measure import (
 from bench.workspace import ROOT, WORK, argument_parser, progress, scratch
 
 DEFAULT_PEERS = ("copy", "daft", "rensa", "rensa_tuned")
-OURS = {"dedupe": "crawlsift `dedupe`", "lake": "crawlsift `ingest`, `export`"}
+OURS = {
+    "dedupe": "crawlsift `dedupe`",
+    "lake": "crawlsift `ingest`, `export`",
+    "defaults": "crawlsift `dedupe`, no preset",
+}
+UNJUDGED = ("copy", "defaults")  # since the referee's measure is that of `plain`
 START_UP_RUNS = 5
 
 
@@ -76,6 +82,8 @@ def race(tools: list[Tool], corpus: Path, folder: Path, runs: int) -> dict[str, 
                 shutil.rmtree(out)
             if tool.name == "dedupe":
                 cost, _ = product.dedupe(out / "kept", *product.crawls_in(corpus))
+            elif tool.name == "defaults":
+                cost, _ = product.dedupe(out / "kept", *product.crawls_in(corpus), "--preset=web")
             elif tool.name == "lake":
                 ingest, summary = product.ingest(out / "lake", "--each", corpus)
                 export = product.export(out / "lake", out / "kept")
@@ -173,7 +181,9 @@ def benchmark(corpus: Path, peers: list[str], runs: int, folder: Path) -> list[s
     progress("The timed part is over")
     errors = export_errors(corpus, lake, out) + export_errors(corpus, lake, folder / "dedupe/kept")
     details.append(("Both outputs are the sources less the drops", "NO" if errors else "yes"))
-    verdicts = {tool.name: judge(tool, corpus, folder) for tool in tools if tool.name != "copy"}
+    verdicts = {
+        tool.name: judge(tool, corpus, folder) for tool in tools if tool.name not in UNJUDGED
+    }
     print_comparison(tools, verdicts)
     print_table(["crawlsift in detail", "Value"], details)
     if unjustified := verdicts["lake"]["unjustified"]:
@@ -192,7 +202,12 @@ def main() -> int:
         help=f"default: {' '.join(DEFAULT_PEERS)}; give none to run crawlsift alone",
     )
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of")
+    parser.add_argument("--cores", type=int, default=THREADS, help="for every tool")
     args = parser.parse_args()
+    if args.cores != THREADS:  # which every module and every peer reads as it starts
+        if not 0 < args.cores <= (os.cpu_count() or 1):
+            parser.error(f"this machine has {os.cpu_count()} cores")
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"CORES": str(args.cores)})
     if args.corpus and not any(args.corpus.glob("*/*.parquet")):
         parser.error(f"{args.corpus} holds no folder of Parquet shards")
     if "text-dedup" in args.peers and sys.version_info < (3, 12):

@@ -17,7 +17,6 @@ import pyarrow.parquet as pq
 from bench import product
 from bench.measure import GB, MB, THREADS, Cost, measure, median, pin_cores, print_table, warm
 from bench.run import default_corpus
-from bench.tenfold import TIMES, tenfold_of
 from bench.workspace import WORK, argument_parser, cached, progress, scratch
 from crawlsift.formats.frames import zstd
 
@@ -61,7 +60,7 @@ def floored(crawls: Path) -> Cost:
         return measure([sys.executable, "-m", "bench.shapes", "--floor", crawls, folder])[0]
 
 
-def benchmark(runs: int, with_tenfold: bool) -> bool:
+def benchmark(runs: int) -> bool:
     corpus = default_corpus()
     one_file = cached(WORK / "one-file", partial(write_one_file, corpus))
     lines = cached(WORK / "json-lines", partial(write_json_lines, corpus))
@@ -72,7 +71,6 @@ def benchmark(runs: int, with_tenfold: bool) -> bool:
         "Its floor": partial(floored, lines),
         "A first run": partial(deduped, product.crawls_in(corpus), is_first=True),
     }
-    larger = product.crawls_in(tenfold_of(corpus)) if with_tenfold else []
     pin_cores()
     product.compile_kernels()
     warm(corpus)
@@ -88,9 +86,6 @@ def benchmark(runs: int, with_tenfold: bool) -> bool:
         ("Seconds more on a first run", first.wall - usual.wall, MOST_COMPILING),
         ("Peak GB", max(cost.peak for cost in (usual, single, as_lines)) / GB, 1),
     ]
-    if larger:
-        costs[f"{TIMES} times the pages, once"] = tenfold = deduped(larger)
-        bounds.append((f"Peak GB, {TIMES} times the pages", tenfold.peak / GB, 1))
     print_table(
         ["`dedupe` of", "Wall s", "CPU s", "Peak MB"],
         (
@@ -105,13 +100,12 @@ def benchmark(runs: int, with_tenfold: bool) -> bool:
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of")
-    parser.add_argument("--no-tenfold", action="store_true", help="which needs 8 GB of disk")
     parser.add_argument("--floor", type=Path, nargs=2, metavar=("CRAWLS", "OUT"), help="only that")
     args = parser.parse_args()
     if args.floor:
         floor(*args.floor)
         return 0
-    return 0 if benchmark(args.runs, not args.no_tenfold) else 1
+    return 0 if benchmark(args.runs) else 1
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ _POSTGRESQL = "apt-get install postgresql"
 _INSTALL = {
     "chromium-headless-shell": "apt-get install chromium-headless-shell",
     "docker-compose": "micromamba create -y -p .tools -c conda-forge docker-compose",
+    "g++": "apt-get install g++",
     "git": "apt-get install git",
     "initdb": _POSTGRESQL,
     "ip": "apt-get install iproute2",

@@ -8,6 +8,7 @@ from trapping import wait_until
 import crawlsift
 from crawlsift.cli import progress_log
 from crawlsift.runner.progress import Activity
+from crawlsift.runner.timeline import TaskTime, summed_up
 
 
 def test_each_run_that_changes_the_lake_has_a_row(tmp_path):
@@ -36,3 +37,23 @@ def test_a_log_gets_lines_while_one_task_takes_long(monkeypatch):
     )
     step = progress_log.Step(label.at("bucket"), 0, 1, 4)
     assert step.in_words(50) == "Deciding a, bucket: 25%, 5 documents/s, about 2 min left"
+
+
+def test_the_critical_path_has_the_longest_task_of_each_stage():
+    tasks = [
+        ("ingest", "a", "sign", 0, 3),
+        ("ingest", "a", "sign", 1, 2),
+        ("ingest", "a", "admit", 3, 4),
+    ]
+    tasks += [
+        ("ingest", "b", "sign", 2, 4),
+        ("decide", "c", "verify", 4, 9),
+        ("decide", "c", "verify", 4, 5),
+    ]
+    tasks += [("decide", "d", "verify", 9, 11)]
+    assert summed_up([TaskTime(*task) for task in tasks], independent={"ingest"}) == {
+        "count": 7,
+        "seconds": 15,
+        "critical_path": 11,
+        "on_critical_path": {"verify": 7, "sign": 3, "admit": 1},
+    }

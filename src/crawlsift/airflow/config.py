@@ -62,6 +62,7 @@ class RunConfig(BaseModel):
     max_empty_share: _Fraction | None = None
     threads: int = Field(2, ge=1)
     memory: ByteSize | None = Field(None, ge=200_000_000)
+    device: Literal["cpu", "cuda"] = "cpu"
     batch_size: ByteSize = Field(ByteSize(1_000_000_000), ge=1)
     batch_shards: int = Field(500, ge=1)
     partition_documents: int = Field(1_000_000, ge=1)

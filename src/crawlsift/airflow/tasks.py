@@ -78,6 +78,7 @@ def running(config: RunConfig, *, create: bool = False) -> Iterator[Context]:
             Lake.open(config.lake),
             threads=config.threads,
             memory=config.memory,
+            device=config.device,
             partition_documents=config.partition_documents,
             most_tasks=most_mapped(),
         )

@@ -54,6 +54,7 @@ Executor = Annotated[
     str | None,
     _running("NAME", "threads, processes, ray or slurm. Default: one of the first two."),
 ]
+Device = Annotated[str, _running("cpu|cuda", "Where signatures are computed.")]
 Workers = Annotated[
     int | None, _running("N", "Tasks at once. On a cluster, --threads and --memory are for each.")
 ]

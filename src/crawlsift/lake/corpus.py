@@ -160,7 +160,7 @@ class Corpus:
         """Each with its first document."""
         spools = []
         for crawl, start in zip(self.crawls, self.starts, strict=False):
-            if self.lake.has_just_stored(crawl):
+            if self.lake.may_have_spools(crawl):
                 index = self.lake.shard_index(crawl)
                 for number, first in enumerate(index.starts[:-1]):
                     spool = self.lake.texts.stand_in(index.shard(number).documents.file)

@@ -355,7 +355,7 @@ class Lake:
         self._stored_lists.add(blob.path)
         return blob
 
-    def has_just_stored(self, crawl: Crawl) -> bool:
+    def may_have_spools(self, crawl: Crawl) -> bool:
         return crawl.shard_list.path in self._stored_lists
 
     def remember(self, fingerprint: str, record: Record) -> None:

@@ -53,18 +53,33 @@ class Spool(StandIn):
         """It is written to `path`, or else to a file that has none, which stays open."""
         super().__init__(path, schema)
         self.replaces_file, self._unnamed = unnamed is None, unnamed
-        self._file = open_to_write(unnamed.fileno() if unnamed else path)
-        self._writer = pa.ipc.new_stream(self._file, schema)
         self._places: list[tuple[int, int]] = []
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """One that another process has written."""
+        with pa.memory_map(str(path)) as file, pa.ipc.open_stream(file) as batches:
+            spool = cls(path, batches.schema)
+            for batch in batches:
+                spool._note(batch, file.tell())
+        return spool
+
+    def __enter__(self) -> Self:
+        self._file = open_to_write(self._unnamed.fileno() if self._unnamed else self.path)
+        self._writer = pa.ipc.new_stream(self._file, self.schema)
+        return self
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._writer.write_batch(batch)
-        stop = self._file.tell()
+        self._note(batch, self._file.tell())
+
+    def _note(self, batch: pa.RecordBatch, stop: int) -> None:
         self._places.append((stop - pa.ipc.get_record_batch_size(batch), stop))
         self.first_rows.append(self.first_rows[-1] + len(batch))
 
     def __exit__(self, *error: object) -> None:
-        self._file.close()
+        with self._file:
+            self._writer.close()
 
     def group(self, number: int) -> pa.Table:
         with self._opened() as file:

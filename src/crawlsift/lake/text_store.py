@@ -51,14 +51,14 @@ class TextStore:
     def __init__(self) -> None:
         self._stand_ins: dict[str, StandIn] = {}
         """By the path of the staged file, and then of the stored one."""
-        self._room = self._most_bytes = 0
+        self._room = 0
         self._files = ExitStack()
         self._place: str | None = None
 
     @contextmanager
     def spooling(self, most_bytes: int, place: str | None) -> Iterator[None]:
         """Into files that have no names, so that no text outlasts the run, however that ends."""
-        self._room = self._most_bytes = most_bytes
+        self._room = most_bytes
         self._place = place
         try:
             with self._files:
@@ -91,6 +91,12 @@ class TextStore:
             with Spool(file.staged, schema, unnamed) as spool:
                 self._stand_ins[str(file.staged)] = spool
                 yield write_both
+
+    def is_a_spool(self, staged: Path) -> bool:
+        from crawlsift.lake.stand_ins import Spool
+
+        stand_in = self._stand_ins.get(str(staged))
+        return isinstance(stand_in, Spool) and stand_in.replaces_file
 
     def note_stored(self, staged: Path, folder: Folder, path: str) -> None:
         if stand_in := self._stand_ins.pop(str(staged), None):

@@ -45,6 +45,9 @@ class Whole(FurtherMeasure):
         self._settings, self._minima = settings, min(settings.num_hashes, _MOST_MINIMA)
 
     def features_of(self, page: Page) -> pa.Array:
+        has_lines = pc.match_substring(page.text, "\n").fill_null(False)
+        if not has_lines.true_count:
+            return as_features(np.zeros((len(has_lines), 0), np.uint32), np.asarray(has_lines))
         text_options = replace(self._settings.text_options, num_hashes=self._minima)
         if page.signed:
             minima, shingles = (
@@ -60,7 +63,6 @@ class Whole(FurtherMeasure):
             rest = sign(ignored(page.text, page.spans).take(stripped), text_options)
             rows[stripped, _HEAD:] = np.minimum(rows[stripped, _HEAD:], rest.signatures)
             rows[stripped, _IGNORED] = rest.shingles
-        has_lines = pc.match_substring(page.text, "\n").fill_null(False)
         return as_features(rows, np.asarray(has_lines))
 
     def keys(self, features: pa.Array) -> Keys:

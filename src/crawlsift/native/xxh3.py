@@ -27,7 +27,7 @@ from crawlsift.native.machine import (
     write,
 )
 
-_SECRET = bytes.fromhex(
+SECRET = bytes.fromhex(
     "b8fe6c3923a44bbe7c01812cf721ad1cded46de9839097db7240a4a4b7b3671f"
     "cb79e64eccc0e578825ad07dccff7221b8084674f743248ee03590e6813a264c"
     "3c2852bb91c300cb88d0658b1b532ea371644897a20df94e3819ef46a9deacd8"
@@ -35,9 +35,9 @@ _SECRET = bytes.fromhex(
     "eac5ac8334d3ebc3c581a0fffa1363eb170ddd51b7f0da49d316552629d4689e"
     "2b16be587d47a1fc8ff8b8d17ad031ce45cb3a8f95160428afd7fbcabb4b407e"
 )
-_secret = constant("xxh3_secret", _SECRET)
+_secret = constant("xxh3_secret", SECRET)
 # As numbers, the first words go into the instructions themselves.
-_KEY = tuple(map(u64, struct.unpack_from("<9Q", _SECRET)))
+_KEY = tuple(map(u64, struct.unpack_from("<9Q", SECRET)))
 _SMALL_PRIMES = 0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D
 PRIME_1, _PRIME_2, _PRIME_3, _PRIME_4, _PRIME_5 = map(
     u64,

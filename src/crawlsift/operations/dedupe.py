@@ -36,6 +36,7 @@ def dedupe(
     executor: str | None = None,
     workers: int | None = None,
     slurm: Mapping[str, Any] | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> Any:
     """Remove the duplicates of files, or of a table in memory.
@@ -65,6 +66,7 @@ def dedupe(
         executor=executor,
         workers=workers,
         slurm=slurm,
+        device=device,
         progress=progress,
     )
     references = locations_in(against)

@@ -23,7 +23,7 @@ from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import fingerprint
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
-from crawlsift.lake.scratch import scratch_lake
+from crawlsift.lake.scratch import Needs, resumable_lake, scratch_lake
 from crawlsift.operations.against import Against
 from crawlsift.operations.summary import summary, times_of
 from crawlsift.pipeline.export.files import require_columns
@@ -104,15 +104,20 @@ def dedupe_files(
     source_size = sum(file.size for source in sources for file in source.listing.shards)
     ctx = Context(kept or Lake(folders["OUT"].child(WORKING_FOLDER)), **running)
     ctx.workers.choose_for(ctx, source_size)
+    rewrites = converts or settings.trim != "none"
+    needs = Needs(rewrites, source_size, ctx.workers.are_used, ctx.memory, ctx.memory_limit)
     opening: AbstractContextManager[Lake]
     if kept:
         opening = nullcontext(_set_up(kept, changes, names))
     elif ctx.workers.are_remote:
         opening = _lake_in(
-            folders["OUT"], changes, fingerprint(settings.stated(), names, options.against)
+            folders["OUT"],
+            changes,
+            needs,
+            fingerprint(settings.stated(), names, rewrites, options.against),
         )
     else:
-        opening = scratch_lake(changes, converts or settings.trim != "none", ctx.workers.are_used)
+        opening = scratch_lake(changes, needs)
     with opening as opened, ctx.workers.kept_alive():
         ctx.lake, opened.references = opened, against.references
         work = bring_up_to_date(
@@ -147,9 +152,9 @@ def dedupe_files(
 
 
 @contextmanager
-def _lake_in(out: Folder, changes: dict[str, Any], name: str) -> Iterator[Lake]:
+def _lake_in(out: Folder, changes: dict[str, Any], needs: Needs, name: str) -> Iterator[Lake]:
     """Where all workers can write. Until the run succeeds it stays, for the same to go on from."""
-    yield Lake.create(out.child(WORKING_FOLDER).child(name).url, changes)
+    yield resumable_lake(out.child(WORKING_FOLDER).child(name), changes, needs)
     delete_working_folder(out)
 
 

@@ -20,7 +20,7 @@ from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import read_whole
-from crawlsift.lake.scratch import scratch_lake
+from crawlsift.lake.scratch import Needs, scratch_lake
 from crawlsift.measures.registry import further_measures
 from crawlsift.operations.against import Against
 from crawlsift.operations.frames import Frame, frame_of
@@ -57,9 +57,12 @@ def dedupe_table(
     needed = _needed_columns(frame, chosen)
     ctx = Context(Lake(open_folder(tempfile.gettempdir())), **running)
     ctx.workers.choose_for(ctx, needed.nbytes)
+    needs = Needs(
+        chosen.trim != "none", needed.nbytes, ctx.workers.are_used, ctx.memory, ctx.memory_limit
+    )
     with (
         tempfile.TemporaryDirectory(prefix="crawlsift-") as folder,
-        scratch_lake(changes, chosen.trim != "none", ctx.workers.are_used) as ctx.lake,
+        scratch_lake(changes, needs) as ctx.lake,
     ):
         _write_shards(needed, source := Path(folder, _NAME))
         lake = ctx.lake

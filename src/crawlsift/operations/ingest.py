@@ -47,6 +47,7 @@ def ingest(
     executor: str | None = None,
     workers: int | None = None,
     slurm: Mapping[str, Any] | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Add or refresh crawls, each a folder of shards or one file, and bring the lake up to date.
@@ -79,6 +80,7 @@ def ingest(
         executor=executor,
         workers=workers,
         slurm=slurm,
+        device=device,
         progress=progress,
     )
     if changes.get("record_model"):  # which may be given to fix the lake's copy

@@ -7,6 +7,7 @@ from crawlsift.errors import IngestError
 from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.pipeline.update import Work
 from crawlsift.runner.context import Context
+from crawlsift.runner.timeline import summed_up
 from crawlsift.tools.status import counts_of
 
 
@@ -30,6 +31,7 @@ def summary(ctx: Context, work: Work, started: float) -> dict[str, Any]:
 def times_of(ctx: Context, started: float) -> dict[str, Any]:
     return {
         "seconds": {stage: round(seconds, 3) for stage, seconds in ctx.seconds.items()},
+        "tasks": summed_up(ctx.task_times, independent={"ingest", "sketch"}),
         "elapsed": round(time.perf_counter() - started, 3),
     }
 

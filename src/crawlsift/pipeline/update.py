@@ -172,6 +172,8 @@ def _run_jobs(ctx: Context, planned: list[IngestJob], done: Work) -> None:
     if not planned:
         return
     import_libraries(planned[0].settings, {format for job in planned for format in job.formats})
+    if ctx.device == "cuda" and not ctx.workers.are_remote:  # whose driver needs no card
+        import_module("crawlsift.minhash.cuda").checked_card(planned[0].settings.text_options)
     if not ctx.lake.is_scratch:
         import_module("datasketches")
     by_name = {job.name: job for job in planned}

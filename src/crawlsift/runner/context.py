@@ -17,6 +17,7 @@ from crawlsift.errors import UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Record
 from crawlsift.lake.workspace import Workspace
+from crawlsift.runner.timeline import TaskTime
 from crawlsift.runner.workers import Workers
 from crawlsift.storage.folder import Folder
 
@@ -45,12 +46,16 @@ class Context:
         executor: str | None = None,
         workers: int | None = None,
         slurm: Mapping[str, Any] | None = None,
+        device: str = "cpu",
         partition_documents: int | None = None,
         most_tasks: int = _MOST_TASKS,
         progress: Progress | None = None,
     ) -> None:
         self.lake = lake
         self.started = time.time()
+        self.device = device.strip().lower()
+        if self.device not in ("cpu", "cuda"):
+            raise UsageError(f"device is {device!r}, but must be cpu or cuda.")
         self.workers = Workers(executor, workers, slurm)
         if threads is not None and threads < 1:
             raise UsageError(f"threads is {threads}, but must be 1 or more.")
@@ -81,6 +86,7 @@ class Context:
         """For one stage of one job."""
         self.progress: Progress = progress or (lambda label, done, total: None)
         self.seconds: Counter[str] = Counter()
+        self.task_times: list[TaskTime] = []
         self.idle_databases: dict[int, list[Any]] = {}
         self.idle_arenas: list[Any] = []
         """Memory for shingle sets, used again for each crawl: fresh pages are expensive."""
@@ -99,7 +105,7 @@ class Context:
             memory=workers.memory,
             partition_documents=self.partition_documents,
         )
-        ctx.parallel_tasks = workers.executor(self).workers
+        ctx.parallel_tasks = workers.parallel_tasks(self)
         return ctx
 
     def workspace(

@@ -4,6 +4,7 @@ Whatever runs it walks the list and knows no stage by name: `driver.py` for thre
 `airflow/stage_tasks.py` as a DAG. Tasks meet only through the job's files, and any may run twice.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from crawlsift.errors import CrawlError, CrawlsiftError
 from crawlsift.lake.workspace import Workspace
 from crawlsift.runner.context import Context
+from crawlsift.runner.timeline import TaskTime
 
 if TYPE_CHECKING:
     from crawlsift.runner.shuffle import Shuffle
@@ -77,9 +79,11 @@ class JobKind:
 
     def perform(self, ctx: Context, work: Workspace, stage: Stage, number: int) -> Any:
         noted_in = None if stage is self.stages[-1] else work
+        started = time.time()
         timer = ctx.timed(stage.timed_as, noted_in, f"{stage.name}.{number}")
         with self.around_task(ctx, work, stage, number), timer if stage.timed_as else nullcontext():
             result = stage.function()(ctx, work, number)
+        ctx.task_times.append(TaskTime(self.name, work.id, stage.name, started, time.time()))
         if noted_in:
             work.note_done(stage.name, number)
         return result

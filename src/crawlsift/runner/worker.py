@@ -12,9 +12,11 @@ import xxhash
 
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.scratch import Scratch, ScratchLake
 from crawlsift.lake.workspace import Address, Workspace
 from crawlsift.runner.context import Context
 from crawlsift.runner.stage import JobKind
+from crawlsift.runner.timeline import TaskTime
 from crawlsift.runner.tuning import tune_process
 from crawlsift.storage.opening import open_folder
 
@@ -23,11 +25,12 @@ class Resources(NamedTuple):
     """What a worker makes its `Context` from."""
 
     lake: str
-    is_scratch: bool
+    scratch: Scratch | None
     threads: int
     memory: int
     memory_limit: int
     partition_documents: int
+    device: str
 
 
 class Call(NamedTuple):
@@ -42,6 +45,7 @@ class Call(NamedTuple):
 class Answer(NamedTuple):
     error: BaseException | None
     seconds: dict[tuple[str, int | str], float]
+    times: list[TaskTime]
 
 
 @cache
@@ -65,12 +69,12 @@ def handle(message: bytes) -> bytes:
         said = f"The worker on {socket.gethostname()} has crawlsift {version()}, and this is "
         return pickle.dumps(UsageError(f"{said}{theirs.decode()}. Install the same on both."))
     try:
-        return pickle.dumps(Answer(None, _perform(pickle.loads(pickled))))
+        return pickle.dumps(_perform(pickle.loads(pickled)))
     except Exception as error:
-        return pickle.dumps(Answer(_portable(error), {}))
+        return pickle.dumps(Answer(_portable(error), {}, []))
 
 
-def _perform(call: Call) -> dict[tuple[str, int | str], float]:
+def _perform(call: Call) -> Answer:
     ctx, work = _opened(call.resources, call.workspace)
     for place in call.places:
         is_on_the_web = place.startswith(("http://", "https://"))  # which has no folders
@@ -79,19 +83,21 @@ def _perform(call: Call) -> dict[tuple[str, int | str], float]:
     if call.task:
         kind, stage, number = call.task
         kind.perform(ctx, work, kind.stages[stage], number)
-    return work.take_seconds()
+    times, ctx.task_times = ctx.task_times, []
+    return Answer(None, work.take_seconds(), times)
 
 
 @lru_cache(maxsize=1)
 def _context(resources: Resources) -> Context:
-    from crawlsift.lake.scratch import ScratchLake
-
-    lake = (
-        ScratchLake(resources.lake) if resources.is_scratch else Lake(open_folder(resources.lake))
-    )
+    folder = open_folder(resources.lake)
+    lake = ScratchLake(folder, resources.scratch) if resources.scratch else Lake(folder)
     if not lake.exists():
         raise _unseen(resources.lake)
-    sizes: dict[str, Any] = {"threads": resources.threads, "memory": resources.memory}
+    sizes: dict[str, Any] = {
+        "threads": resources.threads,
+        "memory": resources.memory,
+        "device": resources.device,
+    }
     ctx = Context(
         lake, **sizes, partition_documents=resources.partition_documents, executor="threads"
     )

@@ -83,10 +83,19 @@ class Workers:
         with self._starting:
             if not self._executor:
                 request = Request(
-                    self.count, self.threads, self.memory, self._options, report_waiting
+                    self.count,
+                    self.threads,
+                    self.memory,
+                    ctx.device == "cuda",
+                    self._options,
+                    report_waiting,
                 )
                 self._executor = _start(self.name, request)
             return self._executor
+
+    def parallel_tasks(self, ctx: "Context") -> int:
+        """How many a job should be cut into, to keep all workers busy."""
+        return self.executor(ctx).workers
 
     def check(self, ctx: "Context", work: Workspace, places: Sequence[str]) -> None:
         """That the workers have this version, and see the lake, the workspace and `places`."""
@@ -108,11 +117,13 @@ class Workers:
         task: "tuple[JobKind, int, int] | None",
         places: Sequence[str] = (),
     ) -> bytes:
+        from crawlsift.lake.scratch import ScratchLake
         from crawlsift.runner.worker import Call, Resources, message_of
 
         limit = self.memory if self.are_remote else ctx.memory_limit
+        scratch = ctx.lake.scratch if isinstance(ctx.lake, ScratchLake) else None
         sizes = self.threads, self.memory, limit, ctx.partition_documents
-        resources = Resources(ctx.lake.folder.url, ctx.lake.is_scratch, *sizes)
+        resources = Resources(ctx.lake.folder.url, scratch, *sizes, ctx.device)
         return message_of(Call(resources, work.address, task, tuple(places)))
 
 
@@ -121,6 +132,7 @@ def take_answer(ctx: "Context", work: Workspace, pickled: bytes) -> None:
     answer = pickle.loads(pickled)
     if error := answer if isinstance(answer, BaseException) else answer.error:
         raise error
+    ctx.task_times += answer.times
     for (stage, part), seconds in answer.seconds.items():
         ctx.spent(stage, seconds, work, part)
 

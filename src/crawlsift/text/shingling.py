@@ -105,17 +105,20 @@ def _plugin_tokens(bounds: Array, analyzer: str) -> tuple[Array, Array]:
     return np.cumsum([memory.ctypes.data, *map(len, joined)], dtype=np.int64), memory
 
 
+def token_rule(text_options: TextOptions) -> int:
+    if text_options.token_level == "char":
+        return tokenizing.CHARACTERS
+    return tokenizing.WORDS if text_options.analyzer == "standard" else tokenizing.SPACED
+
+
 def _windows(bounds: Array, text_options: TextOptions) -> Windows:
     count, width = len(bounds) - 1, min(text_options.shingle_size, _LONGER_THAN_ANY_TEXT)
-    to_cut, _memory = bounds, None
-    rule = tokenizing.WORDS if text_options.analyzer == "standard" else tokenizing.SPACED
-    if text_options.token_level == "char":
-        rule = tokenizing.CHARACTERS
-    elif text_options.analyzer == "code":
+    to_cut, _memory, rule = bounds, None, token_rule(text_options)
+    if rule == tokenizing.SPACED and text_options.analyzer == "code":
         from crawlsift.text.code import spaced_tokens
 
         to_cut, _memory = spaced_tokens(bounds)
-    elif text_options.uses_plugin:
+    elif rule == tokenizing.SPACED and text_options.uses_plugin:
         to_cut, _memory = _plugin_tokens(bounds, text_options.analyzer)
     size = int(to_cut[-1] - to_cut[0])
     moved = size if rule == tokenizing.WORDS else 0

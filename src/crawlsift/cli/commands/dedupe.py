@@ -75,6 +75,7 @@ def dedupe(
     executor: options.Executor = None,
     workers: options.Workers = None,
     slurm: options.Slurm = None,
+    device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:
     """Write a folder again without its duplicates: the same paths, formats and columns.
@@ -117,6 +118,7 @@ def dedupe(
             settings=settings | reading,
             threads=threads,
             memory=memory,
+            device=device,
             **options.where_to_run(executor, workers, slurm),
             progress=progress,
         )

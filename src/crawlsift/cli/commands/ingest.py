@@ -42,6 +42,7 @@ def ingest(
     executor: options.Executor = None,
     workers: options.Workers = None,
     slurm: options.Slurm = None,
+    device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:
     """Add or refresh crawls, and bring the lake up to date.
@@ -75,6 +76,7 @@ def ingest(
         dry_run=dry_run,
         threads=threads,
         memory=memory,
+        device=device,
         **options.where_to_run(executor, workers, slurm),
     )
     run_and_summarize(change, as_json)

@@ -8,9 +8,12 @@ This stays in NumPy: for 250,000 documents with 21 keys each, DuckDB's window ov
 three times as long as the sort here, and a GROUP BY no less.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from crawlsift.lake.workspace import Workspace
+from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.decide.copies import collapsed
 from crawlsift.pipeline.decide.deciding import KEY_SPACE, NOBODY, Deciding
 from crawlsift.pipeline.decide.ranking import ranked_further_keys
@@ -18,7 +21,14 @@ from crawlsift.pipeline.decide.rows import members_by_key, saved_further_keys
 from crawlsift.pipeline.decide.windows import EARLIER_ENTRIES, ENTRY, ends_of_buckets, send_entries
 from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
-from crawlsift.runner.sorting import groups, spans, stable_order, without_repeats
+from crawlsift.runner.sorting import (
+    begins_group,
+    find,
+    groups,
+    spans,
+    stable_order,
+    without_repeats,
+)
 
 RANKED = np.dtype([("doc_id", "i8"), ("rank", "i8"), ("original", "i8")])
 REQUEST = np.dtype([("doc_id", "i8"), ("asker", "i4")])
@@ -53,8 +63,8 @@ BUCKET_POSITIONS: RecordShuffle = RecordShuffle("bucket_positions", _BUCKET_POSI
 
 
 def sorts_keys_once(deciding: Deciding) -> bool:
-    """Whether keys are many, and a task spreads those of just the originals that it sifts later."""
-    return bool(deciding.measures.further) and not (deciding.is_ranked or deciding.job.narrowing)
+    """Whether a task sorts the keys of just the originals whose kept keys it stores later."""
+    return not (deciding.is_ranked or deciding.job.narrowing or deciding.job.is_final)
 
 
 def count_band_keys(ctx: Context, work: Workspace, task: int) -> None:
@@ -104,27 +114,24 @@ def _tell_of_originals(
 def bucket(ctx: Context, work: Workspace, task: int) -> None:
     deciding = Deciding.of(ctx, work)
     key_counts, bounds = KEY_COUNTS.read_by_sender(work, task, deciding.tasks)
-    order = stable_order(key_counts["key"])
-    keys = key_counts["key"][order]
-    starts, sizes = groups(keys)
-    if not key_counts["asks"].all():
-        asked = np.logical_or.reduceat(key_counts["asks"][order], starts)
-        starts, sizes = starts[asked], sizes[asked]
-    keys = keys[starts]
+    every = key_counts["key"].copy()
+    # Most keys are one document's alone. Finding the others takes only a plain sort.
+    keys = np.sort(every)
+    shared = [keys[1:][keys[1:] == keys[:-1]], every[key_counts["count"] > 1]]
+    if not (all_ask := key_counts["asks"].all()):
+        keys = np.sort(every[key_counts["asks"]])
     old = _kept_members(deciding, keys)
     old_starts, old_sizes = groups(old["key"])
-    met = np.searchsorted(keys, old["key"][old_starts])
-
-    # Most keys are one document's alone.
-    is_shared = (sizes > 1) | (key_counts["count"][order[starts]] > 1)
-    is_shared[met] = True
-    is_shared &= not deciding.job.keeps_all
-    shared = np.flatnonzero(is_shared)
-    met, sizes = np.searchsorted(shared, met), sizes[shared]
-    order = order[spans(starts[shared], sizes)]
+    keys_shared = np.sort(np.concatenate([*shared, old["key"][old_starts]]))
+    keys_shared = keys_shared.compress(begins_group(keys_shared) & (not deciding.job.keeps_all))
+    if not all_ask:
+        keys_shared = keys_shared[find(keys, keys_shared)[0]]
+    met = np.searchsorted(keys_shared, old["key"][old_starts])
+    order, which = _places_of(keys_shared, every, bounds)
+    order, sizes = order[stable_order(which)], np.bincount(which, minlength=len(keys_shared))
     key_counts, starts = key_counts.take(order), np.cumsum(sizes) - sizes
 
-    earlier = np.zeros(len(shared), np.int64)
+    earlier = np.zeros(len(keys_shared), np.int64)
     earlier[met] = old_sizes
     leaders = key_counts["first_rank"][starts] + np.int64(deciding.first)
     leaders[met] = old["rank"][old_starts]
@@ -143,6 +150,15 @@ def bucket(ctx: Context, work: Workspace, task: int) -> None:
     BUCKET_POSITIONS.write(work, task, in_buckets, senders, len(deciding.tasks))
     old["position"] = spans(np.zeros_like(old_sizes), old_sizes)
     send_entries(deciding, EARLIER_ENTRIES, task, old, np.repeat(totals[met], old_sizes))
+
+
+def _places_of(shared: Records, every: Records, bounds: Numbers) -> tuple[Numbers, Numbers]:
+    """Where in `every` each of some keys is, and which that is. It ascends between its `bounds`."""
+    if len(shared) * (len(bounds) - 1) > len(every):
+        return find(shared, every)
+    found = [find(every[start:stop], shared) for start, stop in pairwise(bounds)]
+    places = [at + start for (_, at), start in zip(found, bounds, strict=False)]
+    return np.concatenate(places), np.concatenate([which for which, _ in found])
 
 
 def _kept_members(deciding: Deciding, keys: Records) -> Records:

@@ -84,7 +84,10 @@ def write_decisions(ctx: Context, work: Workspace, task: int) -> None:
     with steps(ctx, threads=1) as sql, deciding.lake.folder.staging() as staged:
         sql.connection.register("resolved", pa.table(columns | more))
         select = _DECISIONS.format(more="".join(f", {name}" for name in more))
-        sql.write(select, staged, "zstd, COMPRESSION_LEVEL 1", verified=settings.verify == "exact")
+        # DuckDB would go far in building a dictionary of ids and hashes before it gave up.
+        codec = "uncompressed" if deciding.lake.is_scratch else "zstd, COMPRESSION_LEVEL 1"
+        how = f"{codec}, DICTIONARY_SIZE_LIMIT 1024, WRITE_BLOOM_FILTER false"
+        sql.write(select, staged, how, verified=settings.verify == "exact")
         part = Part(file=deciding.lake.store(staged, "decisions"), rows=len(doc_ids))
     is_drop, is_signed = witnesses != NOBODY, ranks != NOBODY
     by_status = {"kept": is_signed & ~is_drop, "exact": is_drop & ~is_near, "near": is_near}

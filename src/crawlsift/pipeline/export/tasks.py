@@ -73,7 +73,7 @@ def _partition(ctx: Context, work: Workspace, name: str, shards: Sequence[Sequen
         ctx.partition_documents,
     )
     if work.is_shared:
-        tasks_wanted = _TASKS_PER_WORKER * ctx.workers.executor(ctx).workers
+        tasks_wanted = _TASKS_PER_WORKER * ctx.workers.parallel_tasks(ctx)
         rows = min(rows, sum(shard.rows for shard in shards[0]) // tasks_wanted + 1)
     outputs = [in_partitions(own, rows, most) for own in shards]
     tasks = range(max(map(len, outputs)))

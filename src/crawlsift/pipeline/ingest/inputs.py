@@ -56,7 +56,7 @@ class Inputs:
             )
         try:
             if self._ctx.lake.is_scratch and root.info(path):
-                digest = job.name
+                digest = f"{job.name} {planned.stamp}"
             else:
                 digest = digest_of(root, path, planned.composition, self._ctx.checkpoint)
         except OSError as error:

@@ -104,7 +104,12 @@ class Signer:
             from crawlsift.minhash.signing import sign
 
             threads = min(self._ctx.free_threads(), texts.nbytes // _BYTES_WORTH_A_THREAD)
-            if threads > 1:
+            if self._ctx.device == "cuda":
+                from crawlsift.minhash import cuda
+
+                card = cuda.checked_card(self._text_options)
+                minima, text_hashes, shingles = cuda.sign(card, texts, self._text_options)
+            elif threads > 1:
                 step = -(-len(texts) // threads)
                 parts = [texts.slice(at, step) for at in range(0, len(texts), step)]
                 each = self._ctx.in_parallel(partial(sign, text_options=self._text_options), parts)

@@ -78,7 +78,7 @@ def _is_due(ctx: Context, now: Backlog) -> bool:
 
 def _published(ctx: Context, now: Backlog) -> Published:
     summaries = Summaries()
-    if not (ctx.lake.is_scratch or ctx.lake.references):
+    if not ctx.lake.is_scratch:
         from crawlsift.pipeline.publish.history import with_this_run
         from crawlsift.pipeline.publish.summarize import summarize
 

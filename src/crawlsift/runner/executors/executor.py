@@ -20,6 +20,7 @@ class Request(NamedTuple):
     threads: int
     memory: int
     """Both for each task."""
+    needs_gpu: bool
     options: Mapping[str, Any]
     report_waiting: Callable[[str], None]
 

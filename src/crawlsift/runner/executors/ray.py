@@ -18,6 +18,7 @@ from crawlsift.runner.executors.executor import (
     lost_task,
 )
 
+_GPU_SHARE = 1 / 16
 _MOST_SUBMITTED = 2048
 _OBJECT_STORE_BYTES = 100_000_000  # messages are small, since tasks meet through files
 
@@ -40,7 +41,12 @@ class Ray(Executor):
         # With no limit, an autoscaler sees all that waits.
         self.most_submitted = request.workers or _MOST_SUBMITTED
         memory = request.memory + PROCESS_BYTES
-        options = {"num_cpus": request.threads, "memory": memory, "max_retries": MOST_TRIES - 1}
+        options: dict[str, Any] = {
+            "num_cpus": request.threads,
+            "memory": memory,
+            "max_retries": MOST_TRIES - 1,
+        }
+        options |= {"num_gpus": _GPU_SHARE} if request.needs_gpu else {}
         self._function = ray.remote(**options)(handle)
         if not any(node["Resources"].get("memory", 0) >= memory for node in self._nodes()):
             wanted = f"{request.threads} cores and {memory / 1e9:.1f} GB"
@@ -58,7 +64,8 @@ class Ray(Executor):
         places = (NodeAffinitySchedulingStrategy(node["NodeID"], True) for node in self._nodes())
         # With no cores of their own, they wait for nobody else's work.
         calls = (
-            self._function.options(scheduling_strategy=p, num_cpus=0, memory=0) for p in places
+            self._function.options(scheduling_strategy=p, num_cpus=0, num_gpus=0, memory=0)
+            for p in places
         )
         return [self._future_of(call.remote(message)) for call in calls] or [self.submit(message)]
 

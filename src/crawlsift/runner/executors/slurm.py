@@ -180,6 +180,8 @@ def _parameters(request: Request, options: dict[str, Any]) -> dict[str, Any]:
     ours: dict[str, Any] = {"time": _USUAL_MINUTES, "cpus_per_task": request.threads}
     ours |= {"array_parallelism": request.workers or _USUAL_WORKERS}
     ours |= {} if options.keys() & {"mem_gb", "mem_per_cpu"} else {"mem": memory}
+    if request.needs_gpu and not any("gpu" in key or key == "gres" for key in options):
+        ours["gres"] = "gpu:1"
     for key, value in options.items():
         if any("\n" in str(each) for each in (key, value)) and key != "setup":
             raise UsageError(f"The Slurm option {key!r} has a line break.")

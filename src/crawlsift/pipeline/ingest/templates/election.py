@@ -8,6 +8,7 @@ from crawlsift.lake.rows import RowReader, read_whole
 from crawlsift.lake.sql import HOST
 from crawlsift.lake.workspace import Workspace
 from crawlsift.minhash.signing import hash_strings
+from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.ingest.job import BatchResult, Counted, IngestJob
 from crawlsift.pipeline.ingest.segment import Segment, by_copy
 from crawlsift.pipeline.ingest.signed import shards_after
@@ -76,8 +77,9 @@ def vote(ctx: Context, work: Workspace, batch: int) -> None:
             segment = Segment(shards)
             index = segment.reader(ctx.lake, [copy.index for copy in segment.copies])
             for chunk in ctx.until_stopped(chunks_of(work, tallied, min(shards))):
-                votes = _votes(sql, chunk, _hosts(sql, index, chunk))
-                write(votes, range_of(job, votes["key"]))
+                if len((common := answers(sql, "common", chunk))["code"]):
+                    votes = _votes(sql, chunk, common, _hosts(sql, index, chunk))
+                    write(votes, range_of(job, votes["key"]))
 
 
 def _hosts(sql: Steps, index: RowReader, chunk: Chunk) -> pa.DictionaryArray:
@@ -86,8 +88,9 @@ def _hosts(sql: Steps, index: RowReader, chunk: Chunk) -> pa.DictionaryArray:
     return hosts.column(0).combine_chunks().dictionary_encode()
 
 
-def _votes(sql: Steps, chunk: Chunk, hosts: pa.DictionaryArray) -> Records:
-    common = answers(sql, "common", chunk)
+def _votes(
+    sql: Steps, chunk: Chunk, common: dict[str, Numbers], hosts: pa.DictionaryArray
+) -> Records:
     place = np.full(len(chunk.sizes), -1, np.int32)
     place[common["code"]] = np.arange(len(common["code"]))
     is_new = chunk.codes >= 0
