@@ -58,7 +58,7 @@ def test_what_an_earlier_release_left_is_found_and_goes_with_the_next_write(tmp_
         archive.extractall(tmp_path, filter="data")
     lake = tmp_path / "lake"
     kinds = {path.split("/")[1] for path in holders(lake, "(?i)SECRET") if "/" in path}
-    assert kinds >= {"features", "documents", "shards"}
+    assert kinds >= {"traits", "documents", "shards"}
     problems = " ".join(error["problem"] for error in crawlsift.check(lake)["faults"])
     assert "rows of no shard" in problems and "JSON keys" in problems and "covers" in problems
     assert not crawlsift.ingest(lake)["failed"] and is_clean(lake)

@@ -38,7 +38,7 @@ OTHER_SETTINGS = {
 
 def shown(lake):
     views = crawlsift.sql(lake, "SELECT view_name FROM duckdb_views() WHERE NOT internal")
-    names = sorted(row["view_name"] for row in views)
+    names = sorted(row["view_name"] for row in views if row["view_name"] != "runs")
     return {
         "views": {name: crawlsift.sql(lake, f"FROM {name} ORDER BY ALL") for name in names},
         "status": crawlsift.status(lake),

@@ -28,7 +28,8 @@ def _keep_freed_memory() -> None:
     import ctypes
 
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, most_mappings, most_arenas = -1, -4, -8
-        mallopt(trim_threshold, 128 << 20)
-        mallopt(most_mappings, 0)
+        trim_threshold, mmap_threshold, most_arenas = -1, -3, -8
+        mallopt(trim_threshold, 64 << 20)
+        # With no mappings at all, a large crawl takes a quarter more memory.
+        mallopt(mmap_threshold, 16 << 20)
         mallopt(most_arenas, 1)

@@ -225,7 +225,9 @@ def test_tasks_that_share_only_a_bucket_decide_the_same(s3, tmp_path, monkeypatc
     monkeypatch.setattr(fetched, "_MOST_REMOTE_READS", -1)
     crawl = write_crawl(tmp_path / "a", similar_texts(1, 60))
     crawlsift.ingest(tmp_path / "whole", crawl)
-    monkeypatch.setattr(Workspace, "held", lambda *job: nullcontext(Workspace.start(*job)))
+    monkeypatch.setattr(
+        Workspace, "held", lambda lake, job, *_, **__: nullcontext(Workspace.start(lake, job))
+    )
     crawlsift.ingest(s3, crawl)
     assert decisions(s3) == decisions(tmp_path / "whole")
 

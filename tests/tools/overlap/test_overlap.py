@@ -146,7 +146,8 @@ def test_stored_views_equal_the_answers_to_expressions(ranked):
 
 def stored(lake):
     published = Lake.open(lake).state().published
-    return [sketch_files(published, key) for key in KEYS], published.summaries
+    views = [published.summaries.files_of(view) for view in ("overlap", "novelty")]
+    return [sketch_files(published, key) for key in KEYS], views
 
 
 def test_any_history_and_any_split_store_the_same_sketches_and_tables(lake, tmp_path):

@@ -19,7 +19,7 @@ from crawlsift.lake.views.catalog import VIEWS
 
 ROWS = {"crawls": 3, "decisions": 10, "documents": 10, "kept": 5, "clusters": 5, "rejected": 0}
 ROWS |= {"signatures": 9, "overlap": 24, "novelty": 12, "sketches": 12, "trimmed": 5}
-ROWS |= {"cuts": 0, "boilerplate": 0, "losses": 4}
+ROWS |= {"cuts": 0, "boilerplate": 0, "losses": 4, "runs": 1}
 
 
 def stock_duckdb(lake, *, variable=True, **options):
@@ -87,7 +87,7 @@ def test_open_connections_keep_their_state_while_a_crawl_is_published(tmp_path):
     crawlsift.ingest(lake, write_month(tmp_path, JANUARY))
     assert [row_counts(reader) for reader in readers] == [before, before]
     assert readers[0].sql("SELECT expression_size('*').estimate").fetchall() == [(4,)]
-    assert row_counts(stock_duckdb(lake)) == ROWS != before
+    assert row_counts(stock_duckdb(lake)) == ROWS | {"runs": 2} != before
 
 
 def test_odd_names_and_equal_crawls_stay_apart(tmp_path):

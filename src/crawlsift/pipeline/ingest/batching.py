@@ -21,7 +21,7 @@ class Batching:
     shards: int = 500
     most: int = 1_000_000
     """Batches in a whole plan, unless it has more jobs than that."""
-    range_size: int = 256_000_000
+    range_size: int = 24_000_000
     """Lines are counted in one range for this many bytes of source, or for each batch if fewer."""
 
 
