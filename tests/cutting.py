@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 
 TOKEN = re.compile(r"[一-鿿]|[^\s一-鿿]+")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -57,7 +58,56 @@ def template_lines(text, boilerplate):
     return gone
 
 
-def gone_from(documents, trim, trim_min_bytes=100, trim_min_tokens=50, templates=None, **others):
+_PAIRED = [
+    *(rf"(?ms)^[ \t]*({fence}).*?^[ \t]*({fence})" for fence in ("```", "~~~")),
+    r"(?m)^[ \t]*(//|#)[^\n]*(\n)",
+    *(rf"(?s)({quotes}).*?({quotes})" for quotes in ('"""', "'''")),
+    r'(")[^"\n]*(")',
+    r"(?s)(/\*).*?(\*/)",
+    r"(?s)(<!--).*?(-->)",
+]
+
+
+def pairs_in(text):
+    """The spans of each opener and of its closer."""
+    for pattern in _PAIRED:
+        yield from ((found.span(1), found.span(2)) for found in re.finditer(pattern, text))
+    for opener, closer in ("()", "[]", "{}"):
+        waiting = []
+        for at, character in enumerate(text):
+            if character == closer and waiting:
+                yield waiting.pop(), (at, at + 1)
+            waiting += [(at, at + 1)] * (character == opener)
+
+
+def well_formed(text, gone, by_lines):
+    """Less what would part a pair, or a letter from its marks."""
+    kinds = "".join("m" if unicodedata.category(c)[0] == "M" else "x" for c in text)
+    for letter in re.finditer(".m+", kinds):
+        if not gone.issuperset(range(*letter.span())):
+            gone = gone.difference(range(*letter.span()))
+    pairs = list(pairs_in(text))
+    while parted := [
+        span
+        for a, b in pairs
+        if len({at in gone for at in (*range(*a), *range(*b))}) > 1
+        for span in (a, b)
+        if not gone.isdisjoint(range(*span))
+    ]:
+        for start, end in parted:
+            if by_lines or text[start] in "`~":
+                start = max(text.rfind("\n", 0, start) + by_lines, 0)
+                end = text.find("\n", end - 1) + 1 or len(text)
+            gone = gone.difference(range(start, end))
+    return gone
+
+
+def gone_from(documents, trim, **settings):
+    gone = _repeated(documents, trim, **settings)
+    return {name: well_formed(text, gone[name], trim != "passages") for name, text in documents}
+
+
+def _repeated(documents, trim, trim_min_bytes=100, trim_min_tokens=50, templates=None, **others):
     """`templates` has for each id the boilerplate of its crawl."""
     if trim == "boilerplate":
         return {name: template_lines(text, templates[name]) for name, text in documents}
@@ -78,10 +128,11 @@ def trimmed(documents, **settings):
     return {name: without(text, gone[name]) for name, text in documents}
 
 
-def patchwork(seed, count):
+def patchwork(seed, count, syntax=()):
     """Texts spliced from pieces of earlier ones, so that repeats overlap each other."""
     chance, texts = random.Random(seed), []
     words = ["a", "bb", "Bb", "naïve", "漢", "字", "。", "🙂", "x" * 70, "é" * 150, "\0"]
+    words += syntax
     gaps = [*" " * 12, *"\n" * 5, "", "  ", "\r\n", "\n\n", "\n \n", "\r", "\u3000", "\u2028"]
 
     def word():

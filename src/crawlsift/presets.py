@@ -12,7 +12,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "code": _DEFAULT | dict(analyzer="code"),
     "chat": _DEFAULT | dict(roles=("system", "user"), analyzer="code", threshold=1.0),
     "records": _PLAIN | dict(token_level="char", shingle_size=3, threshold=0.5),
-    "noisy": _DEFAULT | dict(fuzzy=0.93, threshold=1.0, boilerplate="compare"),
+    "noisy": _DEFAULT | dict(fuzzy=0.55, threshold=1.0, boilerplate="compare"),
     "paraphrase": _DEFAULT | dict(embedding="minilm"),
     "gpt3": _PLAIN | dict(analyzer="whitespace", shingle_size=1, num_hashes=10, bands=1, rows=10),
     "fineweb": _PLAIN

@@ -17,7 +17,8 @@ from crawlsift.errors import UsageError
 from crawlsift.storage.folder import Folder
 from crawlsift.storage.opening import open_folder
 
-MOST_BYTES = 2_000_000
+MOST_BYTES = 200_000_000
+FREQUENCIES = "crawlsift_term_frequencies"
 _NAME = re.compile(r"models/[0-9a-f]{32}\.json")
 # A quoted text, which is passed over; or a name, quoted or not, after `l.` or `r.` or not.
 _TOKEN = re.compile(r"""'[^']*'|(\b[lr]\s*\.\s*)?(?:"((?:[^"]|"")+)"|(\w+))""", re.IGNORECASE)
@@ -92,19 +93,32 @@ def copy_to(lake: Folder, name: str) -> None:
         lake.write(name, _known[name])
 
 
-def warnings_of(name: str) -> list[str]:
-    """Where Splink itself would do otherwise."""
+@cache
+def departures_of(name: str, scope: str) -> list[str]:
+    """Where Splink itself would score otherwise. Such a model is refused, unless a lake has it."""
     model = json.loads(contents(name)) if name else {"comparisons": []}
-    levels = (level for each in model["comparisons"] for level in each["comparison_levels"])
     found = []
-    if any(level.get("tf_adjustment_column") for level in levels):
+    if lacks_frequencies(model):
         found.append(
-            "The record model's term frequency adjustments are not applied: they would change "
-            "earlier scores with each crawl that arrives."
+            "The record model adjusts for term frequencies, which Splink does not save. Without "
+            "them, people with one common name would match. Count them once: "
+            "`crawlsift learn SOURCE --model FILE -o model.json`."
         )
-    if model.get("link_type") == "link_only":
-        found.append("The record model is link_only, but rows of one source are compared too.")
+    if model.get("link_type") == "link_only" and scope != "across":
+        found.append("The record model is link_only. Give it with --set scope=across.")
     return found
+
+
+def lacks_frequencies(model: dict[str, Any]) -> bool:
+    return bool(adjusted_columns(model)) and FREQUENCIES not in model
+
+
+def adjusted_columns(model: dict[str, Any]) -> list[str]:
+    """Those with term frequency adjustments, in lower case."""
+    levels = (level for each in model["comparisons"] for level in each["comparison_levels"])
+    weighted = (level for level in levels if level.get("tf_adjustment_weight", 1))
+    columns = filter(None, (level.get("tf_adjustment_column") for level in weighted))
+    return sorted({column.strip('"').lower() for column in columns})
 
 
 @cache
@@ -113,11 +127,12 @@ def fields_of(name: str) -> tuple[str, ...]:
 
 
 def fields_in(model: dict[str, Any]) -> tuple[str, ...]:
-    """The columns that it compares, and then any others that it blocks on."""
+    """The columns that it compares, and then any others that it blocks on or counts."""
     levels = (level for each in model["comparisons"] for level in each["comparison_levels"])
     compared = list(columns_in(level["sql_condition"] for level in levels))
     rules = (rule["blocking_rule"] for rule in blocking_of(model))
-    return _once([*compared, *columns_in(rules, of_tables=True)]) if compared else ()
+    others = [*columns_in(rules, of_tables=True), *model.get(FREQUENCIES, ())]
+    return _once([*compared, *others]) if compared else ()
 
 
 def blocking_of(model: dict[str, Any]) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ from pydantic import (
 from crawlsift.errors import UsageError
 from crawlsift.minhash import banding
 from crawlsift.presets import PRESETS, changes_of
-from crawlsift.record_models import fields_of, name_for, warnings_of
+from crawlsift.record_models import departures_of, fields_of, name_for
 from crawlsift.text.options import MAX_HASHES, TextOptions
 
 # The settings that format 1 began with. Any other is stored and fingerprinted only away from its
@@ -169,8 +169,8 @@ class Settings(BaseModel):
     verify: Annotated[Literal["exact", "signature", "none"], _Word] = _setting(
         "exact", '"exact" Jaccard. With "signature" or "none" a drop may be under the threshold.'
     )
-    scope: Annotated[Literal["lake", "crawl"], _Word] = _setting(
-        "lake", '"lake" compares across crawls, "crawl" each crawl by itself.'
+    scope: Annotated[Literal["lake", "crawl", "across"], _Word] = _setting(
+        "lake", '"lake" compares all rows, "crawl" each crawl by itself, "across" only with others.'
     )
     group_by: Annotated[tuple[str, ...], BeforeValidator(_names)] = _setting(
         (), 'Columns, such as ["language"]. Rows are compared only where all of them are equal.'
@@ -194,7 +194,7 @@ class Settings(BaseModel):
         "off", "Such as 0.9: drop a document at this fuzzy Jaccard, which forgives misspellings."
     )
     embedding: Annotated[str, AfterValidator(_model)] = _setting(
-        "", '"retsim", "minilm", an ONNX model\'s folder or Hub name, or your own "column:NAME".'
+        "", '"retsim", "minilm", "multilingual", an ONNX model\'s folder or name, or "column:NAME".'
     )
     cosine: Annotated[Literal["auto"] | _Cosine, _Word] = _setting(
         "auto", 'Drop a document at this cosine of embeddings, or more. "auto": by the model.'
@@ -280,7 +280,8 @@ class Settings(BaseModel):
 
     @property
     def ignores_boilerplate(self) -> bool:
-        return self.boilerplate == "ignore"
+        """Never of records, in which a line that many share is a field that counts."""
+        return self.boilerplate == "ignore" and not self.record_fields
 
     @property
     def shares_boilerplate(self) -> bool:
@@ -342,7 +343,7 @@ class Settings(BaseModel):
         warning = banding.warning(self.threshold, self.num_hashes, *self.banding)
         is_idle = self.cosine != "auto" and not self.embedding
         idle = ["cosine does nothing until embedding is set."] if is_idle else []
-        return ([warning] if warning else []) + warnings_of(self.record_model) + idle
+        return [*filter(None, [warning]), *departures_of(self.record_model, self.scope), *idle]
 
     def changed(self, changes: Mapping[str, Any], origin: str = "") -> "Settings":
         """These settings with `changes` applied. `origin` says where those were written."""

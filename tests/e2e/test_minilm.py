@@ -10,3 +10,14 @@ def test_it_finds_a_reworded_instruction(tmp_path):
     assert {n: witness for n, (_, witness) in outcomes(tmp_path / "lake").items() if witness} == {
         "a-1": "a-0"
     }
+
+
+def test_it_matches_no_text_of_a_language_that_it_cannot_read(tmp_path):
+    texts = [
+        "Поезд опоздал на час, и пассажиры долго ждали его на холодной платформе.",
+        "Пирог надо выпекать около часа, пока на нём не появится плотная корочка.",
+        "Профессор подробно объяснил, почему далёкие планеты остывают так медленно.",
+    ]
+    crawl = write_crawl(tmp_path / "a", texts)
+    cli("ingest", tmp_path / "lake", crawl, "--preset", "paraphrase", "--set", "cosine=0.7")
+    assert list(outcomes(tmp_path / "lake").values()) == [("kept", None)] * 3

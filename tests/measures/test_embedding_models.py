@@ -179,3 +179,29 @@ def test_the_second_check_follows_its_rule():
         assert differ_by_noise(a, b) == differ_by_noise(b, a) == verdicts[-1]
     assert 15 < sum(verdicts) < 45
     assert differ_by_noise("high water\r\n" + " " * 99 + "at noon\n", "high water at noon")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "named"),
+    [
+        ("1_Pooling/config.json", {"pooling_mode_max_tokens": True}, "max_tokens pooling"),
+        ("1_Pooling/config.json", {"pooling_mode": "weightedmean"}, "weightedmean pooling"),
+        ("modules.json", [{"type": "sentence_transformers.models.Dense"}], "a Dense module"),
+    ],
+)
+def test_a_model_that_would_be_run_otherwise_than_it_says_is_refused(
+    tmp_path, file, content, named
+):
+    write_model(model := tmp_path / "model")
+    (model / file).parent.mkdir(exist_ok=True)
+    (model / file).write_text(json.dumps(content))
+    with pytest.raises(crawlsift.UsageError, match=named):
+        crawlsift.init(tmp_path / "lake", settings={"embedding": str(model)})
+
+
+def test_vectors_do_not_join_a_task_in_c_with_the_same_in_c_plus_plus():
+    texts = [f"Write a parser in {language}." for language in ("C", "C++", "plain C")]
+    table = pa.table({"text": texts, "v": [[1.0, 0.5]] * 3})
+    assert (
+        crawlsift.dedupe(table, settings={"embedding": "column:v"})["text"].to_pylist() == texts[:2]
+    )

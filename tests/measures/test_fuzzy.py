@@ -135,3 +135,20 @@ def test_a_figure_counts_unless_it_may_be_noise():
     )
     said = [crawlsift.compare(text, other, preset="noisy")["status"] for other in others]
     assert said == ["kept", "near"]
+
+
+def test_heavy_noise_is_forgiven_and_as_much_other_text_is_not(tmp_path):
+    chance = random.Random(6)
+    text = prose(chance, 3000, "abcdefghijklmnopqrstuvwxyz    ")
+    other = text[:2700] + prose(chance, 300, "abcdefghijklmnopqrstuvwxyz    ")
+    texts, lake = [text, misspelt(chance, text, 0.11), other], tmp_path / "lake"
+    crawlsift.ingest(lake, write_crawl(tmp_path / "a", texts), preset="noisy")
+    assert [row["kept_id"] for row in decisions(lake)] == [None, "a-0", None]
+    assert fuzzy_jaccard(text, other) > decisions(lake)[1]["score"]
+    assert "more than noise" in crawlsift.compare(text, other, lake=lake)["reason"]
+
+
+def test_notices_that_differ_in_their_figures_stay_however_long():
+    form = prose(random.Random(7), 3000) + "\n{} pays {} cts against {} cts, on {}."
+    notices = form.format("Acme Oil", 25, 20, "May 1"), form.format("Bolt Gas", 31, 28, "June 9")
+    assert crawlsift.compare(*notices, preset="noisy")["status"] == "kept"

@@ -3,43 +3,25 @@
 import json
 import math
 import shutil
-from datetime import date
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-import splink.comparison_library as cl
 from forging import forge_decisions
 from lakes import cli, decisions
 from people import FIELDS, people
-from splink import DuckDBAPI, Linker, SettingsCreator, block_on
+from splink_oracle import by_splink, saved
 
 import crawlsift
-from crawlsift import UsageError, record_models
-from crawlsift.measures.record import Record
-from crawlsift.settings import Settings
+from crawlsift import record_models
+from crawlsift.tools.learn.blocking import Term
 
 ROWS = people(1, 90)
 
 
-def by_splink(model, rows):
-    """For each pair of row numbers, the earlier first."""
-    table = pa.Table.from_pylist([row | {"unique_id": n} for n, row in enumerate(rows)])
-    model = model | {"blocking_rules_to_generate_predictions": []}
-    linker = Linker(DuckDBAPI().register(table), model, log_level=None)
-    found = linker.inference.predict().as_pyarrow_table()
-    pairs = zip(found["unique_id_l"].to_pylist(), found["unique_id_r"].to_pylist(), strict=True)
-    return dict(zip(pairs, found["match_probability"].to_pylist(), strict=True))
-
-
 def outcomes(lake):
     return {row["id"]: (row["kept_id"], row["score"]) for row in decisions(lake)}
-
-
-def saved(path, model):
-    path.write_text(json.dumps(model))
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +62,7 @@ def test_it_equals_a_walk_over_splinks_scores_in_any_order_and_any_tasks(made, i
 def test_explain_shows_weights_that_add_up_to_the_score(made):
     drop = next(row for row in decisions(made / "lake") if row["measure"] == "record")
     (found,) = crawlsift.explain(made / "lake", drop["crawl"], drop["id"])
-    assert [term["columns"] for term in found["weights"]] == [[], *([name] for name in FIELDS)]
+    assert [term["columns"] for term in found["weights"]] == [[], *([name] for name in FIELDS), []]
     total = sum(term["weight"] for term in found["weights"])
     assert total == pytest.approx(math.log2(drop["score"] / (1 - drop["score"])), abs=1e-3)
     assert f"add up to {total:.1f}" in cli("explain", made / "lake", drop["crawl"], drop["id"]).out
@@ -143,83 +125,20 @@ def test_a_value_in_another_field_is_no_copy(made):
     assert found["status"][4].as_py() != "exact"
 
 
-@pytest.fixture(scope="module")
-def own_model():
-    """As a user makes one, with dates, numbers, lists, and weights left to Splink's defaults."""
-    near = {"sql_condition": "abs(age_l - age_r) <= 2", "m_probability": 0.9, "u_probability": 0.1}
-    null = {"sql_condition": "age_l IS NULL OR age_r IS NULL", "is_null_level": True}
-    comparisons = [
-        cl.JaroWinklerAtThresholds("name"),
-        cl.DateOfBirthComparison("born", input_is_string=False),
-        cl.ArrayIntersectAtSizes("tags", [2, 1]),
-        {"comparison_levels": [null, near, {"sql_condition": "ELSE"}]},
+def test_a_line_that_many_records_share_is_still_compared(made):
+    rows = [
+        dict(zip(FIELDS, ["be", f"x{n // 2}", None, "ab"[n % 2], None], strict=True))
+        for n in range(200)
     ]
-    rules = [block_on("tags", arrays_to_explode=["tags"]), "l.name = r.alias OR l.born = r.born"]
-    settings = SettingsCreator("dedupe_only", comparisons, rules, 0.001)
-    return settings.get_settings("duckdb").as_dict()
-
-
-OWN = [
-    dict(name="belora", born=date(1950, 3, 1), tags=["a", "b"], age=40, alias=None),
-    dict(name="beloro", born=date(1950, 3, 11), tags=["b", "a", "c"], age=41, alias=None),
-    dict(name="kitumaz", born=date(1950, 3, 1), tags=None, age=None, alias=None),
-    dict(name="sapuvi", born=date(1984, 12, 25), tags=["z"], age=7, alias="belora"),
-    dict(name="mo", born=None, tags=["q"], age=93, alias=None),
-]
-
-
-def test_a_users_own_model_scores_as_in_splink(own_model, tmp_path):
-    settings = {"record_model": saved(tmp_path / "own.json", own_model)}
-    record = Record(Settings().changed(settings))
-    table = pa.Table.from_pylist(OWN)
-    values, expected = record.values(table), by_splink(own_model, OWN)
-    earlier, later = map(list, zip(*expected, strict=True))
-    found = record.scores(values.take(later), values.take(earlier))
-    assert found.tolist() == pytest.approx(list(expected.values()))
-
-    keys, counts, _ = record.keys(values)
-    each = [
-        set(keys[end - count : end]) for end, count in zip(counts.cumsum(), counts, strict=True)
-    ]
-    assert [bool(each[0] & other) for other in each[1:]] == [True, True, True, False]
-    kept_for = crawlsift.dedupe(table, settings=settings, annotate=True)["kept_row"]
-    assert kept_for.to_pylist() == [None, 0, None, None, None]
+    settings = {"record_model": made / "model.json", "match_probability": 0.999999999}
+    assert len(crawlsift.dedupe(pa.Table.from_pylist(rows), settings=settings)) == 200
 
 
 def test_our_keys_find_what_the_blocking_misses(made, tmp_path):
     model = json.loads((made / "model.json").read_text())
-    model["blocking_rules_to_generate_predictions"] = ["l.born = r.born"]
+    born = Term("born", "")
+    model["blocking_rules_to_generate_predictions"] = [f"{born.sql('l.')} = {born.sql('r.')}"]
     one = ["belora", "kitumazesa", "1950-11-21", "sapuvito", "nade rimo zuka felu bogi tesa"]
     rows = [dict(zip(FIELDS, [value + end for value in one], strict=True)) for end in ("", "a")]
     settings = {"record_model": saved(tmp_path / "model.json", model)}
     assert len(crawlsift.dedupe(pa.Table.from_pylist(rows), settings=settings)) == 1
-
-
-def with_condition(sql, **more):
-    levels = [{"sql_condition": sql, **more}, {"sql_condition": "ELSE"}]
-    return {"comparisons": [{"comparison_levels": levels}]}
-
-
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        ([1], "not a Splink model"),
-        (with_condition("a_l = a_r") | {"sql_dialect": "spark"}, "made for spark"),
-        (with_condition("a_l = = a_r"), "cannot read"),
-        (with_condition("a_l = a_r", u_probability=0), "cannot read"),
-        (with_condition("no_such(a_l, a_r)"), "no_such"),
-        (with_condition("a_l = a_r AND random() < 0.5"), "varies"),
-        (with_condition("a_l IN (SELECT content FROM read_text('model.json'))"), "SQL fails"),
-    ],
-)
-def test_a_bad_model_is_refused_before_a_lake_is_made(tmp_path, monkeypatch, model, message):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(UsageError, match=message):
-        crawlsift.init("lake", settings={"record_model": saved(tmp_path / "model.json", model)})
-    assert not (tmp_path / "lake").exists()
-
-
-def test_term_frequencies_are_said_to_be_unused(tmp_path):
-    model = saved(tmp_path / "model.json", with_condition("a_l = a_r", tf_adjustment_column="a"))
-    (warning,) = crawlsift.init(tmp_path / "lake", settings={"record_model": model})["warnings"]
-    assert "term frequency" in warning

@@ -50,7 +50,7 @@ def cut_columns(
                     value = _at(values[row], place)
                     own.append(value if isinstance(value, Text | Bytes) else text)
     for row, own in parts.items():
-        _cut(own, *cuts[row])
+        _cut(own, *cuts[row], are_turns=bool(columns.chats))
     for name, column in opened.items():
         at = source.schema.get_field_index(name)
         source = source.set_column(at, source.field(at), column.close())
@@ -66,7 +66,7 @@ def _at(value: Any, place: Place) -> Any:
     return value
 
 
-def _cut(parts: list[str | bytes], text: bytes, stays: Spans) -> None:
+def _cut(parts: list[str | bytes], text: bytes, stays: Spans, are_turns: bool) -> None:
     # The text has U+FFFD for half a surrogate pair, which JSON can spell, and is as long.
     encoded = [p.encode(errors="surrogatepass") if isinstance(p, str) else p for p in parts]
     joined = b"\n".join(encoded)
@@ -77,7 +77,8 @@ def _cut(parts: list[str | bytes], text: bytes, stays: Spans) -> None:
         last = first + len(data)
         own = stays[bisect_right(ends, first) : bisect_right(ends, last) + 1]
         left = b"".join(data[max(start - first, 0) : end - first] for start, end in own)
-        if len(left) < len(data):
+        # An answer means nothing without its question.
+        if len(left) < len(data) and (left.strip() or not are_turns):
             if isinstance(part, Text):
                 part.edited = left.decode(errors="surrogatepass")
             elif isinstance(part, Bytes):

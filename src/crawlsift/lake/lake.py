@@ -136,10 +136,19 @@ class Lake:
                 "folder. Give a new or empty folder; the lake comes before the crawls."
             )
         given_type(str(changes.get("format", "")).strip().lower())  # which settings cannot check
-        if given := changes.get("record_model"):  # whose SQL they cannot check either
+        if changes.get("record_model"):  # whose SQL they cannot check either
             from crawlsift.measures.record import model_named
 
-            model_named(Settings().changed({"record_model": given}).record_model)
+            before = self.state().published.settings
+            asked = before.changed(
+                {key: changes[key] for key in changes.keys() & {"record_model", "scope"}}
+            )
+            model_named(asked.record_model)
+            is_new = asked.record_model != before.record_model
+            if is_new and (
+                departures := record_models.departures_of(asked.record_model, asked.scope)
+            ):
+                raise UsageError(" ".join(departures))
         changes = with_model_pinned(changes)
         if not self.exists():
             return Settings().changed(changes)

@@ -111,6 +111,7 @@ _TABLE = (
         ("trim", "trim_min_bytes", "trim_min_tokens"),
         is_on=lambda settings: settings.trim != "none",
         inputs_if={"templates": lambda settings: settings.trim == "boilerplate"},
+        version=2,
     ),
 )
 RESULTS = {result.name: result for result in _TABLE}
@@ -253,11 +254,12 @@ class Recipes:
         # 0.1.0 missed copies in crowds where a measure compares columns.
         fixes = ["crowded copies"] * bool(self._made_of_columns)
         fixes += ["latest first"] * settings.latest_first
+        fixes += ["across"] * (settings.scope == "across")
         policy = version, self.stamps["banding"], *rule, *added, *fixes
         reads_columns = sort_terms(settings.keep) or self._made_of_columns
         chain: list[str] = []
         for crawl in crawls:
-            past = chain[-1:] if settings.scope == "lake" else []
+            past = chain[-1:] if settings.scope != "crawl" else []
             columns = [crawl.columns] if reads_columns and crawl.columns else []
             columns += [crawl.evaluation] if settings.sorts_rows and crawl.evaluation else []
             chain.append(fingerprint("decision", policy, crawl.name, crawl.content, past, *columns))

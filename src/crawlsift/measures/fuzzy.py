@@ -30,7 +30,7 @@ from crawlsift.native.compiling import kernel
 from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.settings import Settings
 from crawlsift.text.options import TextOptions
-from crawlsift.text.spelling import Speller, characters, fuzzy_jaccard, speller
+from crawlsift.text.spelling import Speller, characters, fuzzy_jaccard, speller, was_noise
 
 _GRAM = 10
 _SAMPLE, _KEYS, _BITS_EACH = 128, 32, 24
@@ -53,6 +53,7 @@ class Texts(NamedTuple):
     length: Numbers
     scratch: Speller
     threshold: float
+    only_noise: bool
 
 
 class Fuzzy(FurtherMeasure):
@@ -60,6 +61,7 @@ class Fuzzy(FurtherMeasure):
 
     def __init__(self, settings: Settings) -> None:
         self._threshold, text_options = float(settings.fuzzy), settings.text_options
+        self._only_noise = settings.keep_distinct
         # Only its normalizing counts, which is the standard one for every plug-in.
         self._text_options = TextOptions(
             analyzer="standard" if text_options.uses_plugin else text_options.analyzer
@@ -89,11 +91,16 @@ class Fuzzy(FurtherMeasure):
                 held[start[doc] :][: length[doc]] = own
 
         read(wanted, take)
-        return Texts(held, start, length, speller(), self._threshold)
+        return Texts(held, start, length, speller(), self._threshold, self._only_noise)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
         pairs, scratch = zip(*map(self._characters, (these, those)), strict=True), speller()
         return np.array([_score_of(ours, theirs, scratch) for ours, theirs in pairs])
+
+    def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
+        pairs, scratch = zip(*map(self._characters, (these, those)), strict=True), speller()
+        objection = "they differ by more than noise" * self._only_noise
+        return ["" if _is_noise(ours, theirs, scratch) else objection for ours, theirs in pairs]
 
     def _characters(self, texts: pa.Array) -> list[NDArray[np.uint32]]:
         points, lengths = characters(texts, self._text_options)
@@ -134,9 +141,16 @@ def _fuzzy_score(texts: Texts, doc: int, other: int) -> float:
     ours = texts.characters[texts.start[doc] :][: texts.length[doc]]
     theirs = texts.characters[texts.start[other] :][: texts.length[other]]
     found = fuzzy_jaccard(ours, theirs, texts.scratch, texts.threshold)
-    return found if found >= texts.threshold else NO_MATCH
+    is_match = found >= texts.threshold and (was_noise(texts.scratch) or not texts.only_noise)
+    return found if is_match else NO_MATCH
 
 
 @kernel
 def _score_of(ours: NDArray[np.uint32], theirs: NDArray[np.uint32], scratch: Speller) -> float:
     return fuzzy_jaccard(ours, theirs, scratch, 0.0)
+
+
+@kernel
+def _is_noise(ours: NDArray[np.uint32], theirs: NDArray[np.uint32], scratch: Speller) -> bool:
+    fuzzy_jaccard(ours, theirs, scratch, 0.0)
+    return was_noise(scratch)

@@ -95,6 +95,8 @@ class Judge:
         if not settings.keep_distinct:
             # In the first edition this much of the check was part of the measure.
             return Strictness.NAMES if (settings.edition, entry.name) == (1, "fuzzy") else None
+        if entry.name == "cosine" and settings.embedding == "retsim":
+            return Strictness.NOISY
         if entry.strictness != Strictness.WORDS:
             return entry.strictness
         if settings.verify != "exact" and entry.name == JACCARD:  # which then reads no text

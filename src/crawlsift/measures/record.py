@@ -16,6 +16,7 @@ from crawlsift import record_models
 from crawlsift.errors import UsageError
 from crawlsift.measures.key import spelled_text
 from crawlsift.measures.measure import FurtherMeasure, Keys, Take
+from crawlsift.measures.record_frequencies import Adjustment, adjustments_in, frequencies_of
 from crawlsift.measures.record_sql import Levels, require_splink, require_steady
 from crawlsift.minhash.signing import band_keys, sign
 from crawlsift.native.arrays import Numbers
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 # Our own keys, for records that have a slip in every field that the model blocks on.
 _BANDS, _ROWS = 12, 5
+_NEVER = 2.0**-500
 _LIKENESS = TextOptions(token_level="char", shingle_size=3, num_hashes=_BANDS * _ROWS)
 
 
@@ -42,14 +44,39 @@ class Model(NamedTuple):
     comparisons: list[Comparison]
     levels: Levels
     blocking: "Blocking"
+    adjustments: list[Adjustment]
+    frequencies: dict[str, Any]
 
-    def probabilities(self, levels: NDArray[np.int32]) -> NDArray[np.float64]:
-        """By products and quotients alone, which every machine rounds alike."""
-        odds = np.full(levels.shape[1], self.prior_odds)
+    def prepared(self, records: pa.Table) -> "Prepared":
+        columns = {name.lower(): records[name] for name in records.column_names}
+        frequencies = {
+            name: frequencies_of(columns[name].to_pylist(), counted)
+            for name, counted in self.frequencies.items()
+        }
+        return Prepared(self.levels.prepared(records), frequencies)
+
+    def evidence(self, records: "Prepared", later: Numbers, earlier: Numbers) -> tuple[Any, Any]:
+        """Levels and their factors: a row for each comparison, and a column for each pair."""
+        levels = self.levels.of(records.table, later, earlier)
+        factors = np.array([c.factors[at] for c, at in zip(self.comparisons, levels, strict=True)])
+        for each in self.adjustments:
+            pairs = np.flatnonzero(levels[each.comparison] == each.level)
+            own = records.frequencies[each.column]
+            factors[each.comparison, pairs] *= each.factors(own[later[pairs]], own[earlier[pairs]])
+        return levels, factors
+
+    def probabilities(self, records: "Prepared", later: Numbers, earlier: Numbers) -> Any:
+        """By products and quotients, which every machine rounds alike."""
+        odds = np.full(len(later), self.prior_odds)
         with np.errstate(over="ignore", divide="ignore"):
-            for comparison, level in zip(self.comparisons, levels, strict=True):
-                odds *= comparison.factors[level]
+            for factors in self.evidence(records, later, earlier)[1]:
+                odds *= factors
             return np.asarray(1 / (1 + 1 / odds))
+
+
+class Prepared(NamedTuple):
+    table: pa.Table
+    frequencies: dict[str, NDArray[np.float64]]
 
 
 @lru_cache(maxsize=4)
@@ -58,7 +85,7 @@ def model_named(name: str) -> Model:
     require_splink()
     from splink import SettingsCreator
 
-    from crawlsift.measures.record_blocking import Blocking
+    from crawlsift.measures.record_blocking import Blocking, pairing_condition
 
     model = json.loads(record_models.contents(name))
     try:
@@ -70,9 +97,18 @@ def model_named(name: str) -> Model:
         conditions = [[level.sql_condition for level in each.comparison_levels] for each in read]
         for sql in (sql for each in conditions for sql in each if sql.strip().upper() != "ELSE"):
             require_steady(sql)
+        rules, comparisons = record_models.blocking_of(model), list(map(_comparison, read))
+        if paired := pairing_condition(rules):
+            conditions.append([paired])
+            labels = ["A blocking rule pairs them", "No blocking rule pairs them"]
+            comparisons.append(
+                Comparison(record_models.columns_in([paired]), labels, np.array([1, _NEVER]))
+            )
         levels = Levels(conditions)
-        blocking = Blocking(record_models.blocking_of(model), levels.types)
-        return Model(prior / (1 - prior), list(map(_comparison, read)), levels, blocking)
+        frequencies = model.get(record_models.FREQUENCIES, {})
+        adjustments = adjustments_in(read) if frequencies else []
+        blocking = Blocking(rules, levels.types)
+        return Model(prior / (1 - prior), comparisons, levels, blocking, adjustments, frequencies)
     except UsageError:
         raise
     except Exception as error:  # Splink and its SQL parser raise all kinds
@@ -149,19 +185,15 @@ class Record(FurtherMeasure):
             features[docs] = some.to_pylist()
 
         read(take)
-        records = self.model.levels.prepared(self._records(features.tolist()))
-        return partial(self._scores_among, records), None
+        records = self.model.prepared(self._records(features.tolist()))
+        return partial(self.model.probabilities, records), None
 
-    def _scores_among(self, records: pa.Table, docs: Numbers, others: Numbers) -> Any:
-        return self.model.probabilities(self.model.levels.of(records, docs, others))
-
-    def _levels(self, these: pa.Array, those: pa.Array) -> NDArray[np.int32]:
-        records = self.model.levels.prepared(self._records(these.to_pylist() + those.to_pylist()))
-        docs = np.arange(len(these))
-        return self.model.levels.of(records, docs, docs + len(these))
+    def _paired(self, these: pa.Array, those: pa.Array) -> tuple[Prepared, Numbers, Numbers]:
+        records = self.model.prepared(self._records(these.to_pylist() + those.to_pylist()))
+        return records, np.arange(len(these)), np.arange(len(these)) + len(these)
 
     def scores(self, these: pa.Array, those: pa.Array) -> NDArray[np.float64]:
-        return self.model.probabilities(self._levels(these, those))
+        return np.asarray(self.model.probabilities(*self._paired(these, those)))
 
     def weights(self, these: pa.Array, those: pa.Array) -> list[list[dict[str, Any]]]:
         """For each pair, the terms whose sum is log2 of its odds. The first is the prior."""
@@ -170,11 +202,12 @@ class Record(FurtherMeasure):
             "level": "Any two records",
             "weight": math.log2(self.model.prior_odds),
         }
+        levels, factors = self.model.evidence(*self._paired(these, those))
         return [
             [prior]
             + [
-                {"columns": list(fields), "level": labels[at], "weight": math.log2(factors[at])}
-                for (fields, labels, factors), at in zip(self.model.comparisons, pair, strict=True)
+                {"columns": list(each.fields), "level": each.labels[at], "weight": math.log2(by)}
+                for each, at, by in zip(self.model.comparisons, *pair, strict=True)
             ]
-            for pair in self._levels(these, those).T
+            for pair in zip(levels.T, factors.T, strict=True)
         ]

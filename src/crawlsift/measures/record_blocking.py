@@ -1,6 +1,7 @@
 """A model's blocking rules as keys: records that a rule pairs have a key in common."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import sqlglot
 from numpy.typing import NDArray
 from sqlglot import exp
 
+from crawlsift.errors import UsageError
 from crawlsift.measures.record_sql import (
     quoted,
     require_steady,
@@ -58,6 +60,41 @@ class Blocking:
             texts = pc.list_flatten(lists).combine_chunks()
             rows = pc.list_parent_indices(lists).filter(texts.is_valid())
             yield hash_strings(texts.drop_null()), rows.to_numpy()
+
+
+def pairing_condition(rules: list[dict[str, Any]]) -> str:
+    """Splink scores only the pairs that a rule makes, so a rule on `tenant` keeps tenants apart.
+
+    Empty for the rules that `learn` writes, which only save work.
+    """
+    if all(
+        "strip_accents(" in rule["blocking_rule"] and r"\pL\pN" in rule["blocking_rule"]
+        for rule in rules
+    ):
+        return ""
+    conditions = []
+    for rule in rules:
+        tree = sqlglot.parse_one(rule["blocking_rule"], read="duckdb")
+        lists = {name.strip('"').lower() for name in rule.get("arrays_to_explode", ())}
+        tree = tree.transform(partial(_with_lists_compared, lists))
+        for column in [column for column in tree.find_all(exp.Column) if column.table]:
+            column.replace(exp.column(f"{column.name}_{column.table.lower()}", quoted=True))
+        conditions.append(f"({tree.sql('duckdb')})")
+    return " OR ".join(conditions)
+
+
+def _with_lists_compared(lists: set[str], node: exp.Expr) -> exp.Expr:
+    """An equality of exploded arrays holds if it does for any two items."""
+    names = {column.name.lower() for column in node.find_all(exp.Column)}
+    if not (isinstance(node, exp.EQ) and names & lists):
+        return node
+    if isinstance(node.left, exp.Column) and isinstance(node.right, exp.Column):
+        sides = [
+            exp.cast(exp.cast(side, "JSON"), "TEXT[]", dialect="duckdb")
+            for side in (node.left, node.right)
+        ]
+        return exp.Anonymous(this="list_has_any", expressions=sides)
+    raise UsageError("In a blocking rule, an exploded array can only be compared as it is.")
 
 
 def _terms(tree: exp.Expr, kind: type[exp.Connector]) -> list[exp.Expr]:

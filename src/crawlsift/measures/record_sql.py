@@ -1,5 +1,6 @@
 """Running a Splink model's SQL on records whose fields are all held as text."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -15,15 +16,23 @@ from crawlsift.native.arrays import Numbers
 from crawlsift.record_models import columns_in
 
 # Learned models compare these. They are worked out once for each record, and not for each pair.
+_PLACEHOLDERS = "na|n a|nan|null|none|unknown|missing|not available"
+_START = "left(CAST({} AS VARCHAR), 300)"
 CLEANED = (
-    "nullif(trim(regexp_replace(lower(strip_accents(CAST({} AS VARCHAR))), "
-    r"'[^\pL\pN]+', ' ', 'g')), '')"
+    f"nullif(regexp_replace(trim(regexp_replace(lower(strip_accents({_START})), "
+    rf"'[^\pL\pN]+', ' ', 'g')), '^({_PLACEHOLDERS})$', ''), '')"
 )
 WORDS = f"list_sort(list_distinct(string_split({CLEANED}, ' ')))"
 SHORT = f"left({CLEANED}, 200)"
-_PREPARED = (WORDS, SHORT)
-
-_TYPES = ("VARCHAR", "DOUBLE", "DATE", "TIMESTAMP", "VARCHAR[]", "DOUBLE[]", "JSON")
+_JOINED = f"regexp_replace(lower({_START}), '[-/]', '', 'g')"
+FIGURES = f"regexp_extract_all({CLEANED}, '[0-9]+')"
+_CODE = "[a-z]+[0-9][a-z0-9]+|[0-9]+[a-z]+[0-9][a-z0-9]*|[0-9][0-9][0-9][0-9][0-9][a-z0-9]*"
+CODES = f"regexp_extract_all({_JOINED}, '{_CODE}')"
+"""Such as model numbers."""
+STEMS = rf"regexp_extract_all({CLEANED}, '(?:^| )(\pL\pL\pL\pL)', 1)"
+"""How its longer words begin, which most slips leave alone."""
+_PREPARED = (WORDS, SHORT, FIGURES, CODES, STEMS)
+_TYPES = ("VARCHAR", "DOUBLE", "TIMESTAMP", "DATE", "VARCHAR[]", "DOUBLE[]", "JSON")
 _MOST_TYPINGS = len(_TYPES) ** 3
 _BYTES_AT_ONCE = 16_000_000
 
@@ -46,6 +55,7 @@ def confined(**config: str) -> duckdb.DuckDBPyConnection:
     """A model's SQL reaches no file and no network, and gives the same in any time zone."""
     off = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
     connection = duckdb.connect(config={"threads": 1, **dict.fromkeys(off, False), **config})
+    connection.execute("SET GLOBAL lambda_syntax = 'ENABLE_SINGLE_ARROW'")  # as Splink writes them
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
     return connection
 
@@ -104,8 +114,23 @@ def require_steady(sql: str) -> None:
 
     unsteady = (exp.Rand, exp.Uuid, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp)
     for node in sqlglot.parse_one(sql, read="duckdb").find_all(exp.Func):
-        if isinstance(node, unsteady) or node.name.lower() in ("now", "today"):
-            raise UsageError(f"The record model uses {node.sql('duckdb')}, which varies by run.")
+        name = (spelled := node.sql("duckdb")).partition("(")[0].lower()
+        is_age_now = name == "age" and len(node.expressions) < 2
+        if isinstance(node, unsteady) or is_age_now or name in _unsteady_functions():
+            raise UsageError(f"The record model uses {spelled}, which varies by run.")
+
+
+@cache
+def _unsteady_functions() -> set[str]:
+    with _cursor() as cursor:
+        found = cursor.sql(
+            "SELECT function_name FROM duckdb_functions() WHERE stability <> 'CONSISTENT'"
+        )
+        # DuckDB calls the last two consistent, though they read the clock.
+        return {name for (name,) in found.fetchall()} - {"age", "error"} | {
+            "current_localtime",
+            "current_localtimestamp",
+        }
 
 
 class Levels:
@@ -121,6 +146,8 @@ class Levels:
                 for number, sql in enumerate(conditions)
             )
             case = f"CASE {' '.join(whens)} ELSE {len(conditions)} END"
+            # A field is a list of any length, and never an array of a fixed one.
+            case = re.sub(r"(?i)\barray_cosine_similarity\b", "list_cosine_similarity", case)
             fields = columns_in([case])
             sides = {f"{field}_{side}": field.lower() for field in fields for side in "lr"}
             settle_types(case, sides, self.types)

@@ -55,8 +55,8 @@ def _unless_off(threshold: str | float) -> float | None:
     return None if isinstance(threshold, str) else threshold
 
 
-def _when_columns_count(settings: Settings) -> float | None:
-    return 1.0 if columns_compared(settings) else None
+def _when_copies_may_differ(settings: Settings) -> float | None:
+    return 1.0 if columns_compared(settings) or settings.scope == "across" else None
 
 
 def _finds_reposts(settings: Settings) -> bool:
@@ -71,7 +71,7 @@ def _keys_of_a_vector(settings: Settings) -> int:
 
 # In the order in which they are tried.
 MEASURES = (
-    Entry(COPY, "key.Key", (), _when_columns_count, lambda settings: 1, strictness=None),
+    Entry(COPY, "key.Key", (), _when_copies_may_differ, lambda settings: 1, strictness=None),
     Entry(
         KEY,
         "key.Key",
@@ -91,6 +91,7 @@ MEASURES = (
         columns=lambda settings: fields_of(settings.record_model),
         strictness=Strictness.NAMES,
         imports=lambda settings: ("splink",),
+        version=2,
     ),
     Entry(
         JACCARD, "", (), lambda settings: settings.threshold, lambda settings: settings.banding[0]
@@ -129,7 +130,7 @@ MEASURES = (
         columns=lambda settings: tuple(filter(None, [settings.embedding_column])),
         imports=lambda settings: () if settings.embedding_column else (_MODEL_RUNTIME,),
         strictness=Strictness.FIGURES,
-        version=2,
+        version=3,
     ),
     Entry(
         MAIN_TEXT,

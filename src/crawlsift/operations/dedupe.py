@@ -79,9 +79,13 @@ def dedupe(
         if fields:
             from crawlsift.operations.learn import with_learned_model
 
-            changes, learned = with_learned_model(table, fields, changes)
+            changes, learned = with_learned_model(table, fields, changes, progress)
             for warning in learned["warnings"]:
                 warnings.warn(warning, stacklevel=2)
+        elif changes.get("record_model"):
+            from crawlsift.operations.learn import with_frequencies_counted
+
+            changes = with_frequencies_counted(table, changes)
         return dedupe_table(table, changes, annotate, running, with_base(references, base))
     sources = list(table) if isinstance(table, list | tuple | Iterator) else [table]
     if not sources or not all(isinstance(source, str | os.PathLike) for source in sources):

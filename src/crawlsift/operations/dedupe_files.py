@@ -79,7 +79,11 @@ def dedupe_files(
     if fields:
         from crawlsift.operations.learn import with_learned_model
 
-        changes, learned = with_learned_model(locations, fields, changes)
+        changes, learned = with_learned_model(locations, fields, changes, running["progress"])
+    elif changes.get("record_model"):
+        from crawlsift.operations.learn import with_frequencies_counted
+
+        changes = with_frequencies_counted(locations, changes)
     if references:
         changes = against.settings(changes)
         options = options.model_copy(update={"against": against.references.fingerprint})

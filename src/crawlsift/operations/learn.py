@@ -1,7 +1,8 @@
 """Learning a record model, for the user's own file or for one `dedupe`."""
 
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,27 +10,33 @@ import pyarrow as pa
 from crawlsift import record_models
 from crawlsift.errors import UsageError
 from crawlsift.formats.columns import folded
+from crawlsift.formats.records import fields_in
 from crawlsift.lake.results import Recipes
+from crawlsift.measures.record_frequencies import with_frequencies
 from crawlsift.measures.record_sql import require_splink
 from crawlsift.operations.frames import frame_of
+from crawlsift.runner.context import Progress
 from crawlsift.settings import Settings, with_preset
 from crawlsift.storage.folder import Location
 from crawlsift.storage.opening import open_folder
-from crawlsift.tools.learn.sample import batches_in, sample_of
+from crawlsift.tools.learn.sample import Sample, batches_in, sample_across, sample_of
 from crawlsift.tools.learn.training import Learned, train
 
 
 def learn(
     source: Any,
     *,
-    fields: str | Sequence[str],
+    fields: str | Sequence[str] = (),
     output: Location,
+    model: Location | None = None,
     settings: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Learn, without labels, how to tell that two records are the same, and write a Splink model.
 
     `source` is a folder or a file, a list of them, or a table as for `dedupe`. Of `settings`,
-    `seed` counts, and those on how to read. Give `output` to the setting `record_model`.
+    `seed` and `scope` count, and those on how to read. Give `output` to the setting `record_model`.
+    With a `model` from Splink in place of `fields`, it only counts that one's term frequencies.
     """
     place = open_folder(output)
     if place.exists() or not place.name.lower().endswith(".json"):
@@ -39,22 +46,63 @@ def learn(
             record_models.name_for(place.url)
         except ValueError:
             raise UsageError(f"{place.url} exists, and is no model. Give another name.") from None
-    model, summary = _learned(source, fields, Settings().changed(with_preset(None, settings)))
-    place.parent.write(place.name, record_models.as_file(model))
+    changes = with_preset(None, settings)
+    source = list(source) if isinstance(source, Iterator) else source
+    if model and fields:
+        raise UsageError("--field learns a model, and --model gives one. Leave one out.")
+    if model:
+        made = _counted(source, Settings().changed(changes | {"record_model": model}))
+        summary = {"counted": record_models.adjusted_columns(made), "warnings": []}
+    else:
+        made, summary = _learned(source, fields, Settings().changed(changes), progress)
+    place.parent.write(place.name, record_models.as_file(made))
     return {"model": place.url, **summary}
 
 
 def with_learned_model(
-    source: Any, fields: str | Sequence[str], changes: dict[str, Any]
+    source: Any, fields: str | Sequence[str], changes: dict[str, Any], progress: Progress | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings of `dedupe --field`, which leave the verdict to the model; and its summary."""
     if changes.get("record_model"):
         raise UsageError("--field learns a model, and record_model gives one. Leave one out.")
-    model, summary = _learned(source, fields, Settings().changed(changes))
+    model, summary = _learned(source, fields, Settings().changed(changes), progress)
     return {"threshold": 1.0} | changes | {"record_model": record_models.named(model)}, summary
 
 
-def _learned(source: Any, fields: str | Sequence[str], settings: Settings) -> Learned:
+def with_frequencies_counted(source: Any, changes: dict[str, Any]) -> dict[str, Any]:
+    """`dedupe` has all its rows at once, and so counts them as Splink would."""
+    settings = Settings().changed(changes)
+    if not record_models.lacks_frequencies(_model_of(settings)):
+        return changes
+    return changes | {"record_model": record_models.named(_counted(source, settings))}
+
+
+def _model_of(settings: Settings) -> dict[str, Any]:
+    return dict(json.loads(record_models.contents(settings.record_model)))
+
+
+def _counted(source: Any, settings: Settings) -> dict[str, Any]:
+    model = _model_of(settings)
+    columns = record_models.adjusted_columns(model)
+    batches = _batches(source, (*record_models.fields_in(model), *columns), settings)
+    return with_frequencies(model, (fields_in(batch, columns) for batch in batches))
+
+
+def _batches(source: Any, names: tuple[str, ...], settings: Settings) -> Iterable[pa.RecordBatch]:
+    sources = source if isinstance(source, list | tuple) else [source]
+    if all(isinstance(each, str | os.PathLike) for each in sources):
+        return batches_in(list(map(open_folder, sources)), names, Recipes(settings).options)
+    frame, wanted = frame_of(source), set(map(folded, names))
+    columns = [
+        frame.column(at) if folded(name) in wanted else pa.nulls(len(frame))
+        for at, name in enumerate(frame.names)
+    ]
+    return list(pa.table(columns, names=frame.names).to_batches(65_536))
+
+
+def _learned(
+    source: Any, fields: str | Sequence[str], settings: Settings, progress: Progress | None
+) -> Learned:
     require_splink()
     given = [fields] if isinstance(fields, str) else fields
     names = tuple({folded(name): name.strip() for name in given}.values())
@@ -63,14 +111,12 @@ def _learned(source: Any, fields: str | Sequence[str], settings: Settings) -> Le
             "Name two fields or more, each with a --field of its own. For one column, use "
             "--preset records with --text-column."
         )
-    sources = list(source) if isinstance(source, list | tuple | Iterator) else [source]
-    if all(isinstance(each, str | os.PathLike) for each in sources):
-        batches = batches_in(list(map(open_folder, sources)), names, Recipes(settings).options)
-    else:
-        frame, wanted = frame_of(source), set(map(folded, names))
-        columns = [
-            frame.column(at) if folded(name) in wanted else pa.nulls(len(frame))
-            for at, name in enumerate(frame.names)
-        ]
-        batches = pa.table(columns, names=frame.names).to_batches(65_536)
-    return train(sample_of(batches, names, settings.seed), settings.seed)
+
+    def sampled(source: Any) -> Sample:
+        return sample_of(_batches(source, names, settings), names, settings.seed)
+
+    if settings.scope != "across":
+        return train(sampled(source), settings.seed, progress)
+    if not isinstance(source, list | tuple) or len(source) < 2:
+        raise UsageError("scope = across links sources with each other. Give two or more.")
+    return train(sample_across(list(map(sampled, source))), settings.seed, progress)

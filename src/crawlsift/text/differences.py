@@ -15,7 +15,6 @@ from crawlsift.native.machine import Array, copy_bytes, i64, load8, store8, u64
 from crawlsift.text.distinct import (
     MIDDLING_BYTES,
     MOST_NAMES,
-    MOST_SLIPS,
     OPENING,
     PASSAGE,
     PICTURES,
@@ -23,6 +22,7 @@ from crawlsift.text.distinct import (
     SHINGLE,
     SHORT_BYTES,
     SIGNS,
+    SLIPS_FOR_A_FIGURE,
     SUBJECT,
     TITLE,
     TITLE_BYTES,
@@ -41,7 +41,7 @@ _SIGNS = tuple(map(ord, SIGNS))
 _QUESTION_MARK = ord("?")
 _LINE_FEED, _SPACE, _COMMA, _HYPHEN, _STOP, _ZERO, _NINE, _MINUS = map(ord, "\n ,-.09−")
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_NOISY, _WORDS, _CODE = map(int, (Strictness.NOISY, Strictness.WORDS, Strictness.CODE))
+_, _NOISY, _FIGURES, _WORDS, _CODE = map(int, Strictness)
 _NONE, _PASSAGES, _TERMS, _NAMES = map(
     int, (Reason.NONE, Reason.PASSAGES, Reason.TERMS, Reason.NAMES)
 )
@@ -236,7 +236,8 @@ def _own_terms(
             slips += not terms.is_figure[at]
             words, singles, total = words + 1, singles + (more == 1), total + more
             table.counts[slot] = 0
-    is_telling &= strictness != _NOISY or slips <= MOST_SLIPS
+    if strictness == _NOISY:
+        is_telling = words > slips and slips <= SLIPS_FOR_A_FIGURE * (words - slips)
     return is_telling, 0 < words <= MOST_NAMES and 2 * singles <= total
 
 
@@ -265,7 +266,8 @@ def _judge(
             _add(table, room, key, -1)
         first = _own_terms(ours, pair, i64(1), size[pair], strictness, table, room)
         second = _own_terms(theirs, pair, i64(-1), size[pair], strictness, table, room)
-        if strictness >= _NOISY and first[0] and second[0]:
+        is_enough = first[0] + second[0] >= (1 if strictness == _FIGURES else 2)
+        if strictness >= _NOISY and is_enough:
             reasons[pair] = _TERMS
         else:
             reasons[pair] = _NAMES if first[1] and second[1] else _NONE

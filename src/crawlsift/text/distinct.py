@@ -20,7 +20,7 @@ OPENING, QUESTION = 20, 12
 """So many terms count at the start of the first line, and before a question mark."""
 TITLE, TITLE_BYTES, SUBJECT = r" [-–—|·] ", 120, 2
 """A page's title goes on to name its section, site and version. Its first terms count."""
-MOST_NAMES, MOST_SLIPS = 16, 2
+MOST_NAMES, SLIPS_FOR_A_FIGURE = 16, 2
 SIGNS = "+*/=<>%^#$€£¥±×÷≠≤≥"
 PICTURES = (0x2190, 0x2BFF), (0x1F000, 0x1FAFF)
 """Arrows, operators, shapes and emoji are signs too."""
@@ -80,8 +80,9 @@ def difference(
         return Reason.PASSAGES
 
     def has_a_telling_term(side: _Own, more: Counter[Term]) -> bool:
-        if strictness == Strictness.NOISY and sum(not t.is_figure for t in more) > MOST_SLIPS:
-            return False
+        if strictness == Strictness.NOISY:
+            figures = sum(term.is_figure for term in more)
+            return figures > 0 and len(more) - figures <= SLIPS_FOR_A_FIGURE * figures
         if size < (MIDDLING_BYTES if strictness == Strictness.CODE else SHORT_BYTES):
             telling = side.first + side.later
         elif size >= MIDDLING_BYTES:
@@ -92,7 +93,9 @@ def difference(
             telling = side.asked + side.first[:OPENING] + [t for t in side.first if t.is_figure]
         return any(t in more and (t.is_figure or strictness >= Strictness.WORDS) for t in telling)
 
-    if strictness >= Strictness.NOISY and all(map(has_a_telling_term, sides, surplus)):
+    # A model cannot tell "C" from "C++", of which only one has a sign.
+    enough = any if strictness == Strictness.FIGURES else all
+    if strictness >= Strictness.NOISY and enough(map(has_a_telling_term, sides, surplus)):
         return Reason.TERMS
     # To the other measures, a recurring figure is too often the number of a section.
     with_figures = strictness <= Strictness.NOISY

@@ -33,8 +33,9 @@ class Strictness(IntEnum):
     NAMES = 0
     """Only names that recur."""
     NOISY = 1
-    """Figures too, unless so many words differ that those may be misspelt as well."""
+    """Figures too, anywhere, unless so many words differ that those may be misspelt as well."""
     FIGURES = 2
+    """Figures where they count, even if only one of the two has any of its own."""
     WORDS = 3
     CODE = 4
     """Any term counts in far longer texts."""

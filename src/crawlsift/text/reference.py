@@ -99,6 +99,11 @@ def jaccard(a: str | None, b: str | None, text_options: TextOptions = DEFAULT) -
     return len(x & y) / max(len(x | y), 1)
 
 
+def spaced_words(text: str) -> list[str]:
+    """Those of the scripts that put spaces between words."""
+    return _cut(text, "w+")
+
+
 def kind_of(character: str) -> str:
     """`w` in a word, `u` in a script without spaces, and another letter for any other."""
     return _kinds()[ord(character)]

@@ -21,6 +21,9 @@ from crawlsift.text.shingling import window_batches
 
 PIECE, LANES = 32, 16
 _WHOLLY, _NOT_AT_ALL = 3, 9
+_MISSING = 12
+"""A piece that is further off than this is not misspelt, but missing."""
+_MISSPELT_FOR_A_MISSING, _PIECES_FOR_A_MISSING = 6, 50
 _STEPS = _NOT_AT_ALL - _WHOLLY
 """Degrees are counted in whole numbers, so many to a character."""
 _REACH, _MOST_SHIFT = 2048, 14_336
@@ -37,11 +40,14 @@ class Speller(NamedTuple):
     rows: NDArray[np.uint32]
     """For each piece of the group, a bit for each place at which it has that character."""
     lanes: NDArray[np.uint32]
+    tally: NDArray[np.int64]
+    """Of the last pair's pieces: all, the misspelt, and the missing."""
 
 
 def speller() -> Speller:
     rows = np.zeros((PIECE * LANES + 1, LANES), np.uint32)
-    return Speller(np.zeros(_CODE_POINTS, np.int32), rows, np.zeros((4, LANES), np.uint32))
+    lanes, tally = np.zeros((4, LANES), np.uint32), np.zeros(3, np.int64)
+    return Speller(np.zeros(_CODE_POINTS, np.int32), rows, lanes, tally)
 
 
 def characters(
@@ -60,12 +66,21 @@ def characters(
 @helper
 def fuzzy_jaccard(a: Array, b: Array, scratch: Speller, least: float) -> float:
     """Of two texts' `characters`. For a pair that is under `least`, it may be any lower number."""
+    scratch.tally[0] = scratch.tally[1] = scratch.tally[2] = 0
     both = _STEPS * (len(a) + len(b))
     needed = int(least * both / (1 + least)) - 1
     shared = _belonging(a, b, scratch, needed)
     if shared >= needed:
         shared = min(shared, _belonging(b, a, scratch, needed))
     return shared / max(both - shared, 1)
+
+
+@inlined
+def was_noise(scratch: Speller) -> bool:
+    """Of the pair just scored. Noise misspells many pieces for each that it destroys, while pages
+    of one template have pieces that are either the same or missing."""
+    pieces, misspelt, missing = scratch.tally[0], scratch.tally[1], scratch.tally[2]
+    return bool(missing <= misspelt / _MISSPELT_FOR_A_MISSING + pieces / _PIECES_FOR_A_MISSING)
 
 
 @helper
@@ -85,22 +100,28 @@ def _belonging(ours: Array, theirs: Array, scratch: Speller, needed: int) -> int
         high = min(stop * len(theirs) // size + reach, len(theirs))
         # Where the last group left off comes first, since no stretch can do better than wholly.
         begin, end = max(start + shift - _NEARBY, low), min(stop + shift + _NEARBY, high)
+        lost = misspelt = missing = 0
         for _ in range(2):
             text = i64(theirs.ctypes.data) + 4 * begin
             _scan(text, max(end - begin, 0), row_of, rows, i64(scratch.lanes.ctypes.data))
-            lost = 0
+            lost = misspelt = missing = 0
             for lane in range(count):
                 piece_end = (first + lane + 1) * size // pieces
                 length = piece_end - (first + lane) * size // pieces
                 distance = i64(scratch.lanes[_DISTANCES, lane])
                 own = min(max(PIECE * distance - _WHOLLY * length, 0), _STEPS * length)
-                lost += own
+                is_missing = PIECE * distance > _MISSING * length
+                lost, missing = lost + own, missing + is_missing
+                misspelt += own > 0 and not is_missing
                 if not own:
                     shift = begin + i64(scratch.lanes[_ENDS, lane]) - piece_end
             if not lost:
                 break
             begin, end = low, high
         left -= lost
+        scratch.tally[0] += count
+        scratch.tally[1] += misspelt
+        scratch.tally[2] += missing
         for character in ours[start:stop]:
             for lane in range(LANES * (scratch.row_of[character] > 0)):
                 scratch.rows[scratch.row_of[character], lane] = 0

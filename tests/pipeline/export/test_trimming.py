@@ -188,7 +188,7 @@ SHAPES = {
 def test_each_turn_of_a_chat_is_trimmed_where_it_stands(tmp_path, shape):
     given, left = (
         [{"messages": SHAPES[shape](chat)} for chat in chats(*turns)]
-        for turns in [("hello\nhöw\nagain", "bye"), ("höw\nagain", "")]
+        for turns in [("hello\nhöw\nagain", "bye"), ("höw\nagain", "bye")]
     )
     assert trimmed_export(tmp_path, given, "jsonl") == left
 

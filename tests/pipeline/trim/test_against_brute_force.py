@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import cutting
 import oracle
+import pyarrow as pa
 import pytest
 from lakes import hosts_of, outcomes, templated_texts, words, write_crawl
 
@@ -197,3 +198,32 @@ def test_a_lake_whose_ranks_take_bits_from_the_offsets_has_the_same_cuts(
     monkeypatch.setattr(job, "_PLACE_BITS", 9)
     with pytest.raises(crawlsift.CrawlsiftError, match="Lower max_document_bytes"):
         crawlsift.ingest(tmp_path / "full", folders, settings=mode)
+
+
+@pytest.mark.parametrize("mode", [MODES[0], MODES[4]])
+def test_no_cut_parts_a_pair_of_delimiters_or_a_letter_from_its_marks(tmp_path, mode):
+    syntax = ["\n```", "\n~~~", "\n//", "\n #", *'()[]{}"', '"""', "/*", "*/", "<!--", "-->"]
+    crawls = {"a": cutting.patchwork(5, 120, [*syntax, "漢\u0301", "字\u3099\u0301"])}
+    lake = tmp_path / "lake"
+    crawlsift.ingest(lake, write_crawl(tmp_path / "a", crawls["a"]), settings=mode)
+    (kept,) = kept_in_rank_order(lake, crawls)
+    left = {row["id"]: row["text"] for row in crawlsift.sql(lake, "FROM trimmed")}
+    assert left == cutting.trimmed(kept, **mode) != dict(kept)
+    assert crawlsift.check(lake, all=True)["faults"] == []
+
+
+def test_a_licence_goes_and_leaves_its_comment_closed(tmp_path):
+    licence = f" * {words(30)}\n */\n```c\n"
+    texts = [f"/* By {n}\n{licence}{words(90, 1000 * n)}\n```\nEnd {n}" for n in (1, 2)]
+    left = crawlsift.dedupe(pa.table({"text": texts}), settings={"trim": "lines"})["text"]
+    assert left.to_pylist() == [texts[0], texts[1].replace(f" * {words(30)}\n", "")]
+
+
+def test_a_turn_of_a_chat_is_never_left_empty():
+    question, passage = words(40), words(40, 500)
+    answers = [f"{words(200, 1000 * n)}\n{passage}" for n in (1, 2)]
+    chats = [
+        [dict(role="user", content=question), dict(role="assistant", content=a)] for a in answers
+    ]
+    left = crawlsift.dedupe(pa.table({"messages": chats}), settings={"trim": "lines"})["messages"]
+    assert [turn["content"] for turn in left[1].as_py()] == [question, f"{words(200, 2000)}\n"]

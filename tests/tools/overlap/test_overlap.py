@@ -170,7 +170,7 @@ def test_a_new_crawl_costs_only_its_own_pairs(lake, tmp_path, monkeypatch):
     crawlsift.ingest(copy, write_crawl(tmp_path / "d", [words(9)]))
     assert len(calls) == len(KEYS) * len(NAMES)
     assert len(crawlsift.sql(copy, "FROM overlap")) == len(KEYS) * 4 * 3
-    before, after = (stored(each)[1].overlaps for each in (lake, copy))
+    before, after = (Lake.open(each).state().published.summaries.overlaps for each in (lake, copy))
     assert after == before | {"d": after["d"]}
     assert pq.read_metadata(copy / after["d"].path).num_rows == len(KEYS) * 2 * len(NAMES)
 

@@ -18,12 +18,14 @@ from crawlsift.errors import CrawlsiftError
 from crawlsift.measures.semantic.models import POOLING, TOKENIZER, WINDOW, Files, files_of
 from crawlsift.measures.semantic.schemes import MOST_DIMENSIONS
 from crawlsift.measures.semantic.vectors import quantized
+from crawlsift.text.reference import spaced_words
 
 MOST_CHARACTERS = 32_768
 _REMEMBERED = 100_000
 _CHUNK, _BITS = 512, 24
 _USUAL_WINDOW = 256
 _MOST_UNKNOWN = 0.1
+_LEAST_BYTES_FOR_A_BREAK = 8
 _loading = threading.Lock()
 
 
@@ -111,8 +113,7 @@ class SentenceModel(Encoder):
 
     def _embed(self, text: str) -> NDArray[Any] | None:
         ids = self._ids(text, False) if len(text) <= MOST_CHARACTERS else []
-        # All texts in a script that the model lacks would be alike.
-        if not ids or ids.count(self._unknown) > _MOST_UNKNOWN * len(ids):
+        if not ids or not self._can_read(text, ids):
             return None
         room = self._window - len(self._opening) - len(self._closing)
         total = np.zeros(1)
@@ -120,6 +121,14 @@ class SentenceModel(Encoder):
             vector = self._of_window([*self._opening, *window, *self._closing]).astype(np.float64)
             total = total + vector * (len(window) / (np.linalg.norm(vector) or 1))
         return total
+
+    def _can_read(self, text: str, ids: list[int]) -> bool:
+        """All texts of a language that a model lacks are alike to it. Its tokenizer shows that: it
+        does not know their characters, or breaks their words into scraps."""
+        words = [word for word in spaced_words(text) if word[0].isalpha()]
+        breaks = len(self._ids(" ".join(words), False)) - len(words)
+        is_known = ids.count(self._unknown) <= _MOST_UNKNOWN * len(ids)
+        return is_known and breaks * _LEAST_BYTES_FOR_A_BREAK <= len("".join(words).encode())
 
     def _of_window(self, ids: list[int]) -> NDArray[Any]:
         given = {

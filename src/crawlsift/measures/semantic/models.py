@@ -1,18 +1,22 @@
 """Finding the model that the setting `embedding` names, and holding it to its checksum."""
 
 import hashlib
+import json
 import re
 from importlib import metadata, util
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crawlsift.errors import CrawlsiftError, UsageError
 
 _CHECKSUMS = {"retsim": "adffd42c902e1ac8", "minilm": "b50d52d62ab886a1"}
 _RETSIM = "unisim/embedder/models/text/retsim/v1.onnx"
 _MINILM = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 TOKENIZER, POOLING, WINDOW = "tokenizer.json", "1_Pooling/config.json", "sentence_bert_config.json"
+_MODULES, _LAYERS = "modules.json", ("Transformer", "Pooling", "Normalize")
+_POOLINGS = ("mean", "mean_tokens", "cls", "cls_token", "lasttoken")
 _PINNED = re.compile(r"(.+)@([0-9a-f]{16})", re.DOTALL)
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 
@@ -37,11 +41,41 @@ def pinned(embedding: str) -> str:
     """As a lake notes it: any but our two named models, with the checksum that it has now."""
     if _PINNED.fullmatch(embedding):
         return embedding
+    embedding = _MULTILINGUAL if embedding.lower() == "multilingual" else embedding
     files = _find(embedding)
     if embedding in _CHECKSUMS:
         return embedding
+    _require_known_modules(embedding, files)
     is_here = Path(embedding).expanduser().is_dir()
     return f"{Path(embedding).expanduser().absolute() if is_here else embedding}@{files.checksum()}"
+
+
+def _require_known_modules(name: str, files: Files) -> None:
+    """The vectors of any other would not be the model's, and nothing would show it."""
+
+    def read(path: str) -> Any:
+        if not files.folder or not (file := files.folder / path).is_file():
+            return {}
+        try:
+            return json.loads(file.read_bytes())
+        except ValueError as error:
+            raise UsageError(f"{path} of {name} is not JSON: {error}.") from None
+
+    pooling = read(POOLING)
+    modes = [
+        key.removeprefix("pooling_mode_")
+        for key in pooling
+        if key.startswith("pooling_mode_") and pooling[key]
+    ]
+    modes = modes or [str(pooling.get("pooling_mode", "mean"))]
+    unknown = [f"{' and '.join(modes)} pooling"] * (len(modes) > 1 or modes[0] not in _POOLINGS)
+    layers = (str(module.get("type")).rpartition(".")[2] for module in read(_MODULES))
+    unknown += [f"a {layer} module" for layer in layers if layer not in _LAYERS]
+    if unknown:
+        raise UsageError(
+            f"{name} has {unknown[0]}, which crawlsift does not apply. Compute its vectors "
+            "yourself, and give them with embedding=column:NAME."
+        )
 
 
 def name_and_checksum(embedding: str) -> tuple[str, str]:
@@ -82,7 +116,8 @@ def _find(name: str) -> Files:
         if not _HUB_NAME.fullmatch(name) or folder.parent.is_dir():
             raise UsageError(
                 f"embedding is {name!r}, and there is no such folder. It can also be retsim, "
-                "minilm, a model on the Hugging Face Hub as OWNER/NAME, or column:NAME."
+                "minilm, multilingual, a model on the Hugging Face Hub as OWNER/NAME, or "
+                "column:NAME."
             )
         folder = _from_hub(name, None)
     if files := _in_folder(folder):
@@ -102,7 +137,7 @@ def _from_hub(name: str, revision: str | None) -> Path:
     """The network is used only if this machine's cache lacks the model."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    wanted = [*(f"{path}*" for path in _WEIGHTS), TOKENIZER, POOLING, WINDOW]
+    wanted = [*(f"{path}*" for path in _WEIGHTS), TOKENIZER, POOLING, WINDOW, _MODULES]
     try:
         cached = try_to_load_from_cache(name, TOKENIZER, revision=revision)
         if isinstance(cached, str) and _in_folder(Path(cached).parent):

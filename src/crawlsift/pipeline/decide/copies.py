@@ -1,14 +1,14 @@
 """Finding, for each document, the first one with the same bytes: its original.
 
-Where a measure compares columns, a copy need not share its original's decision. Then each document
-is its own original, and copies are found by the first of the measures.
+Where a measure compares columns, or under scope = across, a copy need not share its original's
+decision. Then each document is its own original, and copies are found by the first of the measures.
 """
 
 import numpy as np
 
 from crawlsift.lake.key_index import store_key_index
 from crawlsift.lake.workspace import Workspace
-from crawlsift.measures.registry import columns_compared, further_measures
+from crawlsift.measures.registry import COPY, further_measures
 from crawlsift.native.arrays import Numbers
 from crawlsift.pipeline.decide.deciding import HASH_SPACE, Deciding
 from crawlsift.pipeline.decide.named_columns import require_columns
@@ -33,7 +33,7 @@ FIRST_COPIES = RecordShuffle("first_copies", _DOC_ID)
 
 
 def _collapses(deciding: Deciding) -> bool:
-    return not columns_compared(deciding.job.settings)
+    return COPY not in deciding.measures.names
 
 
 def send_hashes(ctx: Context, work: Workspace, task: int) -> None:

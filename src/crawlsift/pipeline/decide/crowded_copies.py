@@ -20,15 +20,19 @@ UNSEEN_COPY = np.dtype([("rank", "i8"), ("partition", "i4"), ("witness", "i8")])
 CROWDED_COPIES = RecordShuffle("crowded_copies", ENTRY)
 
 
+def _may_have_them(deciding: Deciding) -> bool:
+    return COPY in deciding.measures.names and deciding.job.settings.scope != "across"
+
+
 def note_crowded_copies(deciding: Deciding, task: int, entries: Records, totals: Records) -> None:
-    if COPY in deciding.measures.names:
+    if _may_have_them(deciding):
         own = deciding.measures.own_rows(entries["key"])[deciding.measures.names.index(COPY)]
         CROWDED_COPIES.save(deciding.work, task, entries[own[totals[own] > 2 * WINDOW]])
 
 
 def crowded_copies(deciding: Deciding) -> Records:
     """The members of those buckets, in order of key and position."""
-    tasks = deciding.tasks if COPY in deciding.measures.names else ()
+    tasks = deciding.tasks if _may_have_them(deciding) else ()
     entries = CROWDED_COPIES.read(deciding.work, 0, tasks)
     return entries.take(stable_order(entries["key"], entries["position"]))
 

@@ -18,7 +18,7 @@ from crawlsift.native.hooks import implements, keeps_default
 from crawlsift.pipeline.decide.candidates import Buckets, Scratch, list_neighbours, scratch_for
 from crawlsift.pipeline.decide.deciding import Deciding
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
-from crawlsift.runner.sorting import stable_order
+from crawlsift.runner.sorting import begins_group, stable_order
 
 _MATCH = np.dtype([("rank", "i8"), ("other", "i8"), ("score", "f8")])
 _PAIRS_AT_ONCE = 32_768
@@ -66,6 +66,9 @@ def score_ahead(
         found += deciding.ctx.in_parallel(matches, chunks)
         due = due[done:]
     every = np.concatenate(found)
+    if deciding.job.settings.scope == "across":  # where a record has one counterpart: its best
+        every = every[np.lexsort((every["other"], -every["score"], every["rank"]))]
+        every = every[begins_group(every["rank"])]
     MATCHES.of(name).save(
         deciding.work, partition, every[stable_order(every["rank"], every["other"])]
     )

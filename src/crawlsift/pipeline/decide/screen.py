@@ -11,6 +11,7 @@ from crawlsift.measures.measure import Take
 from crawlsift.measures.registry import JACCARD
 from crawlsift.native.arrays import Flags, Numbers, end_to_end
 from crawlsift.pipeline.decide.candidates import (
+    WINDOW,
     Buckets,
     buckets_of,
     choose_batch,
@@ -23,7 +24,7 @@ from crawlsift.pipeline.decide.fetching import SCREENS, TEXTS, ask
 from crawlsift.pipeline.decide.windows import WINDOWS, unasking
 from crawlsift.runner.context import Context
 from crawlsift.runner.shuffle import Records, RecordShuffle, records_of
-from crawlsift.runner.sorting import distinct, spans, without_repeats
+from crawlsift.runner.sorting import distinct, groups, spans, without_repeats
 
 DOCUMENT = np.dtype([("rank", "i8"), ("doc_id", "i8"), ("partition", "i4")])
 MEMBERSHIP = np.dtype([("member", "i4"), ("position", "u4"), ("asks", "?")])
@@ -50,6 +51,8 @@ def collect_windows(ctx: Context, work: Workspace, task: int) -> None:
         memberships = records_of(
             MEMBERSHIP, len(entries), member=member, position=entries["position"], asks=asks
         )
+        if deciding.job.settings.scope == "across":
+            memberships["position"] = _positions_across(deciding, entries)
         for number, own in enumerate(deciding.measures.own_rows(entries["key"])):
             ALL_MEMBERSHIPS.of(number).save(work, partition, memberships[own])
         fields = {name: entries[name][firsts] for name in DOCUMENT.names or ()}
@@ -57,6 +60,15 @@ def collect_windows(ctx: Context, work: Workspace, task: int) -> None:
         ALL_DOCUMENTS.save(work, partition, records_of(DOCUMENT, len(firsts), **fields))
         for what in (SCREENS, *deciding.measures.further):
             ask(deciding, what, partition, fields["doc_id"])
+
+
+def _positions_across(deciding: Deciding, entries: Records) -> Numbers:
+    """The crawl's own members of a bucket each come right after the earlier crawls', and so do not
+    see each other."""
+    starts, sizes = groups(entries["key"])
+    is_earlier = entries["rank"] < deciding.first
+    earlier = np.add.reduceat(is_earlier, starts, dtype=np.int64) if len(entries) else sizes
+    return np.where(is_earlier, entries["position"], np.repeat(np.minimum(earlier, WINDOW), sizes))
 
 
 def screen(ctx: Context, work: Workspace, task: int) -> None:

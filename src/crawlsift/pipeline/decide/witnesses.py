@@ -8,6 +8,7 @@ from crawlsift.lake.rows import Piece, RowReader, read_whole
 from crawlsift.lake.workspace import Workspace
 from crawlsift.measures.registry import COPY
 from crawlsift.native.arrays import Numbers
+from crawlsift.pipeline.decide.across import best_claims
 from crawlsift.pipeline.decide.buckets import COPY_REQUESTS, RANKED_ROWS, REQUEST
 from crawlsift.pipeline.decide.deciding import Deciding
 from crawlsift.pipeline.decide.kept_keys import sift
@@ -32,7 +33,9 @@ def find_witnesses(ctx: Context, work: Workspace, task: int) -> None:
     """A copy shares the decision of its original: it has the same witness, or else the original."""
     deciding = Deciding.of(ctx, work)
     last = work.require("visits", Visits).last
-    own = DROPS.read(work, task, [f"{h}-{r}" for h, r in last.items()])
+    own = DROPS.read(work, task, visits := [f"{h}-{r}" for h, r in last.items()])
+    if deciding.job.settings.scope == "across":
+        own = best_claims(deciding, own, visits)
     own = np.concatenate([own, *_standing_drops(deciding, task)])
     sift(deciding, task, own["doc_id"])
     requests = COPY_REQUESTS.read(work, task, deciding.tasks)

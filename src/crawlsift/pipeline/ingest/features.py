@@ -11,7 +11,7 @@ from crawlsift.lake.rows import RowReader, array_of, read_whole
 from crawlsift.lake.values import ColumnReader
 from crawlsift.measures.measure import FurtherMeasure, Page
 from crawlsift.measures.measures import Measures
-from crawlsift.measures.registry import COPY, columns_compared, further_measures
+from crawlsift.measures.registry import COPY, further_measures
 from crawlsift.pipeline.ingest.segment import Segment, SegmentRows
 from crawlsift.runner.context import Context
 from crawlsift.runner.writing import GroupedWriter
@@ -33,8 +33,8 @@ class FeatureFile:
         """From pages that are at hand, which saves reading them. There is no `segment` while its
         shard is being copied, and features that need more of it than its texts then have to
         wait."""
-        measures = Measures(self._settings).further.values()
-        needs_copy = columns_compared(self._settings) or any(m.needs_urls for m in measures)
+        measures = Measures(self._settings).further
+        needs_copy = COPY in measures or any(m.needs_urls for m in measures.values())
         if needs_copy and not segment:
             return
         paths = [shard.path for shard in segment.shards.values()] if segment else []

@@ -32,7 +32,7 @@ def sketches_and_jobs(
     ctx: Context, settings: Settings, crawls: Sequence[Decided], before: Published
 ) -> tuple[dict[str, Blob], list[ClusterJob]]:
     """The sketches that the lake has of these decisions, and a job for each that it lacks."""
-    if settings.scope != "lake":
+    if settings.scope == "crawl":
         return {}, []
     same_size = before.settings.sketch_size == settings.sketch_size
     known = before.summaries.cluster_sketches if same_size else {}

@@ -91,7 +91,7 @@ def _cut_lines(
 
 
 @inlined
-def _characters(data: Array, start: int, end: int) -> int:
+def count_characters(data: Array, start: int, end: int) -> int:
     count = 0
     for at in range(start, end):
         count += data[u64(at)] & 0xC0 != 0x80
@@ -118,7 +118,7 @@ def _cut_passages(units: Units, ranks: Array, firsts: Array, offset_bits: int, o
                 if not (is_joined and firsts[unit] - units.characters[unit] == shift):
                     start = max(i64(units.starts[unit]), covered)
                     out.texts[count], out.starts[count] = text, start - base
-                    skipped = _characters(units.data, units.starts[unit], start)
+                    skipped = count_characters(units.data, units.starts[unit], start)
                     out.targets[count] = firsts[unit] + skipped
                     shift = firsts[unit] - units.characters[unit]
                     count += 1
@@ -131,15 +131,17 @@ def _cut_passages(units: Units, ranks: Array, firsts: Array, offset_bits: int, o
 def in_characters(data: Array, offsets: Array, cuts: Cuts) -> tuple[Array, Array]:
     """The starts and ends of the cuts, counted in characters."""
     starts, ends = np.empty_like(cuts.starts), np.empty_like(cuts.ends)
-    _count_characters(data, offsets, cuts, starts, ends)
+    _in_characters(data, offsets, cuts, starts, ends)
     return starts, ends
 
 
 @kernel
-def _count_characters(data: Array, offsets: Array, cuts: Cuts, starts: Array, ends: Array) -> None:
+def _in_characters(data: Array, offsets: Array, cuts: Cuts, starts: Array, ends: Array) -> None:
     for cut in range(len(starts)):
         base = offsets[cuts.texts[cut]]
         follows = cut > 0 and cuts.texts[cut - 1] == cuts.texts[cut]
         at, seen = (cuts.ends[cut - 1], ends[cut - 1]) if follows else (0, 0)
-        starts[cut] = seen + _characters(data, base + at, base + cuts.starts[cut])
-        ends[cut] = starts[cut] + _characters(data, base + cuts.starts[cut], base + cuts.ends[cut])
+        starts[cut] = seen + count_characters(data, base + at, base + cuts.starts[cut])
+        ends[cut] = starts[cut] + count_characters(
+            data, base + cuts.starts[cut], base + cuts.ends[cut]
+        )

@@ -16,6 +16,7 @@ from crawlsift.lake.workspace import Workspace
 from crawlsift.native.arrays import bytes_of
 from crawlsift.native.machine import Array
 from crawlsift.pipeline.trim.covering import Cuts, cut_lines, cut_passages, in_characters
+from crawlsift.pipeline.trim.delimiters import well_formed
 from crawlsift.pipeline.trim.follow import CUTS_BY_RANK, ranges_of, send_rows
 from crawlsift.pipeline.trim.following import NO_CUTS, START
 from crawlsift.pipeline.trim.grouping import gathered
@@ -41,7 +42,8 @@ def find_cuts(ctx: Context, work: Workspace, partition: int) -> None:
         else:
             found = _boilerplate(ctx, job, partition)
         with GroupedWriter(staged, SPANS, _ROW_GROUP_DOCUMENTS) as writer:
-            for kept, cuts in found:
+            for kept, proposed in found:
+                cuts = well_formed(kept.texts, proposed, by_lines=job.tokens is None)
                 data, offsets = bytes_of(kept.texts)
                 origins = kept.ranks[cuts.texts] << job.offset_bits
                 starts, ends = in_characters(data, offsets, cuts)

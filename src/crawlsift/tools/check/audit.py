@@ -102,6 +102,7 @@ class Audit:
         )
         within = " AND kept.group_hash = own.group_hash" * bool(self._settings.group_by)
         within += " AND kept.crawl = own.crawl" * (self._settings.scope == "crawl")
+        within += " AND kept.crawl <> own.crawl" * (self._settings.scope == "across")
         by_crawl = self._sql.run(
             f"""SELECT own.crawl, {tallies} FROM everyone AS own
                 LEFT JOIN everyone AS kept ON kept.crawl = own.kept_crawl

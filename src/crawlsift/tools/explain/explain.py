@@ -91,7 +91,7 @@ def explain_where(
         if published.settings.keep_distinct:
             _add_close(sql, sql.decisions(published.crawls), by_number)
         if any(document["status"] == "kept" for document in documents):
-            compared_with = entries if published.settings.scope == "lake" else entries[:1]
+            compared_with = entries if published.settings.scope != "crawl" else entries[:1]
             _add_copies(sql, sql.decisions(compared_with), by_number, names)
     add_diffs(
         lake, published, [d for d in documents if d["kept_crawl"] is not None], _CONTEXT_WORDS

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from crawlsift.measures.record_sql import CLEANED, quoted, selected
+from crawlsift.measures.record_sql import CLEANED, CODES, quoted, selected
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.runner.sorting import spans
 from crawlsift.tools.learn.comparisons import Field
@@ -22,6 +22,8 @@ _PARTS = {
     "": CLEANED,
     "the start of ": f"left({CLEANED}, 16)",
     "the end of ": f"right({CLEANED}, 16)",
+    "the first code in ": f"list_extract({CODES}, 1)",
+    "the last code in ": f"list_extract({CODES}, -1)",
 }
 
 

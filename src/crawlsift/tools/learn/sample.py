@@ -15,6 +15,7 @@ from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.records import fields_in
 from crawlsift.formats.shard import open_shard
+from crawlsift.native.arrays import Numbers
 from crawlsift.storage.folder import Folder
 
 MOST_RECORDS = 200_000
@@ -26,6 +27,8 @@ class Sample(NamedTuple):
     """No two are the same."""
     of: int
     """About how many different records there are."""
+    sources: Numbers | None = None
+    """The number of each one's, if only records of different sources may match."""
 
 
 def batches_in(
@@ -65,6 +68,14 @@ def sample_of(batches: Iterable[pa.RecordBatch], fields: Sequence[str], seed: in
     rows = [held[key] for key in sorted(held)]
     columns = {n: pa.array([row[at] for row in rows], "string") for at, n in enumerate(fields)}
     return Sample(pa.table(columns), round(len(held) * 2**64 / bound))
+
+
+def sample_across(samples: Sequence[Sample]) -> Sample:
+    """Of sources that were each sampled. All are cut at the same share."""
+    share = min(1, MOST_RECORDS / max(sum(each.of for each in samples), 1))
+    tables = [each.records[: round(each.of * share)] for each in samples]
+    sources = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    return Sample(pa.concat_tables(tables), sum(each.of for each in samples), sources)
 
 
 def _thin(held: dict[int, tuple[str | None, ...]], bound: int) -> tuple[int, int]:

@@ -5,17 +5,27 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from crawlsift.errors import UsageError
 from crawlsift.measures.record_sql import Levels
+from crawlsift.runner.context import Progress
 from crawlsift.tools.learn.blocking import Rule, affordable, covering, pairs_of
 from crawlsift.tools.learn.comparisons import Field, fields_of
 from crawlsift.tools.learn.sample import Sample
-from crawlsift.tools.learn.weights import LEAST_MATCHES, Pairs, Weights, fitted, guessed
+from crawlsift.tools.learn.weights import (
+    LEAST_MATCHES,
+    Pairs,
+    Weights,
+    fitted,
+    guessed,
+    guessed_across,
+    share_of_look_alikes,
+    within_one_source,
+)
 
 LEAST_RECORDS = 100
 _RANDOM_PAIRS, _PAIRS_AT_ONCE = 300_000, 50_000
+_MOST_LOOK_ALIKES = 0.25
 _LEAST_ODDS = 1e-5
 _INSTEAD = "use --preset records with --text-column"
 
@@ -25,7 +35,7 @@ class Learned(NamedTuple):
     summary: dict[str, Any]
 
 
-def train(sample: Sample, seed: int) -> Learned:
+def train(sample: Sample, seed: int, progress: Progress | None = None) -> Learned:
     records, count = sample.records, len(sample.records)
     if count < LEAST_RECORDS:
         raise UsageError(
@@ -37,8 +47,8 @@ def train(sample: Sample, seed: int) -> Learned:
     if len(fields) < 2:
         raise UsageError(" ".join([*notes, f"Learning needs two fields. For one, {_INSTEAD}."]))
     rules = affordable(records, fields, count / sample.of)
-    guess, pairs = _compared(records, fields, rules, seed)
-    weights, warnings = fitted(fields, guess, pairs, count), []
+    guess, pairs = _compared(sample, fields, rules, seed, progress)
+    weights, warnings = fitted(fields, guess, pairs, count, sample.sources is not None), []
     if not weights:
         weights = guess._replace(prior=LEAST_MATCHES / (count * (count - 1) / 2))
         warnings.append(
@@ -46,6 +56,19 @@ def train(sample: Sample, seed: int) -> Learned:
             "model's weights are usual ones and not learned."
         )
     is_match = weights.odds(pairs.levels) >= 1
+    alike = share_of_look_alikes(fields, pairs.levels[:, is_match])
+    if sample.sources is None and alike > _MOST_LOOK_ALIKES and is_match.sum() >= LEAST_MATCHES:
+        title = next(field.name for field in fields if field.is_title)
+        raise UsageError(
+            f"These records come in families of look-alikes: in {alike:.0%} of the pairs that seem "
+            f"to match, {title} differs in several words. No model that is learned from them could "
+            "tell a duplicate from a sibling. If they are from sources that each have no "
+            "duplicates, give those apart, with --set scope=across. Otherwise give a record_model "
+            "of your own."
+        )
+    if sample.sources is None:
+        weights = within_one_source(fields, weights)
+        is_match = weights.odds(pairs.levels) >= 1
     rules = covering(rules, pairs.later[is_match], pairs.earlier[is_match])
     model = {
         "link_type": "dedupe_only",
@@ -67,9 +90,10 @@ def train(sample: Sample, seed: int) -> Learned:
 
 
 def _compared(
-    records: pa.Table, fields: list[Field], rules: list[Rule], seed: int
+    sample: Sample, fields: list[Field], rules: list[Rule], seed: int, progress: Progress | None
 ) -> tuple[Weights, Pairs]:
     """The weights to start from, and the pairs that the rules make and these leave a chance."""
+    records, sources = sample.records, sample.sources
     comparing, count = Levels([field.conditions() for field in fields]), len(records)
     prepared = comparing.prepared(records)
 
@@ -83,7 +107,13 @@ def _compared(
     drawn = (draws % np.uint64(count)).astype(np.int64)
     at_random = [levels for _, levels in in_chunks(drawn[:, drawn[0] != drawn[1]])]
     guess, likely = guessed(fields, np.hstack(at_random), count), []
-    for some, levels in in_chunks(pairs_of(rules)):
+    paired = pairs_of(rules)
+    if sources is not None:
+        paired = paired[:, sources[paired[0]] != sources[paired[1]]]
+        guess = guessed_across(fields, guess, sources)
+    for chunk, (some, levels) in enumerate(in_chunks(paired), 1):
+        if progress:
+            progress("Learning", chunk, -(-max(paired.shape[1], 1) // _PAIRS_AT_ONCE))
         has_chance = guess.odds(levels) >= _LEAST_ODDS
         likely.append((*some[:, has_chance], levels[:, has_chance]))
     return guess, Pairs(*map(np.hstack, zip(*likely, strict=True)))
