@@ -139,14 +139,17 @@ class LocalAirflow:
         (config := self.home / "config").mkdir(exist_ok=True)
         shutil.copy(ROOT / "demo/sqlite_locks.py", config / "airflow_local_settings.py")
         self.cli("db", "migrate")
-        for part in parts:
-            self.spawn(part, [*AIRFLOW, *PARTS[part]])
+        self.spawn("api-server", [*AIRFLOW, *PARTS["api-server"]])
+        if "dag-processor" in parts:
+            self.spawn("dag-processor", [*AIRFLOW, *PARTS["dag-processor"]])
         try:
             self.wait_until(self._log_in, "the API server")
         except AirflowError:
             if not self._is_listening() and free_port(self.port) != self.port:
                 raise PortTakenError(f"Another program has taken port {self.port}.") from None
             raise
+        if "scheduler" in parts:  # whose tasks would fail until the API server listens
+            self.spawn("scheduler", [*AIRFLOW, *PARTS["scheduler"]])
 
     def _is_listening(self) -> bool:
         """Whether it is our server that has the port."""

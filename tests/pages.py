@@ -60,7 +60,9 @@ def figures(node):
 
 
 def assert_inert(page):
-    assert not page.css(".planted, script, img, iframe, object, embed, base, [style], [onerror]")
+    assert not page.css(
+        ".planted, body script, script ~ script, img, iframe, object, embed, base, [style], [onerror]"
+    )
     for link in page.css("[href]:not(link), [action]"):
         address = link.attributes.get("href") or link.attributes["action"]
         assert ":" not in address.partition("?")[0] or address.startswith(("http://", "https://"))
@@ -127,11 +129,13 @@ def check_similarity(page, lake):
     assert [text_of(bar) for bar in page.css("#similarity .series.near title")] == [
         f"{n / 100:.2f} to {(n + 1) / 100:.2f}: {bins[n]:,} dropped" for n in sorted(bins)
     ]
-    least = {}
+    least, turns = {}, Counter()
     for row in sorted(near, key=lambda row: row["jaccard"]):
-        least.setdefault((row["kept_crawl"], row["kept_file"], row["kept_row"]), row["jaccard"])
+        if (witness := (row["kept_crawl"], row["kept_file"], row["kept_row"])) not in least:
+            turns[row["host"]] += 1
+            least[witness] = turns[row["host"]], row["jaccard"]
     shown = [figures(call)["jaccard"] for call in page.css(".call")]
-    assert shown == [_three_places(jaccard) for jaccard in least.values()][:8]
+    assert shown == sorted(_three_places(jaccard) for _, jaccard in sorted(least.values())[:8])
 
 
 def check_clusters(page, lake):

@@ -33,8 +33,10 @@ class BadFileError(CrawlError):
 
     MOST_NAMED = 10
 
-    def __init__(self, causes: Mapping[str, str]) -> None:
-        super().__init__(causes)
+    def __init__(self, causes: Mapping[str, str], can_skip: bool = True) -> None:
+        super().__init__(causes, can_skip)
+        self.can_skip = can_skip
+        """False if one lacks a column, since the settings may be to blame for that."""
         self.causes = dict(causes)
         """By each file's path, a sentence that names it."""
 
@@ -42,9 +44,10 @@ class BadFileError(CrawlError):
         causes = list(self.causes.values())
         skip = "pass over it with the setting on_bad_file=skip (--on-bad-file skip)"
         if len(causes) == 1:
-            return f"{causes[0]} Fix the file, or {skip}."
+            return causes[0] + f" Fix the file, or {skip}." * self.can_skip
+        steps = [f"Fix each file, or {skip}."] * self.can_skip
         more = ["More files cannot be read."] * (len(causes) > self.MOST_NAMED)
-        return "\n".join([*causes[: self.MOST_NAMED], *more, f"Fix each file, or {skip}."])
+        return "\n".join([*causes[: self.MOST_NAMED], *more, *steps])
 
 
 class DataError(CrawlError):

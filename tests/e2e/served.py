@@ -21,7 +21,8 @@ WITH_DAGS = {
     "tokyo": {"timezone": "Asia/Tokyo", "since": "2026-01-20", "quiet_minutes": 60},
     "mistyped": {"since": "2100-01-01"},
     "wide": {"schedule": "none", "small_work_bytes": 1},
-    "cleared": {"schedule": "none", "small_work_bytes": 0},
+    "cleared": {"schedule": "none", "small_work_bytes": 0, "partition_documents": 30},
+    "partly": {"schedule": "none"},
     "fixed": {"schedule": "none"},
 }
 PAGES_ONLY = ["usual", "markup", "long", "bucket"]

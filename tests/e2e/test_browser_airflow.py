@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 from browsers import chromium, fits_its_width, is_dark, plain_tab, watched_tab
 from lakes import cli, decisions, words, write_crawl
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 from served import Site
 
@@ -193,6 +194,29 @@ def test_every_page_from_the_navigation(airflow, lakes, tab):
     pages.check_overview(pages.parse(download.value.path().read_bytes()), lake)
 
 
+def test_the_review_page_hears_the_keyboard_in_its_frame(airflow, tab):
+    tab.goto(f"{airflow.url}/plugin/crawlsift/crawlsift/usual/")
+    follow(frame := frame_of(tab), "nav >> text=Review")
+    tab.keyboard.press("j")
+    expect(frame.locator(".pair").first).to_be_focused()
+
+
+def test_back_shows_no_hits_after_logging_out(airflow, browser):
+    with plain_tab(browser) as tab:
+        tab.goto(f"{airflow.url}/auth/login")
+        log_in(tab, airflow)
+        tab.get_by_label("crawlsift").wait_for()
+        tab.goto(f"{airflow.url}/crawlsift")
+        tab.click("a:text-is('usual')")
+        tab.click("nav >> text=Search")
+        tab.fill("textarea", words(100, 10))
+        assert follow(tab, "button:text-is('Search')").css("#hits")
+        tab.goto(f"{airflow.url}/api/v2/auth/logout")
+        tab.wait_for_selector("[name=password]")
+        with pytest.raises(PlaywrightError, match="ERR_CACHE_MISS"):
+            tab.go_back()
+
+
 def test_long_names_and_passages_in_a_narrow_window(airflow, tab):
     added, folder = words(100, 500_000), airflow.home / "long"
     for day, text in enumerate([words(2000), f"{words(1000)} {added} {words(1000, 1000)}"], 1):
@@ -303,7 +327,7 @@ def test_an_operator_fixes_a_crawl_and_follows_it_to_its_report(airflow, tab):
     assert site.clear(site.ingest, run, task_ids=["check_crawls"]) == "success"
     site.wait_for_clean_state()
     assert site.wait_for_rest() == {"success"}
-    assert site.labels(site.dedup, "next_stale") == [f"decides {CRAWL}"]
+    assert site.labels(site.dedup, "next_stale") == [f"decided {CRAWL}"]
 
     # Retention deletes a shard, and the run that named the crawl is cleared.
     before = decisions(site.lake)
@@ -317,7 +341,7 @@ def test_an_operator_fixes_a_crawl_and_follows_it_to_its_report(airflow, tab):
     tab.get_by_role("button", name="Dag Docs").click()
     with tab.expect_popup() as listed:
         tab.get_by_role("link", name="What each run decided").click()
-    listed.value.get_by_text(f"decides {CRAWL}").wait_for()
+    listed.value.get_by_text(f"decided {CRAWL}").wait_for()
     listed.value.close()
     (dedup,) = airflow.runs(site.dedup)
     tasks = f"dags/{site.dedup}/dagRuns/{quote(dedup['dag_run_id'])}/taskInstances"
@@ -381,11 +405,13 @@ def test_a_lake_in_another_zone_says_what_it_takes_and_what_it_leaves(airflow, t
         day.wait_for(state="hidden")
     form.get_by_text("2 runs will be triggered").wait_for()
     send(tab, form, "Run Backfill", "/backfills")
-    assert site.wait_for_rest() == {"success"}
+    assert site.wait_for_rest() == {"success", "failed"}
     assert site.labels(site.ingest, "select_crawls")[1:] == [
-        "2026-01-11 (Asia/Tokyo): takes 2026-01-11; does not reach 2026-01-10",
-        "2026-01-12 (Asia/Tokyo): nothing new",
+        "2026-01-11 (Asia/Tokyo): looks at 2026-01-11; does not reach 2026-01-10",
+        "2026-01-12 (Asia/Tokyo): looks at 2026-01-10",
     ]
+    failure = site.log(site.ingest, airflow.runs(site.ingest)[-1]["dag_run_id"], "check_crawls")
+    assert failure["error"].startswith("Left out 2026-01-10: This backfill misses it by one tick")
     first, second = (
         site.log(site.ingest, run["dag_run_id"], "select_crawls")
         for run in airflow.runs(site.ingest)[1:]
@@ -393,3 +419,6 @@ def test_a_lake_in_another_zone_says_what_it_takes_and_what_it_leaves(airflow, t
     assert "not in the lake: 2026-01-10. Crawls' dates are in Asia/Tokyo" in first["warning"]
     assert "has no crawl for it" in second["info"]
     assert crawlsift.status(site.lake)["ranking"] == ["2026-01-11", "2026-02-01"]
+    tab.goto(f"{airflow.url}/crawlsift/tokyo/")
+    assert tab.locator("#landed li").all_inner_texts() == ["2026-01-10", "2026-02-02"]
+    assert not tab.query_selector(".badge.up") and "2026-01-10" in cli("status", site.lake).out

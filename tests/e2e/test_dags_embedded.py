@@ -202,7 +202,10 @@ def test_small_crawls_are_decided_and_trimmed_by_the_first_task(site):
     assert (ran(first), second.state) == (["next_stale", "next_round"], "success")
     assert first.events[PENDING]["crawls"] == 4  # to be trimmed
     assert {task.label.split()[0] for task in second.tasks[1:] if task.label} == {"d"}
-    assert [run.tasks[0].label for run in (first, second)] == ["decides a, b", "decides c, d"]
+    assert [run.tasks[0].label for run in (first, second)] == [
+        "decided a, b",
+        "decided c; starts deciding d",
+    ]
 
     site.config["small_work_bytes"] = "10MB"
     last = site.run(DEDUP)
@@ -235,7 +238,9 @@ def test_bad_crawls_are_named_and_hold_up_no_other(site, small):
     assert (ingest.state, dedup.state) == ("failed", "success")
     assert decisions(site.lake) == site.clean(good)
     said = ingest.errors["check_crawls"]
-    assert said.startswith("Left out blank, caf\\udce9, damaged, huge, notes.")
+    firsts = [line for line in said.splitlines() if line.startswith("Left out ")]
+    assert said.startswith(firsts[0]) and len(firsts) == 5 and "caf\\udce9:" in firsts[1]
+    assert all(line.endswith("clear this whole run.") for line in firsts)
     assert "3 of the 4 rows of blank are empty (75.0%)" in said
     assert "1 of the 2 rows of huge are rejected (50.0%)" in said
     assert all(said.count(name) == 1 for name in cut) and "the setting on_bad_file" in said

@@ -66,8 +66,8 @@ def test_a_backfill_newest_first_and_all_at_once(airflow):
         "next_round",
         "announce",
     }
-    taking = [label for label in site.labels(site.ingest, "select_crawls") if "takes" in label]
-    assert len(taking) == 1 and "takes 3:" in taking[0], "one process has taken them all"
+    taking = [label for label in site.labels(site.ingest, "select_crawls") if "looks at" in label]
+    assert len(taking) == 1 and "looks at 3:" in taking[0], "one process has taken them all"
 
     def counted_downstream():
         for run in airflow.runs("downstream")[-1:]:
@@ -87,7 +87,8 @@ def test_a_backfill_of_a_mistyped_crawl_fails_and_lists_those_that_are_there(air
     airflow.unpause(site.ingest)
     assert airflow.wait_for_run(site.ingest, run_id) == "failed"
     said = site.log(site.ingest, run_id, "check_crawls")["error"]
-    assert "has no crawl of this name. It has 2026-01-10." in said
+    assert said.startswith("Left out 2026-1-10: No crawl has this name: start a new run")
+    assert "It has 2026-01-10." in said
 
 
 def test_a_crawl_of_2000_shards(airflow):
@@ -127,6 +128,7 @@ def test_bad_input_is_not_retried_and_any_task_may_be_cleared(airflow):
     assert site.clear(site.ingest, run_id) == "success"
     site.wait_for_clean_state()
     site.wait_for_rest()
+    assert site.labels(site.dedup, "verify_1") == ["a pairs 1/2", "a pairs 2/2"]
 
     # Every task but the first of each DAG now belongs to a job that has ended.
     (dedup,) = airflow.runs(site.dedup)
@@ -137,3 +139,24 @@ def test_bad_input_is_not_retried_and_any_task_may_be_cleared(airflow):
         assert site.clear(dag_id, run, task_ids=[first], include_downstream=True) == "success"
     site.wait_for_clean_state()
     assert len(site.announced()) == 1
+
+
+def test_of_two_refused_crawls_the_one_that_is_fixed_is_published_by_a_clear(airflow):
+    site = Site(airflow, "partly")
+    for seed, name in enumerate("ab"):
+        site.land(name, seed)
+        (site.landing / name / "cut.parquet").write_bytes(b"PAR1")
+    airflow.unpause(site.ingest)
+    run_id = airflow.trigger(site.ingest)
+    assert airflow.wait_for_run(site.ingest, run_id) == "failed"
+    (site.landing / "a/cut.parquet").unlink()
+    assert site.clear(site.ingest, run_id, task_ids=["check_crawls"]) == "failed"
+    airflow.wait_until(site.announced, "a to be published")
+    assert [crawl["crawl"] for crawl in crawlsift.status(site.lake)["crawls"]] == ["a"]
+    site.wait_for_rest()
+    assert site.labels(site.ingest, "select_crawls") == ["looks at a, b"]
+    assert site.labels(site.ingest, "check_crawls") == ["took a; left out b"]
+
+    (dedup,) = airflow.runs(site.dedup)
+    assert site.clear(site.dedup, dedup["dag_run_id"], task_ids=["next_stale"]) == "success"
+    assert site.labels(site.dedup, "next_stale") == ["decided a"]

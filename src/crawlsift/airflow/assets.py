@@ -1,5 +1,6 @@
 """The events of a lake's two Assets: that work is pending, and that a state is published."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from airflow.sdk import Asset, get_current_context
@@ -46,3 +47,12 @@ def identity(config: LakeConfig, published: Published) -> dict[str, Any]:
     return {"lake": config.lake, "fingerprint": published.fingerprint} | (
         exported if config.export_to else {}
     )
+
+
+def start_run(dag_id: str) -> None:
+    """As TriggerDagRunOperator does, but without ending this task."""
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time.comms import TriggerDagRun
+
+    run_id = f"manual__{datetime.now(UTC).isoformat()}"
+    task_runner.SUPERVISOR_COMMS.send(TriggerDagRun(dag_id=dag_id, run_id=run_id))

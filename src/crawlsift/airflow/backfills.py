@@ -5,13 +5,16 @@ a small crawl does, and those runs then need none.
 """
 
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from typing import TypeAlias
+
+from croniter import croniter
 
 from crawlsift.airflow import landing
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.landed import not_taken
 from crawlsift.lake.refusals import is_refused
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.storage.opening import open_folder
@@ -49,13 +52,35 @@ def left_beside(config: LakeConfig, lake: Lake, own: datetime, unfinished: Unfin
     """
     if not (days := landing.days_of(config, own)):
         return []
-    state, day = lake.state(), timedelta(1)
+    day = timedelta(1)
     ticks = filter(None, (landing.tick_of(config, str(d)) for d in (days[0] - day, days[-1] + day)))
-    lacking = {*open_folder(config.landing).subfolders()} - {*state.crawls, *state.removed}
+    lacking = not_taken(config.landing_folder, lake.state())
     return [
         name
         for tick in ticks
-        for name in sorted(lacking)
+        for name in lacking
         if landing.belongs_to_tick(config, name, tick)
-        and not (name.startswith((".", "_")) or is_refused(lake, name) or unfinished([tick]))
+        and not (is_refused(lake, name) or unfinished([tick]))
     ]
+
+
+def missed_by_a_shift(
+    config: LakeConfig, lake: Lake, own: datetime, runs: Callable[[list[datetime]], int]
+) -> list[str]:
+    """For a run that has no crawl. If it ends its range, and a crawl waits just beyond the range's
+    other end, the range was as a rule typed in another zone. `runs` counts those of some ticks."""
+    if not config.schedule:
+        return []
+    lacking = not_taken(config.landing_folder, lake.state())
+    ticks = {name: landing.tick_of(config, name) for name in lacking if not is_refused(lake, name)}
+    sides = []
+    for step in (croniter.get_prev, croniter.get_next):
+        clock = croniter(config.schedule, own.astimezone(config.timezone))
+        sides.append([step(clock, datetime).astimezone(UTC) for _ in range(_MOST_TICKS)])
+    for side, other in (sides, sides[::-1]):
+        at = next((at for at, tick in enumerate(side) if tick in ticks.values()), None)
+        if at is None or runs([side[at], other[0]]):
+            continue
+        if not at or runs(side[:at]) == at:
+            return [name for name, tick in ticks.items() if tick == side[at]]
+    return []

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
@@ -23,6 +23,9 @@ from pydantic import (
 )
 
 from crawlsift.errors import UsageError
+
+if TYPE_CHECKING:
+    from crawlsift.lake.landed import Landing
 
 DEFAULT = "default"
 """The lake whose DAGs and Assets have no suffix."""
@@ -93,6 +96,12 @@ class LakeConfig(RunConfig):
         if not croniter.is_valid(schedule, strict=True):
             raise ValueError("it must be a cron expression, a preset such as @hourly, or none")
         return schedule
+
+    @property
+    def landing_folder(self) -> "Landing":
+        from crawlsift.lake.landed import Landing
+
+        return Landing(url=self.landing, ours=list(filter(None, (self.lake, self.export_to))))
 
     def _named(self, stem: str) -> str:
         return f"crawlsift_{stem}" + ("" if self.name == DEFAULT else f"_{self.name}")

@@ -1,5 +1,7 @@
 """The tasks of the dedup DAG that start jobs. Each docstring is that task's page in the UI."""
 
+from itertools import chain
+
 from airflow.sdk import get_current_context
 
 from crawlsift.airflow.config import RunConfig
@@ -19,6 +21,7 @@ from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.decide.job import DedupJob
 from crawlsift.pipeline.decide.stages import DECIDE
 from crawlsift.pipeline.publish.cluster_job import ClusterJob, sketches_and_jobs
+from crawlsift.pipeline.publish.history import runs_of
 from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
 from crawlsift.pipeline.trim.stages import TRIM
 from crawlsift.runner.context import Context
@@ -31,13 +34,14 @@ def next_stale(config: RunConfig) -> list[Job]:
     instance = get_current_context()["ti"]
     with running(config, create=True) as ctx:
         small = take_small(ctx, small_work_bytes(config))
-        label(_in_short(small))
+        done = _done(ctx, small)
+        said = "; ".join(f"{verb} {some_of(names)}" for verb, names in done.items() if names)
+        label(said or "nothing to decide")
+        instance.xcom_push("crawls", list(dict.fromkeys(chain(*done.values()))))
         if not (job := small.following):
             needed = from_on(
                 "plan_cluster_sketches" if _large_cluster_jobs(ctx) else "publish_state"
             )
-            if done := small.trimmed + small.decided:
-                instance.xcom_push("decided", done[-1])
             if small.left_out:
                 instance.xcom_push("left_out", small.left_out)
                 needed.add("check_crawl")
@@ -47,17 +51,24 @@ def next_stale(config: RunConfig) -> list[Job]:
         log.info("To %s: %s: %s", kind.name, job.crawl.name, in_words(counts))
         work = Workspace.start(ctx.lake, job)
         instance.xcom_push("return_value", [job_of(kind, work, job.crawl.name)])
-        instance.xcom_push("decided", job.crawl.name)
         needed = stages_with_tasks(kind, [work])
     skip_all_but("list_tasks", *needed, "check_crawl", *from_on("plan_cluster_sketches"))
 
 
-def _in_short(small: Outcome) -> str:
-    done = {"decides": small.decided[:], "trims": small.trimmed[:], "leaves out": small.left_out}
+def _done(ctx: Context, small: Outcome) -> dict[str, list[str]]:
+    """A label stays as it is written, so it claims no outcome that a later task could change."""
+    done = {"decided": small.decided, "trimmed": small.trimmed, "failed on": small.left_out}
     if job := small.following:
-        done["decides" if isinstance(job, DedupJob) else "trims"].append(job.crawl.name)
-    said = "; ".join(f"{verb} {some_of(names)}" for verb, names in done.items() if names)
-    return said or "nothing to decide"
+        done["starts deciding" if isinstance(job, DedupJob) else "starts trimming"] = [
+            job.crawl.name
+        ]
+    elif get_current_context()["dag_run"].clear_number:  # which has erased the label before
+        for run in runs_of(ctx.lake, ctx.lake.state().published):
+            if run["airflow_run"] == ctx.airflow_run:
+                done |= {
+                    key: list(dict.fromkeys(run[key] + done[key])) for key in ("decided", "trimmed")
+                }
+    return done
 
 
 def _large_cluster_jobs(ctx: Context) -> list[ClusterJob]:

@@ -33,9 +33,10 @@ Reads and signs the crawls in `{c.landing}`, admits them to the lake `{c.lake}`,
 
 `select_crawls` takes small crawls through all stages by itself, and skips the tasks that this
 leaves without work. A bad crawl holds up no other: `check_crawls` fails at the end and names
-it. Once the file is fixed, clear that task. A clear never takes documents out of the lake.
+it. Once the file is fixed, clear the run. A clear never takes documents out of the lake.
 
-[What each run took]({listed}) stands under Map Index.
+[What each run looked at]({listed}) stands under Map Index, and what became of it on the page
+**Runs** of crawlsift.
 """
 
 _DEDUP_DOC = """\
@@ -140,7 +141,12 @@ def _ingest(config: LakeConfig, common: dict[str, Any]) -> DAG:
                 **in_turn,
                 **regardless,
             )()
-            >> step(tasks.check_crawls, outlets=[Asset(config.pending_asset)], **regardless)()
+            >> step(
+                tasks.check_crawls,
+                outlets=[Asset(config.pending_asset)],
+                map_index_template=LABEL,
+                **regardless,
+            )()
         )
     return dag
 

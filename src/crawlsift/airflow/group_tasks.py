@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from crawlsift.airflow import ingest_planning, small_dedups
 from crawlsift.airflow.config import RunConfig
 from crawlsift.airflow.dedup_tasks import plan_cluster_sketches
-from crawlsift.airflow.ingest_tasks import failures_of
+from crawlsift.airflow.ingest_tasks import causes_and_steps, failures_of
 from crawlsift.airflow.publishing_tasks import totals_of
 from crawlsift.airflow.stage_tasks import Instance, Job, job_of, stages_with_tasks
 from crawlsift.airflow.task_logs import as_text, warn
@@ -144,8 +144,6 @@ def finish(config: RunConfig, plan_id: str) -> dict[str, Any]:
         {name: each.message for name, each in state.failures.items()} | errors | failed | unfinished
     )
     if left_out:
-        causes = "\n".join(f"Left out {name}. {why}" for name, why in sorted(left_out.items()))
-        raise AirflowFailException(
-            f"{causes}\nOnce that is fixed, clear {plan_id} and what follows it."
-        )
+        step = f"Once that is fixed, clear {plan_id} and what follows it."
+        raise AirflowFailException(causes_and_steps(left_out, dict.fromkeys(left_out, step)))
     return {"lake": config.lake, "export_to": config.export_to} | totals_of(state.published)

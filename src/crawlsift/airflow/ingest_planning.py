@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from airflow.sdk import get_current_context
 
 from crawlsift.airflow import landing
-from crawlsift.airflow.backfills import left_beside, requests_ahead
+from crawlsift.airflow.backfills import left_beside, missed_by_a_shift, requests_ahead
 from crawlsift.airflow.config import LakeConfig, RunConfig
 from crawlsift.airflow.results import log_result
 from crawlsift.airflow.stage_tasks import Job, job_of
@@ -16,6 +17,7 @@ from crawlsift.airflow.task_logs import as_text, in_words, log, tell, warn
 from crawlsift.airflow.tasks import most_mapped
 from crawlsift.lake import refusals
 from crawlsift.lake.lake import Lake
+from crawlsift.lake.landed import note_landing
 from crawlsift.lake.records import State
 from crawlsift.lake.refusals import refuse
 from crawlsift.lake.workspace import Workspace
@@ -29,6 +31,18 @@ from crawlsift.pipeline.ingest.takedown import update_rules
 from crawlsift.runner.context import Context
 from crawlsift.runner.driver import run_job
 from crawlsift.settings import Settings
+
+_SHIFTED = (
+    "This backfill misses it by one tick: trigger the DAG with its name.\nCrawls' dates are in "
+    "{0.timezone.key}, while the backfill form takes times in the zone that the UI shows."
+)
+
+
+class RunPlan(NamedTuple):
+    jobs: list[IngestJob]
+    errors: dict[str, str]
+    """Why each crawl is left out."""
+    unchanged: list[str]
 
 
 def backfill_tick() -> datetime | None:
@@ -47,12 +61,11 @@ def plan_jobs(
     return planned
 
 
-def plan_run(
-    config: LakeConfig, ctx: Context, only: Collection[str] | None = None
-) -> tuple[list[IngestJob], dict[str, str]]:
-    """The jobs of this run, or of `only` some of its crawls, and why others are left out."""
+def plan_run(config: LakeConfig, ctx: Context, only: Collection[str] | None = None) -> RunPlan:
+    """For this run, or for `only` some of its crawls."""
     context, lake = get_current_context(), ctx.lake
     update_rules(lake)
+    note_landing(lake, config.landing_folder)
     state, settings = lake.state(), lake.settings()
     crawl = landing.crawl_named(config, context["params"]["crawl"] or "")
     is_cleared = bool(context["dag_run"].clear_number)
@@ -88,13 +101,18 @@ def plan_run(
     if same := [request.name for request in requests if request.name not in busy]:
         tell(f"In the lake already, and unchanged: {landing.last_of(same)}.")
     errors = selection.errors | planned.errors
+    if (tick := backfill_tick()) and not (crawl or selection.requests or errors):
+        errors = dict.fromkeys(
+            missed_by_a_shift(config, lake, tick, _runs), _SHIFTED.format(config)
+        )
     if only is None:
-        return planned.jobs, errors
+        return RunPlan(planned.jobs, errors, same)
     errors |= {name: f"It is passed over: {why}." for name, why in selection.passed_over.items()}
     if config.landing in errors:  # so that no crawl was looked at
-        return [], dict.fromkeys(only, errors[config.landing])
+        return RunPlan([], dict.fromkeys(only, errors[config.landing]), [])
     jobs = [job for job in planned.jobs if job.name in only]
-    return jobs, {as_text(name): why for name, why in errors.items() if as_text(name) in only}
+    errors = {as_text(name): why for name, why in errors.items() if as_text(name) in only}
+    return RunPlan(jobs, errors, same)
 
 
 def _refused_for_errors(ctx: Context) -> list[str]:
@@ -144,12 +162,12 @@ def take_small(ctx: Context, small: list[IngestJob], errors: dict[str, str]) -> 
 
 def try_again(config: LakeConfig, ctx: Context, causes: dict[str, str]) -> dict[str, str]:
     """Reads crawls that this run left out before it was cleared. Returns those still left out."""
-    jobs, errors = plan_run(config, ctx, only=causes)
+    jobs, errors, _ = plan_run(config, ctx, only=causes)
     for job in jobs:
         if len(job.batches) > 1:
             errors[job.name] = (
-                f"It was not read again: its {len(job.batches):,} batches are too many for one "
-                f"task, so clear this whole run. The last try said: {causes[job.name]}"
+                f"{causes[job.name]}\nThat is what the last try said. It was not read again, since "
+                f"its {len(job.batches):,} batches are too many for this one task."
             )
             continue
         try:
@@ -160,10 +178,13 @@ def try_again(config: LakeConfig, ctx: Context, causes: dict[str, str]) -> dict[
     return errors
 
 
-def _unfinished(ticks: list[datetime]) -> int:
+def _runs(ticks: list[datetime], states: list[str] | None = None) -> int:
     context: Any = get_current_context()
-    dag_id, states = context["dag_run"].dag_id, ["queued", "running"]
+    dag_id = context["dag_run"].dag_id
     return int(context["ti"].get_dr_count(dag_id, logical_dates=ticks, states=states))
+
+
+_unfinished = partial(_runs, states=["queued", "running"])
 
 
 def take_ahead(config: LakeConfig, ctx: Context, tick: datetime) -> list[str]:

@@ -4,11 +4,12 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from crawlsift.airflow import ingest_planning, landing
-from crawlsift.airflow.assets import emit_pending, is_announced
+from crawlsift.airflow.assets import emit_pending, is_announced, start_run
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.stage_tasks import Job, failure_of, stages_with_tasks
 from crawlsift.airflow.task_logs import as_text, label, log, some_of, tell
 from crawlsift.airflow.tasks import from_on, most_mapped, running, skip_all_but, small_work_bytes
+from crawlsift.lake import refusals
 from crawlsift.lake.refusals import refuse
 from crawlsift.lake.takedown import is_unfinished
 from crawlsift.lake.workspace import Workspace
@@ -27,7 +28,7 @@ def select_crawls(config: LakeConfig) -> list[Job]:
     tick, most = ingest_planning.backfill_tick(), most_mapped()
     ahead, beside = [], []
     with running(config, create=True) as run:
-        planned, errors = ingest_planning.plan_run(config, run)
+        planned, errors, unchanged = ingest_planning.plan_run(config, run)
         small, large = ingest_planning.small_and_large(planned, small_work_bytes(config))
         jobs = ingest_planning.take_small(run, small, errors)
         if (waiting := len(jobs) + len(large) - most) > 0:
@@ -40,8 +41,14 @@ def select_crawls(config: LakeConfig) -> list[Job]:
             if small and not (jobs or params["redo"]):
                 ahead = ingest_planning.take_ahead(config, run, tick)
             beside = ingest_planning.warn_of_neighbours(config, run, tick)
-    taken = {job.name for job in planned if job.name not in errors}.union(ahead)
-    done = {"takes": taken, "leaves out": errors, "does not reach": beside}
+    # A label stays as it is written, so it claims no outcome that a later task or a clear changes.
+    tried = {*(job.name for job in planned), *ahead, *errors} - {*beside}
+    is_for_some = tick or params["crawl"] or dag_run.clear_number
+    done = {
+        "looks at": tried,
+        "has already": unchanged if is_for_some and not tried else [],
+        "does not reach": beside,
+    }
     said = "; ".join(f"{verb} {some_of(sorted(names))}" for verb, names in done.items() if names)
     label((f"{landing.covered(config, tick)}: " if tick else "") + (said or "nothing new"))
     instance.xcom_push("left_out", {as_text(name): as_text(why) for name, why in errors.items()})
@@ -91,17 +98,32 @@ def check_crawls(config: LakeConfig) -> None:
         left_out = unfinished | (
             ingest_planning.try_again(config, run, errors) if is_dated else errors
         )
+        fixed = sorted(errors.keys() - left_out.keys())
+        said = {"took": fixed, "left out": sorted(left_out)}
+        label("; ".join(f"{verb} {some_of(names)}" for verb, names in said.items() if names))
         if not left_out and is_dated:
             return emit_pending(config, backlog_of(run.lake))
+        refused = {as_text(name) for name, note in refusals.notes(run.lake).items() if note.cause}
     if not left_out:
         raise AirflowSkipException("No crawl was left out.")
-    if fixed := sorted(errors.keys() - left_out.keys()):
-        tell(f"Fixed, and decided after the next run at the latest: {', '.join(fixed)}.")
-    causes = "".join(f"\n{name}: {why}" for name, why in sorted(left_out.items()))
+    if fixed:
+        tell(f"Fixed, and handed on: {', '.join(fixed)}.")
+        start_run(config.dedup_dag_id)  # since a task that fails emits no event
+    step = "Once that is fixed, clear this whole run."
+    steps = dict.fromkeys(refused | {config.landing}, step)
     raise AirflowFailException(
-        f"Left out {', '.join(sorted(left_out))}. Once the cause is fixed, clear the failed tasks "
-        f"or start another run. The settings are in {config.lake}/crawlsift.toml.{causes}"
+        f"{causes_and_steps(left_out, steps)}\nThe settings are in {config.lake}/crawlsift.toml."
     )
+
+
+def causes_and_steps(causes: dict[str, str], steps: dict[str, str]) -> str:
+    """For each crawl that is left out, a first line with its cause and the step that fixes it."""
+
+    def told(name: str) -> str:
+        first, *more = causes[name].splitlines()
+        return "\n".join([f"Left out {name}: {first} {steps.get(name, '')}".rstrip(), *more])
+
+    return "\n".join(map(told, sorted(causes)))
 
 
 def failures_of(ctx: Context, jobs: list[Job]) -> tuple[dict[str, str], dict[str, str]]:

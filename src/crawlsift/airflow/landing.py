@@ -12,6 +12,7 @@ from croniter import croniter
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.errors import AccessError
 from crawlsift.formats.listing import is_shard
+from crawlsift.lake.landed import crawls_in
 from crawlsift.lake.records import State
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.storage.folder import Folder
@@ -120,7 +121,10 @@ def select(
         return Selection(errors={config.landing: str(error)})
     if crawl and crawl not in folders and (backfill_tick or crawl not in state.crawls):
         newest = f" It has {last_of(folders)}." if folders else ""
-        selection.errors[crawl] = f"{config.landing} has no crawl of this name.{newest}"
+        selection.errors[crawl] = (
+            f"No crawl has this name: start a new run with the right one.\n"
+            f"The landing folder is {config.landing}.{newest}"
+        )
         return selection
     if backfill_tick:
         folders = _of_tick(config, selection, folders, backfill_tick)
@@ -240,9 +244,7 @@ def _crawl_folders(config: LakeConfig, selection: Selection, format: str) -> dic
         else:
             selection.errors[landing.url] = "This landing folder does not exist. Check the path."
         return {}
-    ours = [open_folder(place) for place in (config.lake, config.export_to) if place]
-    inside = landing.subfolders()
-    names = [name for name in inside if not name.startswith((".", "_"))]
+    inside, names = landing.subfolders(), crawls_in(config.landing_folder)
     if loose := [name for name in {*landing.names("")} - {*inside} if is_shard(name, format)]:
         selection.warnings.append(
             f"No run takes the files that lie directly in {landing.url}: {last_of(loose)}. "
@@ -250,5 +252,4 @@ def _crawl_folders(config: LakeConfig, selection: Selection, format: str) -> dic
         )
     elif not names:
         selection.notes.append(f"{landing.url} holds no crawl yet.")
-    folders = {name: landing.child(name) for name in names}
-    return {name: folder for name, folder in folders.items() if not any(map(folder.holds, ours))}
+    return {name: landing.child(name) for name in names}

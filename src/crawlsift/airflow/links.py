@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 ROUTE = "crawlsift"
 """The pages are served under /ROUTE, and the UI frames them under /plugin/ROUTE."""
+_LONGEST_QUERY = 4000
 
 
 def base_path() -> str:
@@ -25,7 +26,7 @@ def instances_page(dag_id: str, task_id: str) -> str:
 
 
 class CrawlLink(BaseOperatorLink):
-    """To the last crawl that this run decided or, if it decided none, to the lake."""
+    """To the crawl that this run decided, or else to the lake's runs, with a link to each one."""
 
     name = "Crawl report"
 
@@ -40,7 +41,10 @@ class CrawlLink(BaseOperatorLink):
             "task_id": "next_stale",
             "run_id": ti_key.run_id,
         }
-        crawl = XCom.get_one(key="decided", **where)
-        page = f"crawl?{urlencode({'name': crawl})}" if crawl else ""
+        crawls = XCom.get_one(key="crawls", **where) or []
+        listed = urlencode({"decided": crawls}, doseq=True)
+        page = "runs" + f"?{listed}" * (0 < len(listed) <= _LONGEST_QUERY)
+        if len(crawls) == 1:
+            page = f"crawl?{urlencode({'name': crawls[0]})}"
         # After its own route, the UI takes the path that the frame is to show.
         return f"{base_path()}/plugin/{ROUTE}{base_path()}/{ROUTE}/{self.lake}/{page}"

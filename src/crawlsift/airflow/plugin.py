@@ -14,6 +14,18 @@ _ICON = "data:image/svg+xml," + quote(
 )
 
 
+def _with_slash(app: Any) -> Any:
+    """Airflow's UI would take the pages' address without its slash for one of its own."""
+
+    async def serve(scope: Any, receive: Any, send: Any) -> None:
+        from starlette.responses import RedirectResponse
+
+        is_bare = scope.get("path", "").removeprefix(scope.get("root_path", "")) == f"/{ROUTE}"
+        await (RedirectResponse(f"{ROUTE}/") if is_bare else app)(scope, receive, send)
+
+    return serve
+
+
 class CrawlsiftPlugin(AirflowPlugin):
     name = "crawlsift"
     external_views = [
@@ -26,6 +38,8 @@ class CrawlsiftPlugin(AirflowPlugin):
             "nav_top_level": True,
         }
     ]
+
+    fastapi_root_middlewares = [{"name": name, "middleware": _with_slash}]
 
     @cached_property
     def fastapi_apps(self) -> list[dict[str, Any]]:  # type: ignore[override]

@@ -4,6 +4,7 @@ import re
 
 SETTINGS = "crawlsift.toml"
 VIEWS = "views.sql"
+LANDING = "landing.json"
 MANIFESTS = "manifests"
 DATA = "data"
 RECEIPTS = "receipts"
@@ -49,7 +50,7 @@ def is_ours(path: str) -> bool:
     top = path.partition("/")[0]
     is_stored = top == DATA and re.fullmatch(HEX, checksum_of(path))
     others = VIEWS, MANIFESTS, RECEIPTS, WORK, DAMAGED, CLEANING, CLAIMS, REFUSALS, RUNNING
-    return bool(is_stored or top in others)
+    return bool(is_stored or top in (*others, LANDING))
 
 
 def may_quote_rows(path: str) -> bool:

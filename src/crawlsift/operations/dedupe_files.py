@@ -25,6 +25,7 @@ from crawlsift.lake.results import Recipes
 from crawlsift.lake.rows import batches_of
 from crawlsift.lake.scratch import Needs, resumable_lake, scratch_lake
 from crawlsift.operations.against import Against
+from crawlsift.operations.review import made_from
 from crawlsift.operations.summary import summary, times_of
 from crawlsift.pipeline.export.files import require_columns
 from crawlsift.pipeline.export.manifest import ExportFolder
@@ -75,7 +76,7 @@ def dedupe_files(
         ranked = sorted(names, key=rank_of) if all(map(split_named, names)) else names
         changes = changes | {"priority": list(map(glob.escape, ranked))}
     kept = Lake(folders["--lake"]) if "--lake" in folders else None
-    learned = None
+    learned, model = None, changes.get("record_model")
     if fields:
         from crawlsift.operations.learn import with_learned_model
 
@@ -132,6 +133,10 @@ def dedupe_files(
             errors = (f"{name} failed: {why}" for name, why in work.failed.items())
             raise CrawlsiftError("\n".join(errors))
         exports = [plan_export(ctx, folder.url, own) for folder, own in outputs]
+        for at, (folder, _) in enumerate(outputs if dropped is not None and not references else ()):
+            made = made_from(folder, dict(zip(names, places, strict=True)), fields or (), model)
+            notes = exports[at].notes.model_copy(update={"made_from": made})
+            exports[at] = exports[at].model_copy(update={"notes": notes})
         # Summing up is mostly Python and exporting mostly is not, so neither holds the other up.
         with ThreadPoolExecutor(1) as beside:
             summing_up = beside.submit(summary, ctx, work, started)

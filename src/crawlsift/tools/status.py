@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from crawlsift.errors import DamageError, UsageError
+from crawlsift.errors import CrawlsiftError, DamageError, UsageError
 from crawlsift.lake import layout
 from crawlsift.lake.lake import Lake
-from crawlsift.lake.records import FORMAT, Crawl, Decided
+from crawlsift.lake.landed import landing_of, not_taken
+from crawlsift.lake.records import FORMAT, Crawl, Decided, State
 from crawlsift.lake.refusals import refused
 from crawlsift.lake.results import Recipes
 from crawlsift.lake.running import runs_at_work
@@ -25,6 +26,7 @@ from crawlsift.pipeline.failures import last_error
 from crawlsift.pipeline.ingest.plan import outdated_warning
 from crawlsift.pipeline.ingest.unread_rows import unread_warnings
 from crawlsift.storage.folder import Location
+from crawlsift.storage.opening import open_folder
 
 
 def status(lake: Location) -> dict[str, Any]:
@@ -33,6 +35,7 @@ def status(lake: Location) -> dict[str, Any]:
     `pending` is None on a machine that lacks the lake's analyzer plug-in. It leaves out the
     deciding that only an `upgrade` of the lake's format calls for. `crawls` is in the order that
     was published, and `ranking` has all crawls in the order that the settings now give.
+    `landed` has the crawls in the DAGs' landing folder that are neither in the lake nor `refused`.
     """
     opened = Lake.open(lake)
     state = opened.state()
@@ -58,6 +61,8 @@ def status(lake: Location) -> dict[str, Any]:
             for crawl in publishable(state, settings)
             if is_outdated(state, crawl, settings)
         ]
+    refusals = refused(opened, state)
+    landed = _landed(opened, state, warnings)
     is_format_1 = any(entry.decision.is_format_1 for entry in state.published.crawls)
     return {
         "lake": opened.folder.url,
@@ -71,10 +76,24 @@ def status(lake: Location) -> dict[str, Any]:
         "running": runs_at_work(opened),
         "waiting": waiting,
         "failed": {name: failure.message for name, failure in state.failures.items()},
-        "refused": refused(opened, state),
+        "refused": refusals,
+        "landed": [name for name in landed if name not in {row["crawl"] for row in refusals}],
         "removed": state.removed,
         "warnings": warnings + unread_warnings(entry.crawl for entry in state.published.crawls),
     }
+
+
+def _landed(lake: Lake, state: State, warnings: list[str]) -> list[str]:
+    if not (landing := landing_of(lake)):
+        return []
+    try:
+        if (folder := open_folder(landing.url)).is_remote or folder.exists():
+            return not_taken(landing, state)
+        why = "It is not there."
+    except (CrawlsiftError, OSError) as error:
+        why = str(error)
+    warnings.append(f"Crawls may wait in {landing.url}, which this machine cannot list. {why}")
+    return []
 
 
 def _pending(lake: Lake, now: Backlog) -> dict[str, str]:

@@ -13,12 +13,15 @@ from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.sketches import KEYS
 from crawlsift.pipeline.libraries import import_libraries
+from crawlsift.pipeline.publish.history import runs_of
 from crawlsift.sketches.expression import parse
 from crawlsift.storage.opening import open_folder
 from crawlsift.tools.overlap.overlap import size_of
 from crawlsift.web import lookups, playground
+from crawlsift.web.excerpts import excerpt, passage_in
 from crawlsift.web.rendering import POLICY, render
 from crawlsift.web.report import report_of
+from crawlsift.web.review import Choice, pairs
 from crawlsift.web.snapshot import Row, Snapshot
 
 _MOST_FORM_BYTES = 4_000_000
@@ -29,7 +32,8 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 # A browser does not post again by itself, so Back can show such a page only from its own cache.
-_POSTED = {"Cache-Control": "private, no-cache"}
+# It does so only while the login's cookie is the same.
+_POSTED = {"Cache-Control": "private, no-cache", "Vary": "Cookie"}
 
 
 class Access(NamedTuple):
@@ -181,12 +185,43 @@ def crawl(request: Request, shown: Shown, name: str) -> Response:
     return _page(request, "crawl", lake=shown, crawl=name)
 
 
+@router.get("/{lake}/review")
+def review(request: Request, shown: Shown, choice: Annotated[Choice, Query()]) -> Response:
+    if choice.crawl and choice.crawl not in shown.names:
+        raise HTTPException(404, f"The lake has no crawl called {choice.crawl!r}.")
+    return _page(request, "review", lake=shown, **pairs(shown, choice))
+
+
+@router.get("/{lake}/runs")
+def runs(request: Request, shown: Shown) -> Response:
+    decided = request.query_params.getlist("decided")
+    history = runs_of(shown.lake, shown.published)
+    return _page(request, "runs", lake=shown, decided=decided, history=history)
+
+
 @router.get("/{lake}/document")
 def document(
-    request: Request, shown: Shown, crawl: str, file: str, row: RowNumber, whole: bool = False
+    request: Request,
+    shown: Shown,
+    crawl: str,
+    file: str,
+    row: RowNumber,
+    whole: bool = False,
+    start: RowNumber | None = None,
+    cut_crawl: str = "",
+    cut_file: str = "",
+    cut_row: RowNumber = 0,
+    cut_start: RowNumber = 0,
 ) -> Response:
-    found = lookups.with_text(shown, _found(shown, crawl, file, row))
-    return _page(request, "document", lake=shown, found=found, whole=whole)
+    """The `cut_` values name a cut of another document, whose text is to be marked in this one."""
+    found, marks = lookups.with_text(shown, _found(shown, crawl, file, row)), []
+    for cut in _found(shown, cut_crawl, cut_file, cut_row)["cuts"] if cut_crawl else ():
+        if cut["start"] == cut_start:
+            by_lines = shown.settings.trim == "lines"
+            marks = passage_in(found["text"], found["cuts"], cut["text"], by_lines)
+    this = {name: value for name, value in request.query_params.items() if name != "start"}
+    part = excerpt(found["parts"], found["cuts"], marks, start)
+    return _page(request, "document", lake=shown, found=found, whole=whole, excerpt=part, this=this)
 
 
 @router.get("/{lake}/cluster")
@@ -221,11 +256,12 @@ def search(request: Request, shown: Shown, form: Form) -> Response:
 def play(
     request: Request, shown: Shown, form: Form, crawl: str = "", file: str = "", row: RowNumber = 0
 ) -> Response:
-    texts, templates = [form.get("a", ""), form.get("b", "")], None
-    if crawl:
-        texts, templates = lookups.witness_and_own(shown, _found(shown, crawl, file, row))
-    is_asked = any(texts) or bool(crawl) or request.method == "POST"
-    answer = _answered(is_asked, lambda: playground.walk_through(shown, texts, templates))
+    typed_in = [form.get("a", ""), form.get("b", "")] if request.method == "POST" else None
+    pair = lookups.pair_of(shown, _found(shown, crawl, file, row)) if crawl else None
+    texts = typed_in or (pair.texts if pair else [form.get("a", ""), form.get("b", "")])
+    is_asked = any(texts) or bool(pair or typed_in)
+    answer = _answered(is_asked, lambda: playground.walk_through(shown, texts, pair))
+    answer["origin"] = {"crawl": crawl, "file": file, "row": row} if pair else {}
     typed = [text[: playground.MOST_CHARACTERS + 1] for text in texts] if is_asked else None
     response = _page(request, "playground", lake=shown, texts=typed or playground.EXAMPLE, **answer)
     if not is_asked:

@@ -181,6 +181,10 @@ def _svg(chart: Any, title: str, series: Sequence[str]) -> Markup:
                     parent.remove(child)
                 elif "series" in classes:
                     child.set("class", f"series {series[int(classes[1].removeprefix('serie-'))]}")
+        # A narrow chart has larger type, and room for only every other label.
+        axes = (each for each in root.iter() if each.get("class", "").startswith("axis x"))
+        for label in [text for axis in axes for text in axis.iter("text") if text.text][1::2]:
+            label.set("class", "minor")
         del root.attrib["id"]
         kind = "chart" + " broad" * (chart.width == _WIDE)
         root.attrib.update({"class": kind, "role": "img", "aria-label": title})

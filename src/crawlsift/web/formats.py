@@ -132,16 +132,6 @@ def grouped(expression: Expression) -> str:
     return spelled if isinstance(expression, str) else spelled[1:-1]
 
 
-def within(parts: Sequence[tuple[str, bool]], start: int, end: int) -> list[tuple[str, bool]]:
-    """Of a text in marked parts, the characters from `start` up to `end`."""
-    inside, at = [], 0
-    for text, mark in parts:
-        if own := text[max(start - at, 0) : max(end - at, 0)]:
-            inside.append((own, mark))
-        at += len(text)
-    return inside
-
-
 def is_web_url(url: str | None) -> bool:
     return bool(url and re.fullmatch(r"https?://[^\s\0-\x1f]{1,2000}", url, re.I | re.A))
 

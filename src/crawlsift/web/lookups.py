@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from crawlsift.errors import CrawlsiftError
 from crawlsift.lake.boilerplate import templates_at
@@ -15,6 +16,7 @@ from crawlsift.urls import page_of
 from crawlsift.web.snapshot import Row, Snapshot
 
 _HITS = 20
+_LEAST_SHOWN = 0.001
 _PAGE = 100
 _LISTED = "crawl, file, row, id, url, status, measure, score, verified"
 
@@ -49,12 +51,21 @@ def with_text(shown: Snapshot, found: Row) -> Row:
     return found | {"text": text or "", "parts": parts(text or "", template)}
 
 
-def witness_and_own(shown: Snapshot, found: Row) -> tuple[list[str], list[Template]]:
-    """Their texts and what is ignored of them. One that has no witness stands on both sides."""
-    pair = place_of(found, "kept_" if found["kept_crawl"] else ""), place_of(found)
-    texts = texts_at(shown.lake, shown.published, pair)
-    templates = templates_at(shown.lake, shown.published, pair)
-    return [texts[place] or "" for place in pair], [templates[place] for place in pair]
+class Pair(NamedTuple):
+    """A document, after its witness or the one that it is close to. With neither, after itself."""
+
+    found: Row
+    texts: list[str]
+    templates: list[Template]
+    """What was ignored of each."""
+
+
+def pair_of(shown: Snapshot, found: Row) -> Pair:
+    other = place_of(found, "kept_") if found["kept_crawl"] else place_of(found["close"] or found)
+    places = other, place_of(found)
+    texts = texts_at(shown.lake, shown.published, places)
+    templates = templates_at(shown.lake, shown.published, places)
+    return Pair(found, [texts[at] or "" for at in places], [templates[at] for at in places])
 
 
 def members(shown: Snapshot, kept: Row, page: int) -> Row:
@@ -105,7 +116,8 @@ def _spellings(shown: Snapshot, url: str) -> list[str]:
 def similar(shown: Snapshot, text: str) -> list[Row]:
     from crawlsift.tools.search.search import search
 
-    return search(shown.location, text, limit=_HITS, columns=("url", "text"))
+    hits = search(shown.location, text, limit=_HITS, columns=("url", "text"))
+    return [hit for hit in hits if hit["jaccard"] >= _LEAST_SHOWN]
 
 
 def prepare_search(shown: Snapshot) -> None:

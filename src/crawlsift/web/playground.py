@@ -1,12 +1,15 @@
 """Two texts' shingles, signatures and bands, cut down to what a page can show."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 from crawlsift.errors import CrawlsiftError, UsageError
 from crawlsift.lake.boilerplate import in_pair, templates_in
 from crawlsift.text import reference
-from crawlsift.text.boilerplate import NOTHING, Template, compared, parts
+from crawlsift.text.boilerplate import NOTHING, compared, parts
+from crawlsift.web.formats import similarity
+from crawlsift.web.lookups import Pair
 from crawlsift.web.snapshot import Row, Snapshot
 
 MOST_CHARACTERS = 200_000
@@ -21,12 +24,11 @@ _TIDES = (
 EXAMPLE = _TIDES, f"Tides for the north harbour. {_TIDES} Safe sailing!"
 
 
-def walk_through(
-    shown: Snapshot, texts: Sequence[str], templates: Sequence[Template] | None = None
-) -> Row:
+def walk_through(shown: Snapshot, texts: Sequence[str], pair: Pair | None = None) -> Row:
     """The result of `compare`, with each text's first shingles and the first bands.
 
-    Of texts that come with no `templates`, the boilerplate of any crawl is ignored.
+    A text that is still that of the lake's `pair` is taken as the lake took it. Of any other, the
+    boilerplate of every crawl is ignored.
     """
     from crawlsift.tools.explain.compare import compare_under
 
@@ -36,10 +38,17 @@ def walk_through(
             f"The playground takes texts of up to {MOST_CHARACTERS:,} characters. "
             "`crawlsift compare` takes longer ones."
         )
-    if templates is None:
-        crawls = [entry.crawl for entry in shown.published.crawls if settings.ignores_boilerplate]
-        templates = templates_in(shown.lake, crawls, texts) if crawls else [NOTHING] * 2
+    crawls = [entry.crawl for entry in shown.published.crawls if settings.ignores_boilerplate]
+    texts, unchanged = list(texts), 0
+    templates = templates_in(shown.lake, crawls, texts) if crawls else [NOTHING] * 2
+    for at, (text, template) in enumerate(
+        zip(pair.texts, pair.templates, strict=True) if pair else ()
+    ):
+        if _as_posted(text) == _as_posted(texts[at]):
+            texts[at], templates[at], unchanged = text, template, unchanged + 1
     result = compare_under(settings, texts[0], texts[1], templates)
+    if pair and unchanged == 2:
+        result |= _verdict(pair.found)
     given = list(zip(texts, in_pair(settings, texts, templates), strict=True))
     for side, each in zip(result["texts"], given, strict=True):
         side["parts"] = parts(*each)
@@ -69,3 +78,19 @@ def prepare(shown: Snapshot) -> None:
     """Loads the kernels while the visitor is still typing."""
     with suppress(CrawlsiftError):  # comparing will say what is wrong
         walk_through(shown, EXAMPLE)
+
+
+def _as_posted(text: str) -> str:
+    """What comes back of a text that a browser has had in a form."""
+    return re.sub(r"\r\n?", "\n", text).replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def _verdict(found: Row) -> Row:
+    """The lake's own, which may rest on hosts and columns that two texts do not show."""
+    if close := found["close"]:
+        reached = f"its {close['measure']} score reaches {close['threshold']:g}"
+        return {"status": "kept", "reason": f"{reached}, but {close['reason']}"}
+    if found["status"] == "near":
+        score = f"its {found['measure']} score is {similarity(found['score'])}"
+        return {"status": "near", "reason": f"{score}, and the threshold {found['threshold']:g}"}
+    return {}

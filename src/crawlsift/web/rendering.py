@@ -13,15 +13,23 @@ from crawlsift.lake.sketches import KEYS
 from crawlsift.minhash import banding
 from crawlsift.settings import Settings
 from crawlsift.web import charts, formats
+from crawlsift.web.excerpts import PAGE_CHARACTERS
 from crawlsift.web.snapshot import LISTED, OUTCOMES, STAGES
 
-_STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_STYLE, _SCRIPT = (
+    files(__package__).joinpath(name).read_text(encoding="utf-8")
+    for name in ("style.css", "live.js")
+)
 
-# No page has a script or loads anything, so markup that slipped through could do neither.
+
+def _allowing(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+# No page loads anything or runs any script but ours, so markup that slipped through could not.
 POLICY = (
-    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
-    "base-uri 'none'; form-action 'self'"
+    f"default-src 'none'; style-src {_allowing(_STYLE)}; script-src {_allowing(_SCRIPT)}; "
+    "img-src data:; base-uri 'none'; form-action 'self'"
 )
 _FILTERS = (
     "clipped",
@@ -35,7 +43,6 @@ _FILTERS = (
     "similarity",
     "size",
     "told_apart",
-    "within",
 )
 _NOUNS = dict(zip(KEYS, ("distinct text", "URL", "host", "cluster"), strict=True))
 
@@ -65,9 +72,11 @@ def _environment(live: bool) -> Environment:
         address=formats.address,
         interval=formats.interval,
         style=Markup(_STYLE),
+        script=Markup(_SCRIPT),
         policy=POLICY,
         OUTCOMES=OUTCOMES,
         LISTED=LISTED,
+        PAGE_CHARACTERS=PAGE_CHARACTERS,
         STAGES=STAGES,
         NOUNS=_NOUNS,
         SETTINGS=Settings.model_fields,

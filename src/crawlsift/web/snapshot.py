@@ -32,9 +32,9 @@ _PHASES = dict.fromkeys(stage.timed_as for stage in DECIDE.stages)
 STAGES = ("normalize", "boilerplate", "sign", "sketch", *_PHASES, "trim")
 LISTED = 12
 CLOSEST = 8
-_CONTEXT_WORDS = 10
-_IS_DROP = "status IN ('exact', 'near')"
-_WITNESS = "kept_crawl, kept_file, kept_row, kept_id, kept_url"
+CONTEXT_WORDS = 10
+IS_DROP = "status IN ('exact', 'near')"
+WITNESS = "kept_crawl, kept_file, kept_row, kept_id, kept_url"
 
 
 @lru_cache(maxsize=8)
@@ -69,7 +69,7 @@ class Snapshot:
         drops = self._remembered(
             f"""SELECT crawl, status || if(kept_crawl = crawl, '_within', '_earlier') AS decision,
                     count(*) AS n, sum(bytes)::BIGINT AS bytes
-                FROM chosen WHERE {_IS_DROP} GROUP BY ALL"""
+                FROM chosen WHERE {IS_DROP} GROUP BY ALL"""
         )
         split = {(row["crawl"], row["decision"]): row["n"] for row in drops}
         split |= {(row["crawl"], f"{row['decision']}_bytes"): row["bytes"] for row in drops}
@@ -123,7 +123,7 @@ class Snapshot:
         """For each that is on: its `threshold`, near `drops`, `lowest` score and those `under`."""
         found = self._remembered(
             f"""SELECT measure, count(*) AS drops, min(score) AS lowest,
-                    count(*) FILTER (score < {self._threshold}) AS under
+                    count(*) FILTER (score < {self.threshold_sql}) AS under
                 FROM chosen WHERE status = 'near' GROUP BY ALL""",
             crawl,
         )
@@ -135,7 +135,7 @@ class Snapshot:
         ]
 
     @property
-    def _threshold(self) -> str:
+    def threshold_sql(self) -> str:
         """In SQL, that of a drop's measure."""
         cases = (f"WHEN '{name}' THEN {least!r}::DOUBLE" for name, least in self.thresholds.items())
         return f"CASE measure {' '.join(cases)} END"
@@ -145,13 +145,13 @@ class Snapshot:
         witness = "kept_crawl, kept_file, kept_row"
         return self._remembered(
             f"""WITH largest AS (
-                    SELECT {_WITNESS}, count(*) AS dropped FROM chosen WHERE {_IS_DROP}
+                    SELECT {WITNESS}, count(*) AS dropped FROM chosen WHERE {IS_DROP}
                     GROUP BY ALL ORDER BY dropped DESC, {witness} LIMIT {LISTED})
                 SELECT kept_crawl AS crawl, kept_file AS file, kept_row AS row, kept_id AS id,
                     kept_url AS url, dropped, least(kept_crawl, min(seen)) AS first_seen,
                     greatest(kept_crawl, max(seen)) AS last_seen
                 FROM largest JOIN (SELECT {witness}, crawl AS seen FROM whole) USING ({witness})
-                GROUP BY {_WITNESS}, dropped ORDER BY dropped DESC, 1, 2, 3""",
+                GROUP BY {WITNESS}, dropped ORDER BY dropped DESC, 1, 2, 3""",
             crawl,
         )
 
@@ -160,14 +160,14 @@ class Snapshot:
         return self._remembered(
             f"""SELECT crawl, kept_crawl, count(*) AS documents, sum(bytes)::BIGINT AS bytes,
                     coalesce(sum(bytes), count(*))::BIGINT AS size
-                FROM chosen WHERE {_IS_DROP} GROUP BY crawl, kept_crawl ORDER BY size DESC, 1, 2""",
+                FROM chosen WHERE {IS_DROP} GROUP BY crawl, kept_crawl ORDER BY size DESC, 1, 2""",
             crawl,
         )
 
     def hosts(self, crawl: str | None = None) -> list[Row]:
         """Those that lose most, down to some that lose nothing."""
         return self._remembered(
-            f"""SELECT host, count(*) AS documents, count(*) FILTER ({_IS_DROP}) AS dropped
+            f"""SELECT host, count(*) AS documents, count(*) FILTER ({IS_DROP}) AS dropped
                 FROM chosen WHERE host IS NOT NULL GROUP BY host
                 ORDER BY dropped DESC, host LIMIT {LISTED}""",
             crawl,
@@ -195,21 +195,27 @@ class Snapshot:
         )
 
     def closest(self, crawl: str | None = None) -> list[Row]:
-        """The drops nearest their threshold, one for a witness, each with its `diff`.
+        """The drops nearest their threshold, with their diffs: one a witness, and hosts in turn.
 
         A key is the same or it is not, so no drop by one is close.
         """
         drops = self._remembered(
-            f"""SELECT crawl, file, row, id, url, measure, score, verified, {_WITNESS},
-                    abs(score - {self._threshold}) AS margin
-                FROM chosen WHERE status = 'near' AND measure <> 'key'
-                QUALIFY row_number() OVER (
-                    PARTITION BY kept_crawl, kept_file, kept_row ORDER BY margin, crawl, doc) = 1
-                ORDER BY margin, hash_low, crawl, doc LIMIT {CLOSEST}""",
+            f"""WITH nearest AS (
+                    SELECT *, abs(score - {self.threshold_sql}) AS margin
+                    FROM chosen WHERE status = 'near' AND measure <> 'key'
+                    QUALIFY 1 = row_number() OVER (
+                        PARTITION BY kept_crawl, kept_file, kept_row ORDER BY margin, crawl, doc)
+                ), mixed AS (
+                    FROM nearest ORDER BY
+                        row_number() OVER (PARTITION BY host ORDER BY margin, crawl, doc),
+                        margin, crawl, doc
+                    LIMIT {CLOSEST})
+                SELECT crawl, file, row, id, url, status, measure, score, verified, {WITNESS}
+                FROM mixed ORDER BY margin, crawl, doc""",
             crawl,
         )
         waiting = [drop for drop in drops if "diff" not in drop]
-        add_diffs(self.lake, self.published, waiting, _CONTEXT_WORDS)
+        add_diffs(self.lake, self.published, waiting, CONTEXT_WORDS)
         return drops
 
     def rows(self, select: str, crawl: str | None = None, values: Sequence[Any] = ()) -> list[Row]:
@@ -239,6 +245,7 @@ def _work(location: Location) -> Row:
             "pending": {},
             "failed": {},
             "refused": [],
+            "landed": [],
             "settings": {},
             "warnings": [str(error)],
         }

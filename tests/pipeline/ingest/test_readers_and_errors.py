@@ -136,3 +136,16 @@ def test_a_new_reader_tries_the_files_that_the_old_one_skipped(tmp_path, monkeyp
     assert crawlsift.ingest(lake, crawl)["signed"] == {}
     raise_version(monkeypatch, "jsonl")
     assert crawlsift.ingest(lake)["signed"] == {"a": 2} and len(outcomes(lake)) == 2
+
+
+@pytest.mark.parametrize("on_bad_file", ["fail", "skip"])
+def test_a_file_that_lacks_the_text_hides_no_other_bad_file(tmp_path, on_bad_file):
+    (crawl := tmp_path / "a").mkdir()
+    (crawl / "1.parquet").write_bytes(b"PAR1 cut short")
+    for name in ("2.jsonl", "3.jsonl"):
+        (crawl / name).write_text('{"body": "oak"}\n')
+    said = cli("ingest", tmp_path / "lake", crawl, "--on-bad-file", on_bad_file, "--threads=1").err
+    assert (
+        ("1.parquet" in said) == (on_bad_file == "fail") and "2.jsonl" in said and "3.jsonl" in said
+    )
+    assert said.count("'body'") == 1 and "on_bad_file" not in said

@@ -1,3 +1,4 @@
+import shlex
 from typing import Annotated, Any
 
 import typer
@@ -126,10 +127,10 @@ def dedupe(
     if as_json:
         print_json(result)
     else:
-        _print_summary(result)
+        _print_summary(result, bool(against))
 
 
-def _print_summary(result: dict[str, Any]) -> None:
+def _print_summary(result: dict[str, Any], is_against: bool) -> None:
     crawls = result["crawls"]
     if result["learned"]:
         print_learned(result["learned"])
@@ -144,6 +145,8 @@ def _print_summary(result: dict[str, Any]) -> None:
             amount = _amount(each["crawls"], "exported", "exported_bytes", files, each["size"])
             say(f"{label:<9}{amount}: {each['out']}")
     say(f"Done in {result['elapsed']:.1f} s.")
+    if result["dropped"] and not is_against:
+        say(f"To read the drops: crawlsift review {shlex.quote(result['lake'] or result['out'])}")
     if rejected := sum(crawl["rejected"] for crawl in crawls):
         more = "" if result["dropped"] else " --dropped DIR keeps them."
         if result["lake"]:

@@ -27,6 +27,9 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
     else:
         say("No crawl is published yet.")
     _print_refused(result)
+    if landed := result["landed"]:
+        say("Landed, but not in the lake. To take one now, trigger the ingest DAG with its name:")
+        say("\n".join(f"  {name}" for name in landed))
     for run in result["running"]:
         since, stage = (
             run["started"][:16].replace("T", " "),
@@ -38,7 +41,7 @@ def status(lake: options.LakeArgument, as_json: options.Json = False) -> None:
         until = "" if result["running"] else ", until the next `crawlsift ingest LAKE` or DAG run"
         say(f"Pending{until}:")
         say("\n".join(f"  {step} {name}" for name, step in pending.items()))
-    elif pending is not None and not result["running"]:
+    elif pending is not None and not (result["running"] or landed):
         say("Nothing is pending.")
     if result["upgrade"]:
         say(

@@ -41,6 +41,14 @@ class Origin(Record):
     """A fingerprint of the options. None if a list left rows out, which cannot be done again."""
 
 
+class MadeFrom(Record):
+    """What `review` needs to decide as a `dedupe` did. Paths start from the folder."""
+
+    sources: dict[str, str]
+    fields: list[str]
+    record_model: str
+
+
 class Notes(Record):
     """What goes beside the data."""
 
@@ -50,6 +58,7 @@ class Notes(Record):
     saved: dict[str, Any]
     """The records of saved data sets, by their paths in the export."""
     has_same_columns: bool
+    made_from: MadeFrom | None = None
 
 
 class _Manifest(Record):
@@ -58,6 +67,7 @@ class _Manifest(Record):
     analyzer_version: str = ""
     crawls: list[dict[str, Any]] = []
     mirrors: list[str] = Field(default=[], exclude_if=lambda mirrors: not mirrors)
+    made_from: MadeFrom | None = Field(default=None, exclude_if=lambda made: made is None)
     files: dict[str, ExportedFile] = {}
     origins: dict[str, Origin] = {}
     beside: list[str] = Field(default=[], exclude_if=lambda paths: not paths)
@@ -244,6 +254,7 @@ class ExportFolder:
             **made_with,
             crawls=sorted([*others, *counts.values()], key=lambda crawl: crawl["crawl"]),
             mirrors=self._mirrors,
+            made_from=notes.made_from,
             files=dict(sorted(self._files.items())),
             origins={name: was for name, was in self.origins().items() if not self._covers(name)}
             | dict.fromkeys(counts, notes.origin),

@@ -18,11 +18,13 @@ class IngestFailure(Record):
     """The lake is to blame, not the crawl, and the next plan rebuilds what is damaged."""
     bad_files: dict[str, str] = {}
     """The `causes`, if it is a `BadFileError`."""
+    can_skip: bool = True
 
     @classmethod
     def of(cls, error: CrawlError) -> "IngestFailure":
-        causes = error.causes if isinstance(error, BadFileError) else {}
-        return cls(message=str(error), is_damage=isinstance(error, DamageError), bad_files=causes)
+        if isinstance(error, BadFileError):
+            return cls(message=str(error), bad_files=error.causes, can_skip=error.can_skip)
+        return cls(message=str(error), is_damage=isinstance(error, DamageError))
 
 
 class IngestFailedError(JobFailedError):
@@ -56,8 +58,8 @@ def unless_failed(work: Workspace, reads_batch: int | None = None) -> Iterator[N
 
 
 def of_all_batches(work: Workspace, failure: IngestFailure) -> IngestFailure:
-    causes: dict[str, str] = {}
+    causes, can_skip = dict[str, str](), True
     for batch in range(len(work.job(IngestJob).batches)) if failure.bad_files else ():
         if own := work.load(f"failure-{batch}", IngestFailure):
-            causes |= own.bad_files
-    return IngestFailure.of(BadFileError(causes)) if causes else failure
+            causes, can_skip = causes | own.bad_files, can_skip and own.can_skip
+    return IngestFailure.of(BadFileError(causes, can_skip)) if causes else failure

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from crawlsift.errors import BadFileError, CrawlError
+from crawlsift.formats.columns import ColumnError
 from crawlsift.formats.listing import reader_of
 from crawlsift.formats.rows import WrongGuess
 from crawlsift.lake.records import Documents
@@ -66,6 +67,8 @@ class Normalizer:
         self.result = result
         self._ctx, self._job, self._inputs = ctx, job, Inputs(ctx, job)
         self._bad_files: dict[str, str] = {}
+        self._first_with: dict[tuple[str | None, str], str] = {}
+        """For each kind of error in columns, the first file that has it."""
 
     def segments(self) -> Iterator[Shards]:
         """Small shards come copied. Any other is left to `copied`, whose caller can then work on
@@ -77,7 +80,7 @@ class Normalizer:
                 if len(self._bad_files) <= BadFileError.MOST_NAMED:
                     yield segment
         if self._bad_files:
-            raise BadFileError(self._bad_files)
+            raise BadFileError(self._bad_files, can_skip=not self._first_with)
 
     def _grouped(self, shards: Shards) -> Shards:
         for number, planned in shards.items():
@@ -136,6 +139,11 @@ class Normalizer:
                 self._bad_files |= error.causes
             else:
                 self.result.skipped[number] = self._skipped(planned, error)
+        except ColumnError as error:
+            path = self.result.shards.pop(number).path
+            first = self._first_with.setdefault((error.missing, error.columns), path)
+            is_new = first == path or not error.columns
+            self._bad_files[path] = str(error) if is_new else f"{path} has the columns of {first}."
 
     def _skipped(self, planned: PlannedShard, error: BadFileError) -> Skipped:
         """Only an error in the file's contents is remembered. One of the machine may pass."""

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
+from typing import Any
 
 import pyarrow as pa
 
 from crawlsift.errors import DamageError
 from crawlsift.lake import refusals
-from crawlsift.lake.records import Blob, Decided
+from crawlsift.lake.lake import Lake
+from crawlsift.lake.records import Blob, Decided, Published
 from crawlsift.lake.sketches import read_table, store_table
 from crawlsift.lake.views.runs import RUNS
 from crawlsift.pipeline.backlog import Backlog
@@ -20,12 +22,17 @@ _TYPES["VARCHAR[]"] = pa.list_(pa.string())
 _SCHEMA = pa.schema([(name, _TYPES[column.type]) for name, column in RUNS.columns.items()])
 
 
-def with_this_run(ctx: Context, now: Backlog) -> Blob:
-    """Nothing can rebuild the earlier rows, so if their file is damaged, it starts again."""
-    published, rows = now.state.published, []
+def runs_of(lake: Lake, published: Published) -> list[dict[str, Any]]:
+    """The rows of the view, oldest first."""
     with suppress(DamageError):
         if file := published.summaries.tables.get("runs"):
-            rows = read_table(ctx.lake, file).to_pylist()
+            return list(read_table(lake, file).to_pylist())
+    return []
+
+
+def with_this_run(ctx: Context, now: Backlog) -> Blob:
+    """Nothing can rebuild the earlier rows, so if their file is damaged, it starts again."""
+    rows = runs_of(ctx.lake, published := now.state.published)
     before = {entry.crawl.name: entry for entry in published.crawls}
 
     def changed(part: Callable[[Decided], object]) -> list[str]:

@@ -104,7 +104,7 @@ def explain_where(
             "threshold": thresholds(published.settings)[close["measure"]],
             "diff": pair["diff"],
         }
-    _add_compared_columns(lake, published, documents)
+    add_compared_columns(lake, published, documents)
     if published.settings.ignores_boilerplate:
         _add_ignored(lake, published, [d for d in documents if d["status"] == "kept"])
     _add_cut_texts(lake, published, [document for document in documents if document["cuts"]])
@@ -191,7 +191,7 @@ def add_diffs(lake: Lake, published: Published, drops: list[dict[str, Any]], con
                 drop |= {f"{side}ignored": described(*each) for side, each in sides.items()}
 
 
-def _add_compared_columns(lake: Lake, published: Published, found: list[dict[str, Any]]) -> None:
+def add_compared_columns(lake: Lake, published: Published, found: list[dict[str, Any]]) -> None:
     """For a drop by a measure of columns: each one's value, in the drop and in its witness."""
     settings = published.settings
     for entry in further_measures(settings):
