@@ -14,7 +14,7 @@ endif
 # Without the bytecode of its libraries, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-lowest e2e lint demo ui bench
+.PHONY: test test-lowest e2e lint docs demo ui bench
 
 # The demo needs only the package and Airflow; everything else needs the development tools too.
 # uv installs them in seconds, and pip in minutes. But only pip knows of a mirror in pip.conf.
@@ -47,6 +47,9 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/.with-dev
+	$(BIN)/python scripts/reference.py
 
 demo: $(VENV)/.with-airflow
 	$(BIN)/python -m demo.run $(if $(CRAWLS),--crawls "$(CRAWLS)")

@@ -1,4 +1,4 @@
-# Airflow with Celery workers. See docs/deploying.md.
+# Airflow with Celery workers. See docs/airflow.md.
 #
 #   python3 scripts/compose_env.py
 #   docker compose up --build --detach --scale worker=4

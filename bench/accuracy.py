@@ -2,7 +2,7 @@
 
     python -m bench.accuracy FOLDER
 
-FOLDER has a Parquet file for each set that docs/measures.md credits, such as
+FOLDER has a Parquet file for each set that docs/benchmarks.md credits, such as
 records_febrl3.parquet and ocr_newspapers.parquet. Each has `id`, the truth in `cluster`, and the
 fields or the text. Records have a `source` too. crawlsift never sees `cluster`.
 """

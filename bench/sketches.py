@@ -1,6 +1,6 @@
 """Error and interval coverage of the sketches, against exact counts and two other estimators.
 
-    python -m bench.sketches [--trials 400] [--plot docs/sketch-error.png]
+    python -m bench.sketches [--trials 400] [--plot docs/images/sketch-error.png]
 
 Each trial draws fresh random keys, cuts them into disjoint blocks and sketches every block once.
 Its sets are unions of blocks, merged as a crawl's shards are, so their true sizes are known. The

@@ -1,4 +1,4 @@
-"""The whole rule by which documents are decided, as docs/similarity.md states it, in plain Python.
+"""The whole rule by which documents are decided, as docs/duplicates.md states it, in plain Python.
 
 Unlike brute force it misses what the product misses, so it pins the windows and bounds.
 It shares with the product only the hashes and the signatures, which are pinned by themselves.

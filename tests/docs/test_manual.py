@@ -1,6 +1,7 @@
 """What the manual links to and names exists, and what exists is in the manual."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,6 @@ import typer
 from lakes import cli
 
 from crawlsift.cli.main import build_app
-from crawlsift.presets import PRESETS
-from crawlsift.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -44,9 +43,12 @@ def test_the_readme_lists_every_page():
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_each_command_has_an_example_and_a_row(command):
+def test_each_command_has_an_example(command):
     assert f"Example: crawlsift {command}" in " ".join(cli(command, "--help").out.split())
-    assert f"| [`{command}" in PAGES[DOCS / "commands.md"]
+
+
+def test_the_reference_is_what_make_docs_writes():
+    assert PAGES[DOCS / "reference.md"] == runpy.run_path(ROOT / "scripts/reference.py")["page"]()
 
 
 def test_examples_use_options_that_their_command_has():
@@ -54,17 +56,6 @@ def test_examples_use_options_that_their_command_has():
         if command in COMMANDS:
             used = set(re.findall(r"(?<!\S)--?[a-z][\w-]*", rest))
             assert used <= options_of(command), (page.name, command)
-
-
-def test_each_long_option_is_mentioned():
-    mentioned = {option for _, option in found(r"--[a-z-]+")} | {"--output", "--columns"}
-    for command in COMMANDS:
-        assert {name for name in options_of(command) if name.startswith("--")} <= mentioned
-
-
-def test_each_setting_and_preset_has_a_row():
-    cells = re.findall(r"(?m)^\| (`[^|]*)", PAGES[DOCS / "settings.md"])
-    assert {*Settings.model_fields, *PRESETS} <= set(re.findall(r"`(\w+)`", " ".join(cells)))
 
 
 def test_source_files_and_benchmarks_that_are_named_exist():

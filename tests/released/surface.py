@@ -48,6 +48,7 @@ def functions():
             default = "" if each.default is each.empty else f" = {each.default!r}"
             place = "keyword" if each.kind == each.KEYWORD_ONLY else f"{each.kind.name} {at}"
             yield f"function {name} {place} {each.name}{default}"
+            yield f"function {name} {place} {each.name}"  # one that was required may gain a default
 
 
 def commands():

@@ -228,7 +228,7 @@ def test_the_pages_show_what_is_cut(tmp_path):
     page = visitor.get("/a/document", crawl="c", file="part-0000.parquet", row=1)
     assert figures(page)["cuts"] == "17 bytes of 39 go, in 1 cut"
     (cut,) = page.css(".text del")
-    assert cut.css_first("a").attributes["href"].endswith("row=0")
+    assert re.search("&row=0&.*#passage$", cut.css_first("a").attributes["href"])
     assert cut.text() == "stays in c-0<b>thé</b> menu\n"
     assert page.css_first(".text").text().replace("stays in c-0", "") == texts[1]
     for path, query in (("/a/", {}), ("/a/crawl", {"name": "c"}), ("/a/report.html", {})):

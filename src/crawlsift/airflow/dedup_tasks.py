@@ -21,7 +21,6 @@ from crawlsift.pipeline.backlog import backlog_of
 from crawlsift.pipeline.decide.job import DedupJob
 from crawlsift.pipeline.decide.stages import DECIDE
 from crawlsift.pipeline.publish.cluster_job import ClusterJob, sketches_and_jobs
-from crawlsift.pipeline.publish.history import runs_of
 from crawlsift.pipeline.publish.stages import SKETCH_CLUSTERS
 from crawlsift.pipeline.trim.stages import TRIM
 from crawlsift.runner.context import Context
@@ -63,6 +62,8 @@ def _done(ctx: Context, small: Outcome) -> dict[str, list[str]]:
             job.crawl.name
         ]
     elif get_current_context()["dag_run"].clear_number:  # which has erased the label before
+        from crawlsift.pipeline.publish.history import runs_of
+
         for run in runs_of(ctx.lake, ctx.lake.state().published):
             if run["airflow_run"] == ctx.airflow_run:
                 done |= {

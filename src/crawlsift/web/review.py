@@ -46,7 +46,8 @@ def pairs(shown: Snapshot, choice: Choice) -> Row:
     # A key is the same or it is not, so no drop by one is close.
     margin = f"status = 'exact' OR measure = 'key', abs(score - {shown.threshold_sql})"
     nearest = "close_score DESC" if is_kept else margin
-    order = f"{nearest if choice.order == 'nearest' else 'hash(crawl, doc)'}, crawl, doc"
+    shuffled = "md5_number_lower(crawl || doc)"  # so that its pages stay the same
+    order = f"{nearest if choice.order == 'nearest' else shuffled}, crawl, doc"
     page = (
         f"FROM chosen WHERE {which} ORDER BY {order} LIMIT {PAGE} OFFSET {(choice.page - 1) * PAGE}"
     )

@@ -11,14 +11,14 @@ ACROSS = {"scope": "across", "boilerplate": "compare", "keep_distinct": False, "
 
 
 def by_brute_force(crawls):
-    """Each row claims its best match, the first among equals, and each witness its best claim."""
+    """Each row claims its earliest match, and each witness takes its best claim."""
     kept, witnesses = {}, {}
     for crawl, texts in crawls.items():
         own, claims = {f"{crawl}-{n}": text for n, text in enumerate(texts)}, {}
         for name, text in own.items():
             scores = {other: oracle.jaccard(text, kept[other], 5) for other in kept}
-            if scores and scores[best := max(scores, key=scores.get)] >= 0.8:
-                claims.setdefault(best, {})[name] = scores[best]
+            if first := next((other for other in kept if scores[other] >= 0.8), None):
+                claims.setdefault(first, {})[name] = scores[first]
         witnesses |= {max(rivals, key=rivals.get): best for best, rivals in claims.items()}
         kept |= {name: text for name, text in own.items() if name not in witnesses}
     return witnesses

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from importlib.resources import files
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -60,13 +59,6 @@ def test_every_view_has_its_columns_and_comments(months, tmp_path, empty):
             )
             assert columns.fetchall() == [(column, *rest) for column, rest in view.columns.items()]
         assert row_counts(connection) == (dict.fromkeys(VIEWS, 0) if empty else ROWS)
-
-
-def test_the_docs_list_every_column():
-    page = (Path(__file__).parents[3] / "docs/views.md").read_text()
-    for name, view in VIEWS.items():
-        columns = re.search(rf"^\| `{name}` \|.*?\|(.*)", page, re.MULTILINE)[1]
-        assert re.findall(r"`(\w+)`", columns) == list(view.columns)
 
 
 def test_clusters_count_each_kept_document_and_its_drops(months):
