@@ -60,9 +60,8 @@ def figures(node):
 
 
 def assert_inert(page):
-    assert not page.css(
-        ".planted, body script, script ~ script, img, iframe, object, embed, base, [style], [onerror]"
-    )
+    assert not page.css("body script, script ~ script")
+    assert not page.css(".planted, img, iframe, object, embed, base, [style], [onerror]")
     for link in page.css("[href]:not(link), [action]"):
         address = link.attributes.get("href") or link.attributes["action"]
         assert ":" not in address.partition("?")[0] or address.startswith(("http://", "https://"))

@@ -244,7 +244,7 @@ def test_within_a_crawl_the_latest_date_wins_and_then_the_last_row():
     assert found["kept_row"].to_pylist() == [1, None, 1, 4, None]
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["jan", "mar"]))
+@pytest.mark.parametrize("order", [("jan", "mar"), ("mar", "jan")])
 def test_older_versions_stay_away_when_the_latest_is_dropped_for_another_page(tmp_path, order):
     write_crawl(tmp_path / "jan", [words(50, 1000)], url=["home"])
     write_crawl(tmp_path / "mar", [words(200), words(200, 2)], url=["home", "mirror"])

@@ -157,7 +157,7 @@ def test_retsim_finds_a_noisy_copy_and_leaves_another_page_of_the_template(tmp_p
 
 
 def least_debt_holds(a, b):
-    """The whole table of the rule in docs/embeddings.md."""
+    """By the whole table: an edit adds 3 to a debt, and a matching character pays 1 off."""
     most, debts = min(60, max(len(a), len(b)) // 2), {(0, 0): 0}
     for i in range(len(a) + 1):
         for j in range(not i, len(b) + 1):
