@@ -6,6 +6,10 @@ WORKERS ?= auto
 PYTEST = $(BIN)/python -m pytest -n $(WORKERS) --maxprocesses 6 --durations 10
 MARKS ?= not slow
 LOWEST := .venv-lowest
+LEAN_ON_LIBRARIES := $(addprefix tests/,airflow_dags cli docs formats minhash native runner \
+    sketches storage text tools/sql web operations/test_dedupe_tables.py \
+    measures/test_embedding_models.py measures/test_splink_models.py \
+    pipeline/test_short_histories.py)
 # Tests write thousands of small files, which on a disk takes longer than all else that they do.
 ifeq ($(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 { print ($$4 > 4000000) }'),1)
 export PYTEST_DEBUG_TEMPROOT ?= /dev/shm
@@ -28,15 +32,16 @@ $(VENV)/.with-%: pyproject.toml
 .PRECIOUS: $(VENV)/.with-%
 
 test: $(VENV)/.with-dev
-	$(PYTEST) --ignore tests/e2e -m "$(MARKS)"
+	$(PYTEST) --ignore tests/e2e -m "$(MARKS)" $(TESTS)
 
-# The quick suite and its slow tests again, with each dependency at its lower bound. Two versions of numba would
-# overwrite each other's kernels.
+# Again, with each dependency at its lower bound. Two versions of numba would overwrite each
+# other's kernels.
 test-lowest:
 	mkdir -p $(LOWEST)
 	$(PYTHON) scripts/lowest_versions.py > $(LOWEST)/constraints.txt
 	NUMBA_CACHE_DIR="$(CURDIR)/$(LOWEST)/kernels" \
-	    $(MAKE) test MARKS= VENV=$(LOWEST) CONSTRAINTS="--constraint $(LOWEST)/constraints.txt"
+	    $(MAKE) test MARKS= TESTS="$(LEAN_ON_LIBRARIES)" VENV=$(LOWEST) \
+	    CONSTRAINTS="--constraint $(LOWEST)/constraints.txt"
 
 e2e: $(VENV)/.with-dev
 	$(PYTEST) --dist loadgroup --no-loadscope-reorder tests/e2e

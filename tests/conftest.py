@@ -9,11 +9,16 @@ import crawlsift
 
 # Each choice of measures compiles its own walk.
 COMPILING = {"containment", "contained", "fuzzy", "embedding", "embedding_models", "by_cosine"}
-COMPILING |= {"record", "learn"}
+COMPILING |= {"record", "record_siblings", "splink_models", "learn", "duplicate_key", "across"}
+COMPILING |= {"search", "review"}
+# These build many lakes. The quick suite keeps short random histories, with all features on.
+LONG = {"released_lakes", "against_brute_force", "carry", "forget_everywhere", "text_store"}
+LONG |= {"published", "datasets", "overlap"}
 
 
 def pytest_itemcollected(item):
-    if "s3_endpoint" in item.fixturenames or item.path.stem.removeprefix("test_") in COMPILING:
+    name = item.path.stem.removeprefix("test_")
+    if "s3_endpoint" in item.fixturenames or name in COMPILING | LONG:
         item.add_marker(pytest.mark.slow)
 
 

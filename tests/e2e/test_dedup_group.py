@@ -55,7 +55,7 @@ def test_a_bad_crawl_stops_the_users_tasks_and_no_other_crawl(airflow, tmp_path,
     crawlsift.ingest(tmp_path / "lake", tmp_path / "landing/a", settings={"trim": "lines"})
     run = airflow.run("corpus", {"SMALL": small}, folder=str(tmp_path))
     assert run.state == "failed" and "tokenize" in in_state(run, "upstream_failed")
-    assert run.errors["crawlsift.finish"].startswith("Left out b. Cannot read")
+    assert run.errors["crawlsift.finish"].startswith("Left out b: Cannot read")
     assert [path.parent.name for path in tmp_path.glob("clean/*/*.parquet")] == ["a"]
 
 

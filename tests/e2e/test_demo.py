@@ -25,9 +25,9 @@ def test_the_demo_publishes_a_users_crawls_and_names_a_bad_one(tmp_path):
     ran = demo(crawls, tmp_path / "demo", CRAWLSIFT_SMALL_WORK_BYTES="1MB")
 
     assert ran.returncode == 1
-    assert "Left out c." in ran.stderr
+    assert "Left out c: Cannot read" in ran.stderr
     assert "Traceback" not in ran.stderr
-    assert "decides a, b; trims a, b" in ran.stdout
+    assert "decided a, b; trimmed a, b" in ran.stdout
     assert all(part in ran.stdout for part in ("Jaccard 0.8", "Boilerplate", "stay in"))
     (folder,) = (tmp_path / "demo").iterdir()
     assert (folder / "report.html").exists()

@@ -171,7 +171,7 @@ def test_the_extras_resolve_among_the_versions_that_airflow_shipped_with():
     chosen = [f"--extra={extra}" for extra in extras.keys() - {"dev", "bench", "delta"}]
     command = [*UV[:-1], "pip", "compile", "pyproject.toml", "--exclude-newer", AIRFLOW_SHIPPED]
     # Nothing that we install of Airflow's uses these.
-    free = ("w3lib", "frostwork", "splink", "tokenizers")
+    free = ("w3lib", "frostwork", "ray", "splink", "tokenizers")
     command += [f"--exclude-newer-package={name}=false" for name in free]
     done = subprocess.run([*command, *chosen], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

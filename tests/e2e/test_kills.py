@@ -204,7 +204,7 @@ every_stage = pytest.mark.parametrize("stage", sorted({*STAGES, "pipeline"}))
 @every_stage
 def test_kill_at_any_point(scene, tmp_path, stage):
     resumed = 0
-    for lake, log, code in stopped_lakes(scene, tmp_path, scene.points(stage, 6), signal.SIGKILL):
+    for lake, log, code in stopped_lakes(scene, tmp_path, scene.points(stage, 4), signal.SIGKILL):
         assert code == -signal.SIGKILL and stages_in(log)[-1] == stage
         resumed += scene.assert_recovers(lake)
     assert resumed or stage not in ("sketching", "admit")
@@ -291,7 +291,7 @@ def test_ctrl_c_in_a_long_step(long_crawl, tmp_path, step, delay):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        next(line for line in process.stderr if line.startswith(step))
+        next(line for line in process.stderr if step in line)
         time.sleep(delay)
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=60)[1]

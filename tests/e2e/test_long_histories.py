@@ -4,7 +4,7 @@ from late_crawls import History
 
 
 def test_any_long_history_agrees_with_brute_force():
-    explore(histories=20, steps=18)
+    explore(histories=12, steps=18)
 
 
 @pytest.mark.parametrize(

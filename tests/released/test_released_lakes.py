@@ -66,7 +66,7 @@ def test_it_shows_what_it_showed_and_reading_changes_nothing(released):
     if then["status"]["settings"].get("duplicate_key"):  # under which 0.1.0 could miss copies
         pending |= dict.fromkeys(then["status"]["ranking"], "decide")
     if then["status"]["settings"].get("trim", "none") != "none":  # whose cuts could break a text
-        pending |= {name: "trim" for name in then["status"]["ranking"] if name not in pending}
+        pending |= {crawl["crawl"]: "trim" for crawl in then["status"]["crawls"]} | pending
     pending |= dict.fromkeys(signed_again(then), "sign")
     assert as_released(now, then) == then
     assert len(then["views"]) >= 10 and then["views"]["decisions"]
