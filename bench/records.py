@@ -3,7 +3,7 @@
     python -m bench.records FOLDER [SET...]
 
 FOLDER has records_febrl3.parquet, records_dblp_acm.parquet and records_historical_50k.parquet;
-docs/benchmarks.md says where they come from. Each has `id`, `source`, the truth in `cluster`, and the
+docs/benchmarks.md credits them. Each has `id`, `source`, the truth in `cluster`, and the
 fields. crawlsift is given every field and no setting. Neither side sees `cluster`.
 """
 

@@ -24,14 +24,15 @@ INTRODUCTION = """\
 [Commands](#commands), [settings](#settings), [presets](#presets), [views](#views) and
 [Python functions](#functions).
 
-These keep working in later releases, as do the fields of `--json`, the SQL macros, the names of the
-DAGs, their groups and the Assets, and the `CRAWLSIFT_*` variables. All else is private.
+These keep working in later releases. So do the fields of `--json`, the SQL macros, the exceptions,
+`make_dags` and `dedup_group`, the names of the DAGs, their groups and the Assets, the route
+`/crawlsift/`, and the `CRAWLSIFT_*` variables. All else is private.
 
 ## Commands
 
 A path may be an [`s3://` URL](inputs.md#s3). Results go to standard output, and progress and errors
-to standard error. The exit code is 1 after an error, even of one crawl among many, and 2 for wrong
-usage.
+to standard error. The exit code is 1 after an error, even of one crawl among many, 2 for wrong
+usage, and 130 or 143 after Ctrl-C or `kill`.
 """
 
 

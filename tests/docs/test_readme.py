@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +19,9 @@ def test_the_readmes_commands_keep_one_of_three_copies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_crawl("crawls/2026-01-01", [words(50), words(50)])
     write_crawl("crawls/2026-02-01", [words(50), words(50, 100)], id=["2026-02-01-000007", "other"])
+    shutil.copytree("crawls", "pages")
     lines = re.findall(
-        r"^crawlsift (\w+ (?:lake|crawls).*)", (ROOT / "README.md").read_text(), re.MULTILINE
+        r"^crawlsift (\w+ (?:lake|pages).*)", (ROOT / "README.md").read_text(), re.MULTILINE
     )
 
     assert len(lines) >= 5
@@ -37,7 +39,7 @@ def test_the_first_run_of_the_manual(tmp_path):
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     kept, dropped = (
         list(map(json.loads, (tmp_path / name / "pages.jsonl").read_text().splitlines()))
-        for name in ("clean", "removed")
+        for name in ("first", "first-dropped")
     )
     assert [row["id"] for row in kept] == ["a", "c"]
     assert [(row["id"], row["kept_id"]) for row in dropped] == [("b", "a")]

@@ -199,6 +199,15 @@ def test_a_model_that_would_be_run_otherwise_than_it_says_is_refused(
         crawlsift.init(tmp_path / "lake", settings={"embedding": str(model)})
 
 
+def test_so_is_one_that_a_lake_already_has(tmp_path):
+    write_model(model := tmp_path / "model")
+    crawlsift.init(tmp_path / "lake", settings={"embedding": str(model)})
+    (model / "modules.json").write_text('[{"type": "sentence_transformers.models.Dense"}]')
+    assert (
+        "a Dense module" in cli("ingest", tmp_path / "lake", write_crawl(tmp_path / "a", ["x"])).err
+    )
+
+
 def test_vectors_do_not_join_a_task_in_c_with_the_same_in_c_plus_plus():
     texts = [f"Write a parser in {language}." for language in ("C", "C++", "plain C")]
     table = pa.table({"text": texts, "v": [[1.0, 0.5]] * 3})

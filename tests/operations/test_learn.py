@@ -28,6 +28,21 @@ def test_dedupe_by_fields_keeps_one_row_of_each(tmp_path):
     assert len(kept) <= 124 < len(ROWS) - 100
 
 
+def test_fields_may_be_dotted_paths(tmp_path):
+    nested = [{"who": row["who"], "person": row} for row in ROWS]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, nested)))
+    paths = [f"person.{name}" for name in FIELDS]
+    flat = crawlsift.dedupe(TABLE, fields=FIELDS)["who"].to_pylist()
+    assert crawlsift.dedupe(pa.Table.from_pylist(nested), fields=paths)["who"].to_pylist() == flat
+    crawlsift.dedupe(tmp_path / "in.jsonl", output=tmp_path / "out", fields=paths)
+    kept = map(json.loads, (tmp_path / "out/in.jsonl").read_text().splitlines())
+    assert [row["who"] for row in kept] == flat and len(flat) < len(ROWS) - 100
+    with pytest.raises(UsageError, match=r"no column 'person\.age'"):
+        crawlsift.learn(
+            tmp_path / "in.jsonl", fields=[*paths, "person.age"], output=tmp_path / "m.json"
+        )
+
+
 def test_the_model_depends_on_the_records_and_the_seed_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "MOST_RECORDS", 110)
     (tmp_path / "in").mkdir()

@@ -59,6 +59,18 @@ def test_it_lists_the_close_pairs_that_were_kept_and_why(tmp_path):
     assert "a passage of its own" in played.css_first(".tiles").text()
 
 
+def test_a_pair_that_is_kept_for_its_boilerplate_is_shown_whole(tmp_path):
+    dateline = "Eastvale, 3 March 2026, from our harbour correspondent"
+    articles = [words(200, 10_000 * n) for n in (1, 2)]
+    quoting = [f"{articles[n % 2]}\n{words(30, 100 * n)}" for n in range(20)]
+    crawl = write_crawl(tmp_path / "a", [*(f"{dateline}\n{each}" for each in articles), *quoting])
+    crawlsift.ingest(tmp_path / "lake", crawl)
+    page = Visitor(a=tmp_path / "lake").get("/a/review", show="kept")
+    assert articles[1].startswith(page.css_first(".pair[data-id=a-1] .diff ins").text()[:100])
+    diff = crawlsift.explain(tmp_path / "lake", "a", "a-1")[0]["close"]["diff"]
+    assert sum(run["words"] for run in diff if run["op"] == "added") == 200
+
+
 @pytest.mark.parametrize("trim", ["lines", "passages"])
 def test_a_cut_far_down_a_text_leads_to_its_passage_marked(tmp_path, trim):
     passage = words(60, 900_000)

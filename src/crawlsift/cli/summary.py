@@ -101,6 +101,7 @@ def _print_plan(result: dict[str, Any]) -> None:
 def _print_work(result: dict[str, Any]) -> None:
     if "removed" in result:
         say(f"Removed {', '.join(result['removed_crawls'])}.")
+        say("While a source is there, `ingest --each` would take it again.")
     if result["crawls"]:
         print_counts(result["crawls"], COUNTS)
         print_compared(result["crawls"])

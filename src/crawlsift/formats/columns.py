@@ -172,10 +172,17 @@ def _required(schema: pa.Schema, name: str) -> Place:
     return place
 
 
+def inner_field(schema: pa.Schema, name: str) -> Place | None:
+    """Where a record's field leads, if it is a dotted path and not a column's own name."""
+    is_a_path = "." in name and folded(name) not in map(folded, schema.names)
+    return locate(schema, name) if is_a_path else None
+
+
 def _fields(schema: pa.Schema, names: tuple[str, ...]) -> list[Place]:
     """A shard may lack some fields of a record, but not all."""
     wanted = set(map(folded, names))
-    if places := [Place((field,)) for field in schema if folded(field.name) in wanted]:
+    places = [Place((field,)) for field in schema if folded(field.name) in wanted]
+    if places := places + list(filter(None, (inner_field(schema, name) for name in names))):
         return places
     raise ColumnError(f"there is no column {names[0]!r}, nor any other field of the record.")
 

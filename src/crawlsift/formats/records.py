@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from crawlsift.formats.columns import folded
+from crawlsift.formats import strings
+from crawlsift.formats.columns import folded, inner_field
 
 
 def fields_in(source: pa.RecordBatch, fields: Sequence[str]) -> list[pa.Array]:
@@ -15,8 +16,14 @@ def fields_in(source: pa.RecordBatch, fields: Sequence[str]) -> list[pa.Array]:
     from crawlsift.measures.key import spelled_text
 
     places = {folded(name): at for at, name in reversed(list(enumerate(source.schema.names)))}
-    found = (places.get(folded(name)) for name in fields)
-    return [spelled_text(pa.nulls(len(source)) if at is None else source[at]) for at in found]
+
+    def values(name: str) -> pa.Array:
+        if place := inner_field(source.schema, name):
+            return strings.column(source, place)
+        at = places.get(folded(name))
+        return pa.nulls(len(source)) if at is None else source[at]
+
+    return [spelled_text(values(name)) for name in fields]
 
 
 def record_texts(source: pa.RecordBatch, fields: Sequence[str]) -> pa.Array:

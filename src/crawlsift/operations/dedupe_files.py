@@ -146,6 +146,7 @@ def dedupe_files(
         result["warnings"] += _evaluation_warnings(sources, settings)
         for crawl, counts in zip(result["crawls"], ingested["crawls"], strict=True):
             crawl |= counts | crawl
+        parts = filter(None, (learned, ingested, result, *others))
         return result | {
             "source_size": source_size,
             "dropped": others[0] if others else None,
@@ -154,9 +155,7 @@ def dedupe_files(
             "advice": ingested["advice"],
             **times_of(ctx, started),
             "learned": learned,
-            "warnings": [
-                w for each in (learned, ingested, result, *others) if each for w in each["warnings"]
-            ],
+            "warnings": list(dict.fromkeys(w for part in parts for w in part["warnings"])),
         }
 
 

@@ -92,7 +92,8 @@ def _batches(source: Any, names: tuple[str, ...], settings: Settings) -> Iterabl
     sources = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(each, str | os.PathLike) for each in sources):
         return batches_in(list(map(open_folder, sources)), names, Recipes(settings).options)
-    frame, wanted = frame_of(source), set(map(folded, names))
+    frame = frame_of(source)
+    wanted = {folded(each) for name in names for each in (name, name.partition(".")[0])}
     columns = [
         frame.column(at) if folded(name) in wanted else pa.nulls(len(frame))
         for at, name in enumerate(frame.names)

@@ -48,7 +48,7 @@ def lake_to_review(location: Location, progress: Progress | None = None) -> Iter
     if "made_from" not in manifest:
         raise UsageError(
             f"{folder.url} is neither a lake nor a folder that `dedupe` wrote with --dropped. "
-            "After --against there is nothing to review: the dropped rows name their witnesses."
+            "Run `dedupe` again with --dropped DIR, and without --against."
         )
     with TemporaryDirectory(prefix="crawlsift-") as temporary:
         lake = Lake(open_folder(temporary).child(folder.name))
@@ -79,4 +79,7 @@ def _decide_again(ctx: Context, out: Folder, manifest: dict[str, Any]) -> None:
         name = then["crawl"]
         if name in failed or any(now[name][key] != then[key] for key in _COUNTS):
             why = failed.get(name) or f"{sources[name]} has changed since."
-            raise CrawlsiftError(f"Reviewing {out.url} needs its sources as they were. {why}")
+            raise CrawlsiftError(
+                f"Reviewing {out.url} needs its sources as they were. {why} Run `dedupe` again; "
+                "with --lake, the drops can be reviewed whatever becomes of the sources."
+            )

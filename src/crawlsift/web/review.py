@@ -62,9 +62,9 @@ def pairs(shown: Snapshot, choice: Choice) -> Row:
             ) ON (kept_crawl, kept_file, kept_row) = (close_crawl, close_file, close_row)
             ORDER BY {order}"""
     rows = shown.rows(select, crawl, values)
-    add_diffs(shown.lake, shown.published, rows, CONTEXT_WORDS)
     for row in rows:
-        row["why"] = Reason[row["close_reason"].upper()].words if is_kept else ""
+        row["reason"] = Reason[row["close_reason"].upper()].words if is_kept else ""
+    add_diffs(shown.lake, shown.published, rows, CONTEXT_WORDS)
     if not is_kept:
         add_compared_columns(shown.lake, shown.published, rows)
     return {"pairs": rows, "total": total, "pages": pages, "choice": choice}

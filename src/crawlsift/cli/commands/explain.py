@@ -25,7 +25,7 @@ _CUT_CHARACTERS = 40
 
 def explain(
     lake: options.LakeArgument,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The document's crawl.")],
+    name: Annotated[str, typer.Argument(metavar="CRAWL", help="The document's crawl.")],
     id: Annotated[str, typer.Argument(metavar="ID", help="Its id, or FILE#ROW if it has none.")],
     as_json: options.Json = False,
 ) -> None:

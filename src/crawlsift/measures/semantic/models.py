@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -98,6 +99,8 @@ def files_of(embedding: str) -> Files:
             f"The model {name} has changed: {files.weights} and its files have the checksum "
             f"{files.checksum()}, not {checksum}. Put the old ones back.{anew}"
         )
+    if name not in _CHECKSUMS:
+        _require_known_modules(name, files)
     return files
 
 
@@ -135,13 +138,18 @@ def _in_folder(folder: Path) -> Files | None:
 
 def _from_hub(name: str, revision: str | None) -> Path:
     """The network is used only if this machine's cache lacks the model."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
     wanted = [*(f"{path}*" for path in _WEIGHTS), TOKENIZER, POOLING, WINDOW, _MODULES]
     try:
         cached = try_to_load_from_cache(name, TOKENIZER, revision=revision)
-        if isinstance(cached, str) and _in_folder(Path(cached).parent):
-            return Path(cached).parent
+        if isinstance(cached, str) and _in_folder(folder := Path(cached).parent):
+            if (folder / _MODULES).is_file() or not (folder / POOLING).is_file():
+                return folder
+            # It may be cached in part. A snapshot's folder is named for its revision.
+            with suppress(OSError):
+                hf_hub_download(name, _MODULES, revision=folder.name)
+            return folder
         return Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
     except Exception as error:  # the Hub's, its HTTP client's, or the disk's
         cause = str(error).strip().partition("\n")[0].rstrip(".")

@@ -28,7 +28,7 @@ _SEAL = "# Written by crawlsift, which leaves it alone once it is edited: {}\n"
 _SEALED = re.compile(_SEAL.format("(?P<checksum>[0-9a-f]{16})").encode())
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _UNFINISHED = "This export is not finished. Run it again."
-_MIXED = "datasets reads only one format. Write these files again with --format parquet."
+_MIXED = "Hugging Face's datasets reads only one format. To load it there, use --format parquet."
 
 
 class Listed(NamedTuple):
@@ -88,7 +88,8 @@ def _configs(
         by_config = {name: splits for name, splits in filled.items() if splits}
     paths = [path for splits in by_config.values() for own in splits.values() for path in own]
     if len(used := sorted({formats[path] for path in paths})) != 1:
-        return _failing(_MIXED), [f"It has {' and '.join(used)}, and {_MIXED}"] * bool(used)
+        warning = f"The output mixes {' and '.join(used)}. {_MIXED}"
+        return _failing(_MIXED), [warning] * bool(used)
     options = dict(hints.by_format.get(used[0], {}))
     options |= {"sample_by": "document"} if used == ["text"] else {}
     features = options.pop("features", None)

@@ -99,6 +99,7 @@ def explain_where(
     for document in (each for each in documents if each["close"]):
         close = document["close"]
         pair = document | {f"kept_{name}": close[name] for name in ("crawl", "file", "row")}
+        pair["reason"] = close["reason"]
         add_diffs(lake, published, [pair], _CONTEXT_WORDS)
         close |= {
             "threshold": thresholds(published.settings)[close["measure"]],
@@ -185,6 +186,9 @@ def add_diffs(lake: Lake, published: Published, drops: list[dict[str, Any]], con
             whole = [texts[at] or "" for at in pair]
             ignored = in_pair(published.settings, whole, [templates[at] for at in pair])
             sides = dict(zip(_SIDES, zip(whole, ignored, strict=True), strict=True))
+            if drop.get("reason") == Reason.IGNORED.words:  # so that the diff shows why
+                drop["diff"] = word_diff(whole[0], whole[1], context)
+                continue
             witness, own = (compared(*each) for each in sides.values())
             drop["diff"] = word_diff(witness, own, context)
             if published.settings.ignores_boilerplate:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from crawlsift.errors import BadFileError, UsageError
-from crawlsift.formats.columns import folded
+from crawlsift.formats.columns import folded, inner_field
 from crawlsift.formats.crawl import list_crawl
 from crawlsift.formats.options import ReadOptions
 from crawlsift.formats.records import fields_in
@@ -53,7 +53,8 @@ def sample_of(batches: Iterable[pa.RecordBatch], fields: Sequence[str], seed: in
     seen: dict[str, str] = {}
     bound, size = 2**64, 0
     for batch in batches:
-        seen |= {folded(name): name for name in batch.schema.names}
+        paths = [name for name in fields if inner_field(batch.schema, name)]
+        seen |= {folded(name): name for name in [*batch.schema.names, *paths]}
         for row in zip(*(column.to_pylist() for column in fields_in(batch, fields)), strict=True):
             data = "\0".join(value or "" for value in row).encode()
             key = xxh3_64_intdigest(data, seed % 2**64)
