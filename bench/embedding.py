@@ -77,8 +77,9 @@ def unit(vectors):
 
 
 def witnesses(texts, **settings):
+    """Templates are compared, since a misspelt one is not recognized."""
     table = pa.table({"text": texts})
-    found = crawlsift.dedupe(table, annotate=True, preset=product.PRESET, settings=settings)
+    found = crawlsift.dedupe(table, annotate=True, settings={"boilerplate": "compare"} | settings)
     return found["kept_row"].to_pylist()
 
 

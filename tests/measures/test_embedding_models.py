@@ -208,6 +208,22 @@ def test_so_is_one_that_a_lake_already_has(tmp_path):
     )
 
 
+@pytest.mark.parametrize("options", [{"preset": "noisy"}, {"settings": {"embedding": "retsim"}}])
+def test_a_name_that_only_one_page_has_is_no_noise(options):
+    body = (
+        "Takes the square root of each number in the first argument, and stores those in the "
+        "result. Where the mask has no bit set, the number is copied from the second argument. "
+        "The processor must have the feature that is named above, or the call is undefined."
+    )
+    texts = [
+        f"{name} in the library\nFunction {name}\n{body}\nSee the source of {name}."
+        for name in ("mask_sqrt", "mask_sqrt_round")
+    ]
+    texts.append(texts[0].replace("square", "sqnare").replace("copied", "copled"))
+    found = crawlsift.dedupe(pa.table({"text": texts}), annotate=True, **options)
+    assert found["kept_row"].to_pylist() == [None, None, 0]
+
+
 def test_vectors_do_not_join_a_task_in_c_with_the_same_in_c_plus_plus():
     texts = [f"Write a parser in {language}." for language in ("C", "C++", "plain C")]
     table = pa.table({"text": texts, "v": [[1.0, 0.5]] * 3})

@@ -270,4 +270,5 @@ def _judge(
         if strictness >= _NOISY and is_enough:
             reasons[pair] = _TERMS
         else:
-            reasons[pair] = _NAMES if first[1] and second[1] else _NONE
+            names = int(first[1]) + int(second[1])
+            reasons[pair] = _NAMES if names >= (1 if strictness == _NOISY else 2) else _NONE

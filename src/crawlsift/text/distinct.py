@@ -100,7 +100,9 @@ def difference(
     # To the other measures, a recurring figure is too often the number of a section.
     with_figures = strictness <= Strictness.NOISY
     names = ([n for t, n in more.items() if with_figures or not t.is_figure] for more in surplus)
-    return Reason.NAMES if all(map(_is_a_name, names)) else Reason.NONE
+    # Measures that forgive noise would forgive `sqrt_round` beside `sqrt` too.
+    enough = any if strictness == Strictness.NOISY else all
+    return Reason.NAMES if enough(map(_is_a_name, names)) else Reason.NONE
 
 
 class _Own(NamedTuple):

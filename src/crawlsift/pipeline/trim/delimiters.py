@@ -14,7 +14,7 @@ import pyarrow as pa
 from crawlsift.native.arrays import bytes_of
 from crawlsift.native.buffers import scratch
 from crawlsift.native.compiling import helper, inlined, kernel
-from crawlsift.native.machine import Array, i64
+from crawlsift.native.machine import Array, i64, lowest_bit, u64
 from crawlsift.pipeline.trim.covering import Cuts, count_characters
 from crawlsift.text.segments import decode
 from crawlsift.text.unicode import ASSIGNED, tables
@@ -71,11 +71,11 @@ def well_formed(texts: pa.Array, cuts: Cuts, by_lines: bool) -> Cuts:
 @cache
 def _syntax() -> Syntax:
     spelling, kinds_at = np.zeros((len(_PAIRS), 2, 5), np.uint8), np.zeros(256, np.int64)
-    for kind, (*delimiters, _) in enumerate(_PAIRS):
+    for kind, (*delimiters, rules) in enumerate(_PAIRS):
+        kinds_at[_LINE_FEED] |= bool(rules & _ENDS_WITH_ITS_LINE) << kind
         for side, delimiter in enumerate(delimiters):
             spelling[kind, side, : len(delimiter)] = list(delimiter.encode())
             kinds_at[ord(delimiter[0])] |= 1 << kind
-    kinds_at[_LINE_FEED] = -1
     is_mark = np.zeros(len(tables().properties), np.bool_)
     points = np.flatnonzero(tables().properties[:0xF0000] & ASSIGNED).tolist()
     is_mark[[p for p in points if unicodedata.category(chr(p))[0] == "M" or p == _JOINER]] = True
@@ -113,8 +113,9 @@ def _find_pairs(text: Array, syntax: Syntax, found: Found) -> int:
         found.depth[kind] = found.next[kind] = 0
     for at in range(len(text)):
         kinds = syntax.kinds_at[text[at]]
-        for kind in range(len(syntax.rules) if kinds else 0):
-            if not kinds >> kind & 1 or at < found.next[kind]:
+        while kinds:
+            kind, kinds = lowest_bit(kinds), kinds & (kinds - 1)
+            if at < found.next[kind]:
                 continue
             rules, depth = syntax.rules[kind], found.depth[kind]
             if depth and _stands_at(text, at, syntax, kind, i64(_CLOSER)):
@@ -133,6 +134,20 @@ def _find_pairs(text: Array, syntax: Syntax, found: Found) -> int:
                 found.open[kind, depth], found.depth[kind] = at, depth + 1
                 found.next[kind] = at + _length(syntax, kind, i64(_OPENER))
     return count
+
+
+@inlined
+def _going(goes: Array, start: int, length: int) -> int:
+    count = 0
+    for at in range(start, start + length):
+        count += goes[u64(at)]
+    return count
+
+
+@inlined
+def _fill(goes: Array, value: bool) -> None:
+    for at in range(len(goes)):
+        goes[at] = value
 
 
 @helper
@@ -157,10 +172,10 @@ def _keep_pairs(text: Array, goes: Array, by_lines: bool, syntax: Syntax, found:
             pair = count - 1 - number if turn % 2 else number
             kind, opener, closer = found.pairs[pair, 0], found.pairs[pair, 1], found.pairs[pair, 2]
             first, second = _length(syntax, kind, i64(0)), _length(syntax, kind, i64(1))
-            going = goes[opener : opener + first].sum() + goes[closer : closer + second].sum()
+            going = _going(goes, opener, first) + _going(goes, closer, second)
             if 0 < going < first + second:
                 for start, length in (opener, first), (closer, second):
-                    if goes[start : start + length].any():
+                    if _going(goes, start, length):
                         _keep(text, goes, i64(start), start + length, syntax.rules[kind], by_lines)
                 kept += 2
         if kept == before:
@@ -203,11 +218,9 @@ def _spare(
         number, last = cuts.texts[first], first
         text = data[offsets[number] : offsets[number + 1]]
         goes = every[offsets[number] : offsets[number + 1]]
-        for at in range(len(goes)):
-            goes[at] = False
+        _fill(goes, False)
         while last < len(cuts.texts) and cuts.texts[last] == number:
-            for at in range(cuts.starts[last], cuts.ends[last]):
-                goes[at] = True
+            _fill(goes[cuts.starts[last] : cuts.ends[last]], True)
             last += 1
         for cut in range(first, first if by_lines else last):
             _keep_marks(text, goes, cuts.starts[cut], syntax)
@@ -227,6 +240,8 @@ def _what_goes(
         counted, target = at, cuts.targets[cut]
         while at < end:
             start, is_cut = at, goes[at]
+            if at == base + cuts.starts[cut] and _going(goes, at, end - at) == end - at:
+                at = end  # as nearly all do, which is quicker to see
             while at < end and goes[at] == is_cut:
                 at += 1
             if is_cut:
