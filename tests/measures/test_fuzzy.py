@@ -116,12 +116,12 @@ def test_pages_that_differ_by_a_recurring_name_stay(tmp_path):
         form.format("vpmin", "above"),
         form.format("vpmax", "below"),
         form.format("vpmin", "abowe"),  # one slip
-        form.format("vpmin", "above") + " Draft. Draft.",  # nothing in its place
+        form.format("vpmin", "above") + " Draft. Draft.",  # in one of the two is enough
         misspelt(random.Random(3), form.format("vpmax", "above"), 0.04),  # lost in the noise
     ]
     lake, noisy = tmp_path / "lake", {"preset": "noisy"}
     crawlsift.ingest(lake, write_crawl(tmp_path / "a", texts), **noisy)
-    assert [row["kept_id"] for row in decisions(lake)] == [None, None, "a-0", "a-0", "a-0"]
+    assert [row["kept_id"] for row in decisions(lake)] == [None, None, "a-0", None, "a-0"]
     said = crawlsift.compare(*texts[:2], lake=lake)
     assert said["status"] == "kept" and "a name of its own" in said["reason"]
     assert said["further_measures"][0]["score"] == fuzzy_jaccard(*texts[:2]) > 0.93
