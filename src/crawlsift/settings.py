@@ -279,6 +279,11 @@ class Settings(BaseModel):
         return by_model if self.cosine == "auto" else self.cosine
 
     @property
+    def compares_crawls(self) -> bool:
+        """Whether a crawl's decisions and cuts depend on the crawls that rank before it."""
+        return self.scope != "crawl"
+
+    @property
     def ignores_boilerplate(self) -> bool:
         """Never of records, in which a line that many share is a field that counts."""
         return self.boilerplate == "ignore" and not self.record_fields

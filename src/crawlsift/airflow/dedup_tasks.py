@@ -7,7 +7,7 @@ from airflow.sdk import get_current_context
 from crawlsift.airflow.config import RunConfig
 from crawlsift.airflow.small_dedups import Outcome, take_small
 from crawlsift.airflow.stage_tasks import Instance, Job, job_of, list_tasks, stages_with_tasks
-from crawlsift.airflow.task_logs import in_words, label, log, some_of
+from crawlsift.airflow.task_logs import in_short, in_words, label, log
 from crawlsift.airflow.tasks import (
     from_on,
     most_mapped,
@@ -34,8 +34,7 @@ def next_stale(config: RunConfig) -> list[Job]:
     with running(config, create=True) as ctx:
         small = take_small(ctx, small_work_bytes(config))
         done = _done(ctx, small)
-        said = "; ".join(f"{verb} {some_of(names)}" for verb, names in done.items() if names)
-        label(said or "nothing to decide")
+        label(in_short(done) or "nothing to decide")
         instance.xcom_push("crawls", list(dict.fromkeys(chain(*done.values()))))
         if not (job := small.following):
             needed = from_on(

@@ -7,7 +7,7 @@ from crawlsift.airflow import ingest_planning, landing
 from crawlsift.airflow.assets import emit_pending, is_announced, start_run
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.airflow.stage_tasks import Job, failure_of, stages_with_tasks
-from crawlsift.airflow.task_logs import as_text, label, log, some_of, tell
+from crawlsift.airflow.task_logs import as_text, in_short, label, log, tell
 from crawlsift.airflow.tasks import from_on, most_mapped, running, skip_all_but, small_work_bytes
 from crawlsift.lake import refusals
 from crawlsift.lake.refusals import refuse
@@ -49,7 +49,7 @@ def select_crawls(config: LakeConfig) -> list[Job]:
         "has already": unchanged if is_for_some and not tried else [],
         "does not reach": beside,
     }
-    said = "; ".join(f"{verb} {some_of(sorted(names))}" for verb, names in done.items() if names)
+    said = in_short({verb: sorted(names) for verb, names in done.items()})
     label((f"{landing.covered(config, tick)}: " if tick else "") + (said or "nothing new"))
     instance.xcom_push("left_out", {as_text(name): as_text(why) for name, why in errors.items()})
     instance.xcom_push("clears", dag_run.clear_number)
@@ -99,8 +99,7 @@ def check_crawls(config: LakeConfig) -> None:
             ingest_planning.try_again(config, run, errors) if is_dated else errors
         )
         fixed = sorted(errors.keys() - left_out.keys())
-        said = {"took": fixed, "left out": sorted(left_out)}
-        label("; ".join(f"{verb} {some_of(names)}" for verb, names in said.items() if names))
+        label(in_short({"took": fixed, "left out": sorted(left_out)}))
         if not left_out and is_dated:
             return emit_pending(config, backlog_of(run.lake))
         refused = {as_text(name) for name, note in refusals.notes(run.lake).items() if note.cause}

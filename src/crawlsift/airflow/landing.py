@@ -12,7 +12,7 @@ from croniter import croniter
 from crawlsift.airflow.config import LakeConfig
 from crawlsift.errors import AccessError
 from crawlsift.formats.listing import is_shard
-from crawlsift.lake.landed import crawls_in
+from crawlsift.lake.landed import crawls_among
 from crawlsift.lake.records import State
 from crawlsift.pipeline.ingest.plan import Request
 from crawlsift.storage.folder import Folder
@@ -244,7 +244,8 @@ def _crawl_folders(config: LakeConfig, selection: Selection, format: str) -> dic
         else:
             selection.errors[landing.url] = "This landing folder does not exist. Check the path."
         return {}
-    inside, names = landing.subfolders(), crawls_in(config.landing_folder)
+    inside = landing.subfolders()
+    names = crawls_among(inside, config.landing_folder)
     if loose := [name for name in {*landing.names("")} - {*inside} if is_shard(name, format)]:
         selection.warnings.append(
             f"No run takes the files that lie directly in {landing.url}: {last_of(loose)}. "

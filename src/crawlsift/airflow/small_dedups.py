@@ -62,7 +62,7 @@ def size_of(ctx: Context, crawl: Crawl, budget: int) -> int:
     """Of its source and its history. It is exact only up to `budget`."""
     crawls, settings = ctx.lake.state().crawls, ctx.lake.settings()
     earlier = takewhile(lambda name: name != crawl.name, settings.ranking(crawls))
-    pages = sum(crawls[name].documents for name in earlier) if settings.scope != "crawl" else 0
+    pages = sum(crawls[name].documents for name in earlier) if settings.compares_crawls else 0
     size = 1 + crawl.documents + pages * _BYTES_PER_EARLIER_PAGE
     return size if size > budget else size + sum(shard.size for shard in ctx.lake.shards(crawl))
 

@@ -2,7 +2,7 @@
 
 import logging
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,8 +24,13 @@ def label(text: str) -> None:
     context["label"] = as_text(text)[:250]  # the width of Airflow's column
 
 
-def some_of(names: Sequence[str]) -> str:
+def _some_of(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) < 3 else f"{len(names):,}: {names[0]} to {names[-1]}"
+
+
+def in_short(done: Mapping[str, Sequence[str]]) -> str:
+    """Each verb that has crawls, as in "decided a, b; trimmed a"."""
+    return "; ".join(f"{verb} {_some_of(names)}" for verb, names in done.items() if names)
 
 
 def tell(message: str, level: int = logging.INFO) -> None:

@@ -3,6 +3,7 @@
 The ingest DAG notes where that folder is, so that `status` and the pages can look there.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from crawlsift.lake import layout
@@ -28,13 +29,14 @@ def landing_of(lake: Lake) -> Landing | None:
     return None
 
 
-def crawls_in(landing: Landing) -> list[str]:
+def crawls_among(subfolders: Iterable[str], landing: Landing) -> list[str]:
     folder, ours = open_folder(landing.url), list(map(open_folder, landing.ours))
-    names = (name for name in folder.subfolders() if not name.startswith((".", "_")))
+    names = (name for name in subfolders if not name.startswith((".", "_")))
     return sorted(name for name in names if not any(map(folder.child(name).holds, ours)))
 
 
 def not_taken(landing: Landing, state: State) -> list[str]:
     """Other than those that were removed on purpose."""
     known = {*state.crawls, *state.removed}
-    return [name for name in crawls_in(landing) if name not in known]
+    crawls = crawls_among(open_folder(landing.url).subfolders(), landing)
+    return [name for name in crawls if name not in known]

@@ -358,7 +358,7 @@ class Published(Record):
 
     def ending_with(self, at: int) -> list[Decided]:
         """The crawl at this index, after those that it is compared with."""
-        return self.crawls[0 if self.settings.scope != "crawl" else at : at + 1]
+        return self.crawls[0 if self.settings.compares_crawls else at : at + 1]
 
 
 class Failure(Record):

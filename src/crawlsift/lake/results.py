@@ -259,7 +259,7 @@ class Recipes:
         reads_columns = sort_terms(settings.keep) or self._made_of_columns
         chain: list[str] = []
         for crawl in crawls:
-            past = chain[-1:] if settings.scope != "crawl" else []
+            past = chain[-1:] if settings.compares_crawls else []
             columns = [crawl.columns] if reads_columns and crawl.columns else []
             columns += [crawl.evaluation] if settings.sorts_rows and crawl.evaluation else []
             chain.append(fingerprint("decision", policy, crawl.name, crawl.content, past, *columns))

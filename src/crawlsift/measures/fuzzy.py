@@ -98,8 +98,10 @@ class Fuzzy(FurtherMeasure):
         return np.array([_score_of(ours, theirs, scratch) for ours, theirs in pairs])
 
     def objections(self, these: pa.Array, those: pa.Array) -> list[str]:
+        if not self._only_noise:
+            return super().objections(these, those)
         pairs, scratch = zip(*map(self._characters, (these, those)), strict=True), speller()
-        objection = "they differ by more than noise" * self._only_noise
+        objection = "they differ by more than noise"
         return ["" if _is_noise(ours, theirs, scratch) else objection for ours, theirs in pairs]
 
     def _characters(self, texts: pa.Array) -> list[NDArray[np.uint32]]:

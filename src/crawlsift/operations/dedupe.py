@@ -76,16 +76,12 @@ def dedupe(
             raise UsageError("To deduplicate files, give their path and a folder: output='clean'.")
         from crawlsift.operations.dedupe_table import dedupe_table
 
-        if fields:
-            from crawlsift.operations.learn import with_learned_model
+        if fields or changes.get("record_model"):
+            from crawlsift.operations.learn import with_record_model
 
-            changes, learned = with_learned_model(table, fields, changes, progress)
-            for warning in learned["warnings"]:
+            changes, learned = with_record_model(table, fields, changes, progress)
+            for warning in learned["warnings"] if learned else ():
                 warnings.warn(warning, stacklevel=2)
-        elif changes.get("record_model"):
-            from crawlsift.operations.learn import with_frequencies_counted
-
-            changes = with_frequencies_counted(table, changes)
         return dedupe_table(table, changes, annotate, running, with_base(references, base))
     sources = list(table) if isinstance(table, list | tuple | Iterator) else [table]
     if not sources or not all(isinstance(source, str | os.PathLike) for source in sources):

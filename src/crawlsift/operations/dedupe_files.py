@@ -77,14 +77,10 @@ def dedupe_files(
         changes = changes | {"priority": list(map(glob.escape, ranked))}
     kept = Lake(folders["--lake"]) if "--lake" in folders else None
     learned, model = None, changes.get("record_model")
-    if fields:
-        from crawlsift.operations.learn import with_learned_model
+    if fields or model:
+        from crawlsift.operations.learn import with_record_model
 
-        changes, learned = with_learned_model(locations, fields, changes, running["progress"])
-    elif changes.get("record_model"):
-        from crawlsift.operations.learn import with_frequencies_counted
-
-        changes = with_frequencies_counted(locations, changes)
+        changes, learned = with_record_model(locations, fields, changes, running["progress"])
     if references:
         changes = against.settings(changes)
         options = options.model_copy(update={"against": against.references.fingerprint})
@@ -133,10 +129,12 @@ def dedupe_files(
             errors = (f"{name} failed: {why}" for name, why in work.failed.items())
             raise CrawlsiftError("\n".join(errors))
         exports = [plan_export(ctx, folder.url, own) for folder, own in outputs]
-        for at, (folder, _) in enumerate(outputs if dropped is not None and not references else ()):
-            made = made_from(folder, dict(zip(names, places, strict=True)), fields or (), model)
-            notes = exports[at].notes.model_copy(update={"made_from": made})
-            exports[at] = exports[at].model_copy(update={"notes": notes})
+        if dropped is not None and not references:
+            by_name = dict(zip(names, places, strict=True))
+            for at, (folder, _) in enumerate(outputs):
+                made = made_from(folder, by_name, fields or (), model)
+                notes = exports[at].notes.model_copy(update={"made_from": made})
+                exports[at] = exports[at].model_copy(update={"notes": notes})
         # Summing up is mostly Python and exporting mostly is not, so neither holds the other up.
         with ThreadPoolExecutor(1) as beside:
             summing_up = beside.submit(summary, ctx, work, started)

@@ -59,22 +59,26 @@ def learn(
     return {"model": place.url, **summary}
 
 
-def with_learned_model(
-    source: Any, fields: str | Sequence[str], changes: dict[str, Any], progress: Progress | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings of `dedupe --field`, which leave the verdict to the model; and its summary."""
-    if changes.get("record_model"):
+def with_record_model(
+    source: Any,
+    fields: str | Sequence[str] | None,
+    changes: dict[str, Any],
+    progress: Progress | None,
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The settings of a `dedupe` with `fields` or a `record_model`, and what was learned, if any.
+
+    It has all its rows at once, and so counts a given model's frequencies as Splink would.
+    """
+    if fields and changes.get("record_model"):
         raise UsageError("--field learns a model, and record_model gives one. Leave one out.")
-    model, summary = _learned(source, fields, Settings().changed(changes), progress)
-    return {"threshold": 1.0} | changes | {"record_model": record_models.named(model)}, summary
-
-
-def with_frequencies_counted(source: Any, changes: dict[str, Any]) -> dict[str, Any]:
-    """`dedupe` has all its rows at once, and so counts them as Splink would."""
     settings = Settings().changed(changes)
-    if not record_models.lacks_frequencies(_model_of(settings)):
-        return changes
-    return changes | {"record_model": record_models.named(_counted(source, settings))}
+    if fields:
+        model, summary = _learned(source, fields, settings, progress)
+        # The threshold leaves the verdict to the model.
+        return {"threshold": 1.0} | changes | {"record_model": record_models.named(model)}, summary
+    if record_models.lacks_frequencies(_model_of(settings)):
+        return changes | {"record_model": record_models.named(_counted(source, settings))}, None
+    return changes, None
 
 
 def _model_of(settings: Settings) -> dict[str, Any]:

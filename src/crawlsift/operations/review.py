@@ -57,7 +57,7 @@ def lake_to_review(location: Location, progress: Progress | None = None) -> Iter
 
 
 def _decide_again(ctx: Context, out: Folder, manifest: dict[str, Any]) -> None:
-    from crawlsift.operations.learn import with_frequencies_counted, with_learned_model
+    from crawlsift.operations.learn import with_record_model
 
     def whole(place: str) -> str:
         return place if "://" in place else os.path.normpath(os.path.join(out.url, place))
@@ -67,10 +67,8 @@ def _decide_again(ctx: Context, out: Folder, manifest: dict[str, Any]) -> None:
     changes = manifest["settings"] | {
         "record_model": made.record_model and whole(made.record_model)
     }
-    if made.fields:
-        changes, _ = with_learned_model([*sources.values()], made.fields, changes, ctx.progress)
-    elif made.record_model:
-        changes = with_frequencies_counted([*sources.values()], changes)
+    if made.fields or made.record_model:
+        changes, _ = with_record_model([*sources.values()], made.fields, changes, ctx.progress)
     ctx.lake.set_up(changes)
     failed = bring_up_to_date(ctx, [Request(*each) for each in sources.items()]).failed
     entries = ctx.lake.state().published.crawls

@@ -62,7 +62,8 @@ def status(lake: Location) -> dict[str, Any]:
             if is_outdated(state, crawl, settings)
         ]
     refusals = refused(opened, state)
-    landed = _landed(opened, state, warnings)
+    named = {row["crawl"] for row in refusals}
+    landed = [name for name in _landed(opened, state, warnings) if name not in named]
     is_format_1 = any(entry.decision.is_format_1 for entry in state.published.crawls)
     return {
         "lake": opened.folder.url,
@@ -77,7 +78,7 @@ def status(lake: Location) -> dict[str, Any]:
         "waiting": waiting,
         "failed": {name: failure.message for name, failure in state.failures.items()},
         "refused": refusals,
-        "landed": [name for name in landed if name not in {row["crawl"] for row in refusals}],
+        "landed": landed,
         "removed": state.removed,
         "warnings": warnings + unread_warnings(entry.crawl for entry in state.published.crawls),
     }

@@ -38,16 +38,18 @@ def walk_through(shown: Snapshot, texts: Sequence[str], pair: Pair | None = None
             f"The playground takes texts of up to {MOST_CHARACTERS:,} characters. "
             "`crawlsift compare` takes longer ones."
         )
+    unchanged = [
+        at for at in range(2) if pair and _as_posted(pair.texts[at]) == _as_posted(texts[at])
+    ]
     crawls = [entry.crawl for entry in shown.published.crawls if settings.ignores_boilerplate]
-    texts, unchanged = list(texts), 0
-    templates = templates_in(shown.lake, crawls, texts) if crawls else [NOTHING] * 2
-    for at, (text, template) in enumerate(
-        zip(pair.texts, pair.templates, strict=True) if pair else ()
-    ):
-        if _as_posted(text) == _as_posted(texts[at]):
-            texts[at], templates[at], unchanged = text, template, unchanged + 1
+    texts, templates = list(texts), [NOTHING] * 2
+    if crawls and len(unchanged) < 2:
+        templates = templates_in(shown.lake, crawls, texts)
+    if pair:
+        for at in unchanged:
+            texts[at], templates[at] = pair.texts[at], pair.templates[at]
     result = compare_under(settings, texts[0], texts[1], templates)
-    if pair and unchanged == 2:
+    if pair and len(unchanged) == 2:
         result |= _verdict(pair.found)
     given = list(zip(texts, in_pair(settings, texts, templates), strict=True))
     for side, each in zip(result["texts"], given, strict=True):

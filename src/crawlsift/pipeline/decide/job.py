@@ -71,7 +71,7 @@ def next_stale(ctx: Context, at_once: int = 1, expects_more: bool = True) -> Ded
     name, wanted = next(iter(now.undecided.items()))
     crawl = now.state.crawls[name]
     before = set(takewhile(name.__ne__, now.settings.ranking(now.state.crawls)))
-    compared = now.decided if now.settings.scope != "crawl" else []
+    compared = now.decided if now.settings.compares_crawls else []
     earlier = [entry for entry in compared if entry.crawl.name in before]
     references = ctx.lake.references
     if references and now.settings.scope == "crawl":

@@ -158,8 +158,7 @@ def _keep(text: Array, goes: Array, start: int, end: int, rules: int, by_lines: 
         while end < len(text) and text[end - 1] != _LINE_FEED:
             end += 1
         start -= start > 0 and not by_lines  # or a fence would go on the line before it
-    for at in range(start, end):
-        goes[at] = False
+    _fill(goes[start:end], False)
 
 
 @helper
@@ -198,8 +197,7 @@ def _keep_marks(text: Array, goes: Array, edge: int, syntax: Syntax) -> None:
             start -= 1
         while end < len(text) and (text[end] & 0xC0 == 0x80 or _is_mark_at(text, end, syntax)):
             end += 1
-        for at in range(start, end):
-            goes[at] = False
+        _fill(goes[start:end], False)
 
 
 @kernel

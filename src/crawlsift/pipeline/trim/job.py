@@ -132,7 +132,7 @@ def next_untrimmed(ctx: Context) -> TrimJob | None:
         return None
     settings, (name, fingerprint) = now.settings, next(iter(now.untrimmed.items()))
     at = [entry.crawl.name for entry in now.decided].index(name)
-    entry, compared = now.decided[at], now.decided[:at] if settings.scope != "crawl" else []
+    entry, compared = now.decided[at], now.decided[:at] if settings.compares_crawls else []
     compared = [each for each in compared if each.crawl.name not in ctx.lake.references.sources]
     crawls = [each.crawl for each in (*compared, entry)]
     *starts, total = accumulate((crawl.documents for crawl in crawls), initial=0)

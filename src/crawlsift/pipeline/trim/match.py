@@ -45,7 +45,7 @@ def find_first_occurrences(ctx: Context, work: Workspace, partition: int) -> Non
         with pq.ParquetWriter(staged, _UNITS, **_STORED_AS) as new:
             for units, is_new in _matched(ctx, work, job, slices):
                 # With scope = crawl, no other crawl will look at them.
-                if job.settings.scope != "crawl" and is_new.any():
+                if job.settings.compares_crawls and is_new.any():
                     own = units._replace(places=_as_stored(job, units.places))
                     table = pa.table(list(own), schema=_UNITS).filter(is_new)
                     new.write_table(table, _ROW_GROUP_UNITS)

@@ -172,7 +172,7 @@ class _Checker:
             return derived
         if blob == crawl.shard_list:  # checked whenever it is read
             return []
-        across = published.settings.scope != "crawl"
+        across = published.settings.compares_crawls
         records: dict[str, Sequence[Record]] = {
             "shard": self._shards(crawl),
             "crawl": [crawl],

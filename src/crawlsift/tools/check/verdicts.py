@@ -19,7 +19,7 @@ def unaffected(
     settings: Settings, entries: Sequence[Decided], bad: Container[str]
 ) -> list[Decided]:
     """Those that are not `bad`, and are compared with none that is."""
-    select = takewhile if settings.scope != "crawl" else filter
+    select = takewhile if settings.compares_crawls else filter
     return list(select(lambda entry: entry.crawl.name not in bad, entries))
 
 
@@ -32,7 +32,7 @@ def verdicts(
         found: dict[str, list[str]] = {}
         for name, problem in step(entries) if entries else ():
             found.setdefault(name, []).append(problem)
-        if found and settings.scope != "crawl":  # those of later crawls may only follow from them
+        if found and settings.compares_crawls:  # those of later crawls may only follow from them
             first = settings.ranking(found)[0]
             found = {first: found[first]}
         faulty |= found

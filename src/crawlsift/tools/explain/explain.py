@@ -91,7 +91,7 @@ def explain_where(
         if published.settings.keep_distinct:
             _add_close(sql, sql.decisions(published.crawls), by_number)
         if any(document["status"] == "kept" for document in documents):
-            compared_with = entries if published.settings.scope != "crawl" else entries[:1]
+            compared_with = entries if published.settings.compares_crawls else entries[:1]
             _add_copies(sql, sql.decisions(compared_with), by_number, names)
     add_diffs(
         lake, published, [d for d in documents if d["kept_crawl"] is not None], _CONTEXT_WORDS
@@ -184,11 +184,11 @@ def add_diffs(lake: Lake, published: Published, drops: list[dict[str, Any]], con
         for drop in batch:
             pair = [place_of(drop, side) for side in _SIDES]
             whole = [texts[at] or "" for at in pair]
-            ignored = in_pair(published.settings, whole, [templates[at] for at in pair])
-            sides = dict(zip(_SIDES, zip(whole, ignored, strict=True), strict=True))
             if drop.get("reason") == Reason.IGNORED.words:  # so that the diff shows why
                 drop["diff"] = word_diff(whole[0], whole[1], context)
                 continue
+            ignored = in_pair(published.settings, whole, [templates[at] for at in pair])
+            sides = dict(zip(_SIDES, zip(whole, ignored, strict=True), strict=True))
             witness, own = (compared(*each) for each in sides.values())
             drop["diff"] = word_diff(witness, own, context)
             if published.settings.ignores_boilerplate:
