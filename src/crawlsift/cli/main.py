@@ -5,7 +5,6 @@ import gc
 import io
 import os
 import pkgutil
-import signal
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -16,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from crawlsift.cli import commands
 from crawlsift.cli.options import PANELS
+from crawlsift.cli.signals import run_until_signal
 from crawlsift.errors import CrawlsiftError, UsageError, raise_storage_error_in
 from crawlsift.runner.tuning import tune_process
 
@@ -161,24 +161,8 @@ def program() -> None:
         # A file gets UTF-8 in any locale, and a terminal gets escapes for what it cannot show.
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    interrupted = 0
-
-    def on_ctrl_c(number: int, _: object) -> None:
-        nonlocal interrupted
-        interrupted = number
-        raise KeyboardInterrupt
-
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, on_ctrl_c)
-    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # or temporary files would stay behind
-        signal.signal(signal.SIGTERM, on_ctrl_c)
     try:
-        main()
-    except BaseException:
-        # DuckDB and numba turn Ctrl-C into errors of their own.
-        if not interrupted:
-            raise
-        sys.exit(128 + interrupted)
+        run_until_signal(main)
     finally:
         gc.freeze()
         try:
