@@ -134,12 +134,15 @@ def tool_chats(rows):
             yield str(calls), turns
 
 
-def questions():
-    """Test questions, many of them from a template. Two differ if their right answers do."""
+def questions(start, stop):
+    """Some of each task's test questions, which often share a template.
+
+    Their label is the right answer, which different questions may share: so read the drops too.
+    """
     with zipfile.ZipFile(download("evals==3.0.1.post1", "--only-binary=:all:")) as wheel:
         paths = sorted(path for path in wheel.namelist() if path.endswith(".jsonl"))
         for path in {path.split("/")[3]: path for path in paths}.values():
-            for line in islice(wheel.open(path), QUESTIONS_A_TASK):
+            for line in islice(wheel.open(path), start, stop):
                 row = json.loads(line) if line[:1] == b"{" and len(line) < LONGEST_QUESTION else {}
                 if isinstance(row.get("input"), list) and "ideal" in row:
                     turns = [(turn["role"], str(turn.get("content"))) for turn in row["input"]]
@@ -157,7 +160,8 @@ def chat_sets():
         return {
             "Two answers": chats(answered_twice(demo("dpo"))),
             "Tool calls": chats(tool_chats(demo("glaive_toolcall"))),
-            "Questions": chats(questions()),
+            "Questions": chats(questions(0, QUESTIONS_A_TASK)),
+            "Questions, held out": chats(questions(QUESTIONS_A_TASK, 3 * QUESTIONS_A_TASK)),
         }
 
 

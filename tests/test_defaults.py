@@ -12,6 +12,7 @@ from visitors import Visitor
 
 import crawlsift
 from crawlsift.lake.lake import Lake
+from crawlsift.runner import context
 
 PNG = b"\x89PNG\r\n"
 RULES = words(400, 50_000)
@@ -163,6 +164,17 @@ def test_a_page_of_a_small_crawl_meets_its_near_copy_in_a_large_one(sift, tmp_pa
         crawlsift.sql(lake, "SELECT compared_texts('a', 'part-0000.parquet', 99)")
 
 
+def forge_without_the_second_check(lake):
+    """The second crawl's decisions."""
+    crawlsift.ingest(lake, settings={"keep_distinct": False})
+    dropped = Lake.open(lake).state().published.crawls[1].decision
+    crawlsift.ingest(lake, settings={"keep_distinct": True})
+    published = Lake.open(lake).state().published
+    crawls = [published.crawls[0], published.crawls[1].model_copy(update={"decision": dropped})]
+    forged = published.model_copy(update={"crawls": crawls})
+    Lake.open(lake).commit(lambda state: state.model_copy(update={"published": forged}))
+
+
 def test_explain_says_why_a_close_pair_was_kept_and_check_recomputes_that(sift, tmp_path):
     assert sift(a=[("x", TASK.format("C"))], b=[("x", TASK.format("C++"))]) == {}
     lake = tmp_path / "lake-a-b"
@@ -175,13 +187,7 @@ def test_explain_says_why_a_close_pair_was_kept_and_check_recomputes_that(sift, 
     assert page.css_first(".diff ins").text() == "C++"
     assert crawlsift.explain(lake, "a", "a-0")[0]["close"] is None
 
-    crawlsift.ingest(lake, settings={"keep_distinct": False})
-    dropped = Lake.open(lake).state().published.crawls[1].decision
-    crawlsift.ingest(lake, settings={"keep_distinct": True})
-    published = Lake.open(lake).state().published
-    crawls = [published.crawls[0], published.crawls[1].model_copy(update={"decision": dropped})]
-    forged = published.model_copy(update={"crawls": crawls})
-    Lake.open(lake).commit(lambda state: state.model_copy(update={"published": forged}))
+    forge_without_the_second_check(lake)
     assert any("do not bear out" in error["problem"] for error in crawlsift.check(lake)["faults"])
 
 
@@ -242,6 +248,61 @@ def test_all_of_a_rows_content_counts_and_its_metadata_does_not(layout):
         for n in range(4)
     ]
     assert witnesses(rows) == [None, None, 0, 1]
+
+
+def asked(question):
+    """In the middle of a long prompt, where it is one term among hundreds."""
+    return f"{RULES}\n{question}\n{words(300)}"
+
+
+QUESTIONS = {
+    "chat": lambda text, answer: {"messages": said(text, answer)},
+    "alpaca": lambda text, answer: {"instruction": "Solve it", "input": text, "output": answer},
+    "answer beside a chat": lambda text, answer: {"messages": said(text), "answer": answer},
+    "answer beside a text": lambda text, answer: {"text": text, "Answer": answer},
+}
+# A question, another, and the first as somebody else might type it.
+WORDINGS = [
+    ("Press the first button.", "Press the second button.", "press the  first button"),
+    ("Does A cause B?", "Does B cause A?", "Does A cause B ?"),
+    ("Make the moves xZ.", "Make the moves XZ.", "Make the moves xZ"),
+    ("It's a melon.", "It's a bitter melon.", "It’s a melon!"),
+    ("Round 5", "Round 5!", "Round 5."),
+    ("if a:\n  b()\n  c()", "if a:\n  b()\nc()", "if a:\r\n  b() \r\n  c()"),
+    ("他先走，对吗？", "他后走，对吗？", "他先走对吗"),
+]
+
+
+@pytest.mark.parametrize("layout", QUESTIONS)
+def test_questions_with_one_short_answer_must_be_worded_the_same(layout):
+    texts = [
+        f"{asked(one)} {words(700, 9000 * n)}"
+        for n, some in enumerate(WORDINGS, 100)
+        for one in some
+    ]
+    rows = [QUESTIONS[layout](text, "Yes") for text in texts]
+    assert witnesses(rows) == [each for n in range(0, len(rows), 3) for each in (None, None, n)]
+    assert witnesses(rows[:3], settings={"keep_distinct": False}) == [None, 0, 0]
+    assert witnesses([QUESTIONS[layout](text, words(200, 500)) for text in texts[:2]]) == [None, 0]
+
+
+@pytest.mark.parametrize("partition_documents", [3, 1000])
+def test_a_lake_tells_questions_apart_and_explains_and_checks_that(
+    tmp_path, monkeypatch, partition_documents
+):
+    monkeypatch.setattr(context, "_PARTITION_DOCUMENTS", partition_documents)
+    first, other, retyped = map(asked, WORDINGS[0])
+    a = write_crawl(tmp_path / "a", [first, first], answer=[None, "Yes"])
+    b = write_crawl(tmp_path / "b", [other, retyped] * 2, 2, answer=["Yes", "Yes", None, None])
+    crawlsift.ingest(lake := tmp_path / "lake", b)
+    crawlsift.ingest(lake, a)
+    found = outcomes(lake)
+    assert [found[f"b-{n}"][1] for n in range(4)] == [None, "a-1", "a-0", "a-0"]
+    assert "not worded the same" in crawlsift.explain(lake, "b", "b-0")[0]["close"]["reason"]
+    assert crawlsift.check(lake, all=True)["faults"] == []
+
+    forge_without_the_second_check(lake)
+    assert any("do not bear out" in error["problem"] for error in crawlsift.check(lake)["faults"])
 
 
 def test_a_shared_system_prompt_joins_nothing_and_hinders_nothing():

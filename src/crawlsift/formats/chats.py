@@ -33,6 +33,8 @@ class Chats(NamedTuple):
     texts: list[str | None]
     rests: list[Any]
     """What else their turns hold, for their context."""
+    answers: list[str | None]
+    """The last turn of each, if that is a short answer."""
 
 
 class _NoChat(Exception):
@@ -61,7 +63,7 @@ def read(
     values: pa.Array, name: str, roles: Collection[str], reasons: dict[int, str], with_rests: bool
 ) -> Chats:
     """What the turns of `roles` say in each row. A row that is no chat is added to `reasons`."""
-    found, wanted = Chats([], []), usual_roles(roles)
+    found, wanted = Chats([], [], []), usual_roles(roles)
     for row, chat in enumerate(_as_python(values, with_rests)):
         try:
             said = lines(turns := _turns(chat), roles)
@@ -76,9 +78,10 @@ def read(
         if with_rests:
             rests = [rest for turn in turns if (rest := _rest_of_turn(turn, wanted))]
             last = turns[-1] if turns and isinstance(turns[-1], dict) else {}
-            if _role(_first(last, _ROLE_KEYS)) == "assistant":
-                rests.append(short_answer("".join(_said(last, wanted))))
-            found.rests.append(rests)
+            is_answer = _role(_first(last, _ROLE_KEYS)) == "assistant"
+            answer = short_answer("".join(_said(last, wanted))) if is_answer else None
+            found.rests.append([*rests, answer])
+            found.answers.append(answer)
     return found
 
 

@@ -25,6 +25,9 @@ _SYSTEM = {"system", "system_prompt"}
 NAMES = _MEDIA | _TASKS | _ANSWERS | _OF_CHATS | _REPLIES | _SYSTEM
 """Of the columns that may count, whatever their type."""
 
+IS_QUESTION = 2
+"""The bit of a context's hash that is set if the row has a short answer."""
+
 _SHORT_ANSWER = 200
 _METADATA = re.compile(
     r"(?:^|[_ .-])(?:id|uuid|identifier|url|hash|digest|checksum|md5|sha\d*|date|time|timestamp"
@@ -96,14 +99,23 @@ def _decoded(value: Any, field: pa.Field) -> Any:
     return value
 
 
-def hashes_of(columns: Mapping[str, list[Any]]) -> pa.Array:
-    """Null for a row that holds nothing. They do not depend on the format that it came in."""
-    names = [name.strip().lower() for name in columns]
+def hashes_of(columns: Mapping[str, list[Any]], last_answers: list[list[str | None]]) -> pa.Array:
+    """Null for a row that holds nothing. They do not depend on the format that it came in.
+
+    `last_answers` are those of each column of chats.
+    """
+    columns = {name.strip().lower(): values for name, values in columns.items()}
+    names = list(columns)
     rows = (
         _content(dict(zip(names, row, strict=True))) for row in zip(*columns.values(), strict=True)
     )
     spelled = (row and json.dumps(row, sort_keys=True, default=str).encode() for row in rows)
-    return pa.array([row and xxh3_64_intdigest(row) | 1 for row in spelled], pa.uint64())
+    hashes = [row and (xxh3_64_intdigest(row) | 1) & ~IS_QUESTION for row in spelled]
+    for answers in (*last_answers, *(columns[n] for n in columns.keys() & (_ANSWERS | _REPLIES))):
+        for row, answer in enumerate(map(_content, answers)):
+            if (own := hashes[row]) and answer and short_answer(str(answer)):
+                hashes[row] = own | IS_QUESTION
+    return pa.array(hashes, pa.uint64())
 
 
 def _content(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -86,7 +86,7 @@ class Shard:
                 fixed, rows = strings.fix(source.column(index))
                 source = source.set_column(index, field, fixed)
                 reasons = dict.fromkeys(rows, f"invalid UTF-8 in {field.name}") | reasons
-        beside: dict[str, list[Any]] = {}
+        beside: dict[str, chats.Chats] = {}
         text = self._text(source, reasons, beside)
         context = self._context(source, beside) if self.columns.context else None
         reason = pa.nulls(len(source), pa.string())
@@ -103,7 +103,7 @@ class Shard:
             context,
         )
 
-    def _context(self, source: pa.RecordBatch, of_chats: dict[str, list[Any]]) -> pa.Array:
+    def _context(self, source: pa.RecordBatch, of_chats: dict[str, chats.Chats]) -> pa.Array:
         beside = {
             field.name: as_python(values, field)
             for field, values in zip(self.schema, source.columns, strict=True)
@@ -114,21 +114,22 @@ class Shard:
                 None if each is None else short_answer(str(each)) for each in beside[name]
             ]
         # The name of a chat's column is no part of what it says.
-        return hashes_of({str(n): rests for n, rests in enumerate(of_chats.values())} | beside)
+        rests = {str(n): each.rests for n, each in enumerate(of_chats.values())}
+        return hashes_of(rests | beside, [each.answers for each in of_chats.values()])
 
     def _text(
-        self, source: pa.RecordBatch, reasons: dict[int, str], rests: dict[str, list[Any]]
+        self, source: pa.RecordBatch, reasons: dict[int, str], of_chats: dict[str, chats.Chats]
     ) -> pa.Array:
         """The text as bytes. Rows where it is invalid or too large are added to `reasons`, and
-        what else the turns of chats hold to `rests`."""
+        columns of chats to `of_chats`."""
         fields = self._file.options.record_fields
         parts = [record_texts(source, fields)] if fields else []
         for name in () if fields else self.columns.text:
             values = self._column(source, name)
             if name in self.columns.chats:
                 roles, counts = self._file.options.roles, name in self.columns.context
-                said, rests[name] = chats.read(values, name, roles, reasons, counts)
-                values = pa.array(said, pa.large_string())
+                of_chats[name] = chats.read(values, name, roles, reasons, counts)
+                values = pa.array(of_chats[name].texts, pa.large_string())
             part = strings.as_bytes(values)
             checked = values.type in (pa.string(), pa.large_string())
             if not checked and not strings.is_valid(_as_strings(part)):

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from crawlsift.formats.context import IS_QUESTION
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Documents
 from crawlsift.lake.rows import Piece, RowReader
@@ -28,6 +29,10 @@ def contexts_of(lake: Lake, copies: Sequence[Documents], rows: Numbers) -> Conte
         return np.zeros(len(rows), np.uint64)
     index = RowReader(lake, [(copy.index, copy.rows) for copy in copies])
     return contexts_in(index.pieces(rows, ["context"]), len(rows))
+
+
+def are_questions(contexts: Contexts) -> Flags:
+    return contexts & np.uint64(IS_QUESTION) > 0
 
 
 def has_content(shingles: Numbers, contexts: Contexts) -> Flags:

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from crawlsift.measures.measures import Measures
 from crawlsift.measures.registry import JACCARD, MAIN_TEXT, Entry, measures_on
+from crawlsift.native.arrays import Flags
 from crawlsift.settings import Settings
 from crawlsift.text.differences import differences
 from crawlsift.text.main_text import has_other_prose, main_texts
 from crawlsift.text.pairing import Pages, Paired, paired
 from crawlsift.text.reasons import Reason, Strictness
+from crawlsift.text.wording import wording
 
 Scores = NDArray[np.float64]
 _LIKELY_ESTIMATE = 0.9
@@ -32,6 +34,13 @@ def as_compared(settings: Settings, ours: Pages, theirs: Pages) -> tuple[pa.Arra
     if settings.shares_boilerplate:
         return paired(ours, theirs).texts()
     return ours.as_signed(), theirs.as_signed()
+
+
+def _reworded_questions(ours: Pages, theirs: Pages, among: Flags) -> list[int]:
+    if ours.is_question is None or not len(rows := np.flatnonzero(ours.is_question & among)):
+        return []
+    these, those = (map(wording, pages.texts.take(rows).to_pylist()) for pages in (ours, theirs))
+    return [row for row, a, b in zip(rows.tolist(), these, those, strict=True) if a != b]
 
 
 class Judge:
@@ -53,7 +62,7 @@ class Judge:
 
     def verdicts(self, name: str, ours: Pages, theirs: Pages, scores: Scores | None) -> Verdicts:
         """`scores` are those of the measure's kernel, or of its columns, if they are at hand."""
-        settings, entry = self._settings, self._entries[name]
+        settings, entry, as_given = self._settings, self._entries[name], (ours, theirs)
         if not settings.shares_boilerplate:
             ours, theirs = Pages(ours.as_signed()), Pages(theirs.as_signed())
         pairs, threshold = paired(ours, theirs), entry.threshold(settings) or 0
@@ -72,6 +81,8 @@ class Judge:
                 whole = self._scores(name, ours.texts.take(rows), theirs.texts.take(rows))
                 reasons[rows[whole < threshold]] = Reason.IGNORED
         reasons[scores < threshold] = Reason.UNLIKE
+        if (self._strictness(entry) or 0) >= Strictness.WORDS:
+            reasons[_reworded_questions(*as_given, reasons == Reason.NONE)] = Reason.WORDING
         return Verdicts(scores, reasons)
 
     def _of_main_texts(self, entry: Entry, ours: pa.Array, theirs: pa.Array) -> NDArray[np.uint8]:

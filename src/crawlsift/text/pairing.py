@@ -21,10 +21,13 @@ class Pages(NamedTuple):
     texts: pa.Array
     templates: pa.Table | None = None
     """The fields of `boilerplate.Template`, if anything is ignored."""
+    is_question: Flags | None = None
+    """Whether each is a row with a short answer, if any may be."""
 
     def take(self, rows: Numbers) -> "Pages":
         templates = None if self.templates is None else self.templates.take(rows)
-        return Pages(self.texts.take(rows), templates)
+        is_question = None if self.is_question is None else self.is_question[rows]
+        return Pages(self.texts.take(rows), templates, is_question)
 
     def as_signed(self) -> pa.Array:
         """Each without its own boilerplate."""

@@ -13,6 +13,7 @@ class Reason(IntEnum):
     NAMES = 4
     IGNORED = 5
     SURROUNDINGS = 6
+    WORDING = 7
 
     @property
     def words(self) -> str:
@@ -24,6 +25,7 @@ class Reason(IntEnum):
             "each has a name of its own that recurs",
             "much of what was taken for its boilerplate is not in the other",
             "it has too much other prose",
+            "the answer is short, and the two are not worded the same",
         )[self]
 
 

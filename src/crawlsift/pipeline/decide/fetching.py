@@ -12,6 +12,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from crawlsift.lake.contexts import contexts_in
 from crawlsift.lake.rows import Piece, array_of
 from crawlsift.lake.workspace import Workspace
 from crawlsift.measures.measure import packed
@@ -29,7 +30,7 @@ from crawlsift.runner.shuffle import (
 from crawlsift.runner.sorting import begins_group, groups, without_repeats
 from crawlsift.storage.short_writes import open_to_write
 
-SCREENS, TEXTS, TEMPLATES = "screens", "texts", "templates"
+SCREENS, TEXTS, TEMPLATES, CONTEXTS = "screens", "texts", "templates", "contexts"
 
 _REQUEST = np.dtype([("doc_id", "i8"), ("partition", "i4")])
 SLOT = np.dtype([("doc_id", "i8"), ("offset", "i8"), ("size", "u4")])
@@ -50,6 +51,8 @@ def ask(deciding: Deciding, what: str, partition: int, doc_ids: Numbers) -> None
     if what == TEXTS:
         if deciding.job.settings.ignores_boilerplate:
             ask(deciding, TEMPLATES, partition, doc_ids)
+        if deciding.job.has_contexts:
+            ask(deciding, CONTEXTS, partition, doc_ids)
         doc_ids = doc_ids[~deciding.corpus.is_spooled(doc_ids)]
     requests = records_of(_REQUEST, len(doc_ids), doc_id=doc_ids, partition=partition)
     blocks = (
@@ -60,7 +63,8 @@ def ask(deciding: Deciding, what: str, partition: int, doc_ids: Numbers) -> None
 
 
 def heaps() -> list[Shuffle]:
-    return [HEAP.of(what) for what in (SCREENS, TEXTS, TEMPLATES, *(e.name for e in MEASURES))]
+    kinds = SCREENS, TEXTS, TEMPLATES, CONTEXTS, *(entry.name for entry in MEASURES)
+    return list(map(HEAP.of, kinds))
 
 
 def fetch_signatures(ctx: Context, work: Workspace, task: int) -> None:
@@ -95,6 +99,19 @@ def fetch_texts(ctx: Context, work: Workspace, task: int) -> None:
     if deciding.job.settings.ignores_boilerplate:
         templates = partial(deciding.corpus.stored, "templates", columns=["spans", "whole"])
         _serve(deciding, TEMPLATES, task, templates, _packed_templates)
+    if deciding.job.has_contexts:
+        contexts = partial(_context_pieces, deciding)
+        _serve(deciding, CONTEXTS, task, contexts, lambda table: array_of(table, "context"))
+
+
+def _context_pieces(deciding: Deciding, doc_ids: Numbers) -> list[Piece]:
+    def read(piece: Piece) -> pa.Table:
+        count = piece.stop - piece.start
+        contexts = contexts_in([Piece(0, count, piece.read)], count)
+        return pa.table({"context": as_values(8 * np.arange(count + 1, dtype=np.int32), contexts)})
+
+    pieces = deciding.corpus.index(doc_ids, ["context"])
+    return [piece._replace(read=partial(read, piece)) for piece in pieces]
 
 
 def _packed_templates(table: pa.Table) -> pa.Array:

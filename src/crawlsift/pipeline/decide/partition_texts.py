@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from crawlsift.lake.contexts import are_questions
 from crawlsift.lake.rows import Piece, array_of
-from crawlsift.measures.measure import Take
+from crawlsift.measures.measure import Take, packed
 from crawlsift.native.arrays import Flags, Numbers
 from crawlsift.pipeline.decide.deciding import Deciding
 from crawlsift.pipeline.decide.fetched import Fetched
-from crawlsift.pipeline.decide.fetching import TEMPLATES, TEXTS, unpacked_templates
+from crawlsift.pipeline.decide.fetching import CONTEXTS, TEMPLATES, TEXTS, unpacked_templates
 from crawlsift.runner.sorting import groups, stable_order
 from crawlsift.text.pairing import Pages
 
@@ -60,7 +61,9 @@ class PartitionTexts:
         order = np.argsort(docs)
         ours, theirs = (
             Pages(
-                texts.take(order[docs[order].searchsorted(own)]), templates and templates.take(own)
+                texts.take(order[docs[order].searchsorted(own)]),
+                templates and templates.take(own),
+                None if self._is_question is None else self._is_question[own],
             )
             for own in (these, those)
         )
@@ -75,6 +78,19 @@ class PartitionTexts:
             fetched.read(np.arange(len(self._doc_ids)), lambda *chunk: chunks.append(chunk))
         table = pa.concat_tables(unpacked_templates(values) for values, _ in chunks)
         return table.take(np.argsort(np.concatenate([docs for _, docs in chunks])))
+
+    @cached_property
+    def _is_question(self) -> Flags | None:
+        if not self._deciding.job.has_contexts:
+            return None
+        is_question = np.zeros(len(self._doc_ids), np.bool_)
+
+        def take(values: pa.Array, docs: Numbers) -> None:
+            is_question[docs] = are_questions(packed(values, np.uint64)[0])
+
+        with Fetched(self._deciding, CONTEXTS, self._partition, self._doc_ids) as fetched:
+            fetched.read(np.arange(len(self._doc_ids)), take)
+        return is_question
 
     @cached_property
     def _is_spooled(self) -> Flags:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from crawlsift.lake.contexts import are_questions
 from crawlsift.lake.corpus import Corpus
 from crawlsift.lake.groups import groups_of
 from crawlsift.lake.rows import Piece, array_of, read_whole
@@ -38,7 +39,8 @@ def not_borne_out(ctx: Context, corpus: Corpus, drops: pa.RecordBatch) -> pa.Rec
             read = partial(ColumnReader.of(corpus).values, measure, entry.reads(settings))
             scores[own] = np.concatenate([*_scores(ctx, measure, read, docs[own], witnesses[own])])
             of_columns.append(entry.name)
-    is_comparable = corpus.contexts(docs) == corpus.contexts(witnesses)
+    contexts = corpus.contexts(docs)
+    is_comparable, is_question = contexts == corpus.contexts(witnesses), are_questions(contexts)
     is_allowed, originals = is_comparable | np.isin(named, of_columns), corpus.originals(docs)
     is_allowed &= groups_of(corpus, docs) == groups_of(corpus, witnesses)
     if len(own := np.flatnonzero(named == MAIN_TEXT)):
@@ -57,7 +59,7 @@ def not_borne_out(ctx: Context, corpus: Corpus, drops: pa.RecordBatch) -> pa.Rec
         is_copy = _are_equal(*texts) & is_comparable[rows]
         some, near, by = drops[rows], np.flatnonzero(~is_copy), named[rows]
         ours, theirs = (
-            Pages(own.fill_null(""), ignored and ignored[rows]).take(near)
+            Pages(own.fill_null(""), ignored and ignored[rows], is_question[rows]).take(near)
             for own, ignored in zip(texts, templates, strict=True)
         )
         compared = as_compared(settings, ours, theirs)
