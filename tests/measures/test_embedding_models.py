@@ -87,11 +87,20 @@ def test_a_folders_model_finds_rewordings_and_is_held_to_its_checksum(tmp_path, 
     assert "lacks the model's checksum" in cli("ingest", lake).err
 
 
-@pytest.mark.parametrize(("pooling", "pooled"), [("mean_tokens", [1, 3, 7]), ("cls_token", [1])])
+@pytest.mark.parametrize(
+    ("pooling", "pooled"),
+    [
+        ({"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": False}, [1, 3, 7]),
+        ({"pooling_mode_cls_token": True}, [1]),
+        ({"pooling_mode": "cls"}, [1]),
+        ({"pooling_mode": "cls_token"}, [1]),
+        ({"pooling_mode": "cls", "pooling_mode_mean_tokens": True}, [1]),
+    ],
+)
 def test_a_vector_is_pooled_as_the_model_says(tmp_path, pooling, pooled):
     table = write_model(tmp_path / "model")
     (tmp_path / "model/1_Pooling").mkdir()
-    (tmp_path / "model/1_Pooling/config.json").write_text(f'{{"pooling_mode_{pooling}": true}}')
+    (tmp_path / "model/1_Pooling/config.json").write_text(json.dumps(pooling))
     made = crawlsift.init(tmp_path / "lake", settings={"embedding": str(tmp_path / "model")})
     measure = measure_for(Settings(**made["settings"]))
     found, too_long = measure.vectors(pa.array(["big dog", "dog " * 9000])).to_pylist()

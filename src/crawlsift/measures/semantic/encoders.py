@@ -3,7 +3,6 @@
 Each text runs by itself on one thread, so that no batch, padding or thread count shows in it.
 """
 
-import json
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from crawlsift.errors import CrawlsiftError
-from crawlsift.measures.semantic.models import POOLING, TOKENIZER, WINDOW, Files, files_of
+from crawlsift.measures.semantic.models import POOLED_TOKENS, TOKENIZER, WINDOW, Files, files_of
 from crawlsift.measures.semantic.schemes import MOST_DIMENSIONS
 from crawlsift.measures.semantic.vectors import quantized
 from crawlsift.text.reference import spaced_words
@@ -88,17 +87,12 @@ class SentenceModel(Encoder):
         tokenizer = Tokenizer.from_file(str(files.folder / TOKENIZER))
         tokenizer.padding = tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
-        model = _json(files.folder / TOKENIZER)["model"]
+        model = files.read(TOKENIZER)["model"]
         self._unknown = model.get(
             "unk_id", self._tokenizer.token_to_id(model.get("unk_token") or "")
         )
-        self._window = _json(files.folder / WINDOW).get("max_seq_length") or _USUAL_WINDOW
-        pooling = _json(files.folder / POOLING)
-        self._pooled = slice(None)
-        if pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls":
-            self._pooled = slice(1)
-        elif pooling.get("pooling_mode_lasttoken") or pooling.get("pooling_mode") == "lasttoken":
-            self._pooled = slice(-1, None)
+        self._window = files.read(WINDOW).get("max_seq_length") or _USUAL_WINDOW
+        self._pooled = POOLED_TOKENS[files.pooling()]
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
         marked, (bare, *_) = self._ids("a", True), self._ids("a", False)
@@ -168,7 +162,3 @@ def _unusable(weights: Path, error: Exception) -> CrawlsiftError:
         f"Cannot embed with {weights}: {cause:.300}. Set embedding to a sentence model "
         "that was exported to ONNX with its tokenizer."
     )
-
-
-def _json(path: Path) -> Any:
-    return json.loads(path.read_bytes()) if path.is_file() else {}

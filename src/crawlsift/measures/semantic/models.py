@@ -17,7 +17,11 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 TOKENIZER, POOLING, WINDOW = "tokenizer.json", "1_Pooling/config.json", "sentence_bert_config.json"
 _MODULES, _LAYERS = "modules.json", ("Transformer", "Pooling", "Normalize")
-_POOLINGS = ("mean", "mean_tokens", "cls", "cls_token", "lasttoken")
+POOLED_TOKENS = {
+    **dict.fromkeys(("mean", "mean_tokens"), slice(None)),
+    **dict.fromkeys(("cls", "cls_token"), slice(1)),
+    "lasttoken": slice(-1, None),
+}
 _PINNED = re.compile(r"(.+)@([0-9a-f]{16})", re.DOTALL)
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 
@@ -37,6 +41,23 @@ class Files(NamedTuple):
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:16]
 
+    def read(self, path: str) -> Any:
+        """A JSON file of the folder, which is empty if it is not there."""
+        if not self.folder or not (file := self.folder / path).is_file():
+            return {}
+        try:
+            return json.loads(file.read_bytes())
+        except ValueError as error:
+            raise UsageError(f"{path} of {self.folder} is not JSON: {error}.") from None
+
+    def pooling(self) -> str:
+        """As in sentence-transformers, `pooling_mode` overrules the flags."""
+        config, prefix = self.read(POOLING), "pooling_mode_"
+        flags = (
+            key.removeprefix(prefix) for key in config if key.startswith(prefix) and config[key]
+        )
+        return str(config.get("pooling_mode") or " and ".join(flags) or "mean")
+
 
 def pinned(embedding: str) -> str:
     """As a lake notes it: any but our two named models, with the checksum that it has now."""
@@ -53,24 +74,8 @@ def pinned(embedding: str) -> str:
 
 def _require_known_modules(name: str, files: Files) -> None:
     """The vectors of any other would not be the model's, and nothing would show it."""
-
-    def read(path: str) -> Any:
-        if not files.folder or not (file := files.folder / path).is_file():
-            return {}
-        try:
-            return json.loads(file.read_bytes())
-        except ValueError as error:
-            raise UsageError(f"{path} of {name} is not JSON: {error}.") from None
-
-    pooling = read(POOLING)
-    modes = [
-        key.removeprefix("pooling_mode_")
-        for key in pooling
-        if key.startswith("pooling_mode_") and pooling[key]
-    ]
-    modes = modes or [str(pooling.get("pooling_mode", "mean"))]
-    unknown = [f"{' and '.join(modes)} pooling"] * (len(modes) > 1 or modes[0] not in _POOLINGS)
-    layers = (str(module.get("type")).rpartition(".")[2] for module in read(_MODULES))
+    unknown = [f"{files.pooling()} pooling"] * (files.pooling() not in POOLED_TOKENS)
+    layers = (str(module.get("type")).rpartition(".")[2] for module in files.read(_MODULES))
     unknown += [f"a {layer} module" for layer in layers if layer not in _LAYERS]
     if unknown:
         raise UsageError(
