@@ -142,3 +142,19 @@ def test_our_keys_find_what_the_blocking_misses(made, tmp_path):
     rows = [dict(zip(FIELDS, [value + end for value in one], strict=True)) for end in ("", "a")]
     settings = {"record_model": saved(tmp_path / "model.json", model)}
     assert len(crawlsift.dedupe(pa.Table.from_pylist(rows), settings=settings)) == 1
+
+
+@pytest.mark.parametrize("part", ["", "the start of ", "the first code in "])
+def test_a_condition_added_to_learned_rules_binds(made, tmp_path, part):
+    model, born = json.loads((made / "model.json").read_text()), Term("born", part)
+    one = ["belora", "kitumazesa", "1950-11-21", "sapuvito", "nade rimo zuka felu bogi tesa"]
+    rows = [
+        dict(zip(FIELDS, [value + end for value in one], strict=True), tenant=end + "t")
+        for end in ("", "a")
+    ]
+    for added, left in ("", 1), (" AND l.tenant = r.tenant", 2):
+        town = Term(FIELDS[3], "")
+        rules = [f"{born.sql('l.')} = {born.sql('r.')}", f"{town.sql('l.')} = {town.sql('r.')}"]
+        model["blocking_rules_to_generate_predictions"] = [rule + added for rule in rules]
+        settings = {"record_model": saved(tmp_path / "model.json", model)}
+        assert len(crawlsift.dedupe(pa.Table.from_pylist(rows), settings=settings)) == left

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from crawlsift.errors import UsageError
 from crawlsift.measures.record_sql import (
+    is_learned,
     quoted,
     require_steady,
     selected,
@@ -65,12 +66,9 @@ class Blocking:
 def pairing_condition(rules: list[dict[str, Any]]) -> str:
     """Splink scores only the pairs that a rule makes, so a rule on `tenant` keeps tenants apart.
 
-    Empty for the rules that `learn` writes, which only save work.
+    Empty for the rules that `learn` writes, which only save work, unless a user has added to them.
     """
-    if all(
-        "strip_accents(" in rule["blocking_rule"] and r"\pL\pN" in rule["blocking_rule"]
-        for rule in rules
-    ):
+    if all(is_learned(rule["blocking_rule"]) for rule in rules):
         return ""
     conditions = []
     for rule in rules:

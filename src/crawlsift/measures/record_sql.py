@@ -32,9 +32,18 @@ CODES = f"regexp_extract_all({_JOINED}, '{_CODE}')"
 STEMS = rf"regexp_extract_all({CLEANED}, '(?:^| )(\pL\pL\pL\pL)', 1)"
 """How its longer words begin, which most slips leave alone."""
 _PREPARED = (WORDS, SHORT, FIGURES, CODES, STEMS)
+# How a blocking rule that any release has learned reads a field.
+_LEARNED_FIELD = re.compile(
+    r"""lower\((?:strip_accents\(|left\()+CAST\([lr]\."(?:[^"]|"")+" AS VARCHAR\)"""
+)
 _TYPES = ("VARCHAR", "DOUBLE", "TIMESTAMP", "DATE", "VARCHAR[]", "DOUBLE[]", "JSON")
 _MOST_TYPINGS = len(_TYPES) ** 3
 _BYTES_AT_ONCE = 16_000_000
+
+
+def is_learned(rule: str) -> bool:
+    rest, count = _LEARNED_FIELD.subn("", rule)
+    return count > 0 and not columns_in([rest], of_tables=True)
 
 
 def quoted(name: str) -> str:
