@@ -1,7 +1,9 @@
 """Cuts equal brute force, name where their text stays, and depend on nothing but the crawls."""
 
+import json
 import shutil
 from itertools import pairwise
+from xml.etree import ElementTree
 
 import cutting
 import oracle
@@ -217,6 +219,32 @@ def test_a_licence_goes_and_leaves_its_comment_closed(tmp_path):
     texts = [f"/* By {n}\n{licence}{words(90, 1000 * n)}\n```\nEnd {n}" for n in (1, 2)]
     left = crawlsift.dedupe(pa.table({"text": texts}), settings={"trim": "lines"})["text"]
     assert left.to_pylist() == [texts[0], texts[1].replace(f" * {words(30)}\n", "")]
+
+
+@pytest.mark.parametrize("trim", ["lines", "passages"])
+def test_json_and_xml_are_cut_only_where_they_still_parse(trim):
+    shared = words(60)
+    forms = [
+        '{{\n"own": "{own}",\n"shared": "{shared} a"\n}}',  # would end in a comma
+        '\ufeff [\n"{own}",\n"{shared} b"\n]',
+        '<?xml version="1.0" encoding="utf-16"?><a>{own}\n<b>{shared} c\n{own}</b></a>',
+        "<a>{own}\n{shared} d\n{own}</a>",
+        "[Not JSON] {own}\n{shared} e\n{own}",
+    ]
+    texts = [
+        form.format(
+            own=words(200, 10_000 * at + 1000 * n), shared=f"{at}x{shared}".replace(" ", f" {at}")
+        )
+        for at, form in enumerate(forms)
+        for n in (1, 2)
+    ]
+    left = crawlsift.dedupe(pa.table({"text": texts}), settings={"trim": trim})["text"].to_pylist()
+    assert len(left) == len(texts)
+    for text in left[:4]:
+        json.loads(text.encode())
+    for text in left[4:8]:
+        ElementTree.fromstring(text)
+    assert len(left[7]) < len(texts[7]) and len(left[9]) < len(texts[9])
 
 
 def test_a_turn_of_a_chat_is_never_left_empty():

@@ -23,6 +23,7 @@ from crawlsift.pipeline.trim.grouping import gathered
 from crawlsift.pipeline.trim.job import Stored, TrimJob, batch_name, batches_of
 from crawlsift.pipeline.trim.match import FIRST_PLACES
 from crawlsift.pipeline.trim.occurrences import UNIT_GROUPS
+from crawlsift.pipeline.trim.parsing import still_parsing
 from crawlsift.pipeline.trim.places import NOWHERE
 from crawlsift.pipeline.trim.reading import Kept, corpus_of, kept_texts
 from crawlsift.pipeline.trim.units import lines_of, tokens_of, widen
@@ -44,6 +45,7 @@ def find_cuts(ctx: Context, work: Workspace, partition: int) -> None:
         with GroupedWriter(staged, SPANS, _ROW_GROUP_DOCUMENTS) as writer:
             for kept, proposed in found:
                 cuts = well_formed(kept.texts, proposed, by_lines=job.tokens is None)
+                cuts = still_parsing(kept.texts, cuts)
                 data, offsets = bytes_of(kept.texts)
                 origins = kept.ranks[cuts.texts] << job.offset_bits
                 starts, ends = in_characters(data, offsets, cuts)
