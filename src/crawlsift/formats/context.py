@@ -105,9 +105,9 @@ def hashes_of(columns: Mapping[str, list[Any]], last_answers: list[list[str | No
     `last_answers` are those of each column of chats.
     """
     columns = {name.strip().lower(): values for name, values in columns.items()}
-    names = list(columns)
     rows = (
-        _content(dict(zip(names, row, strict=True))) for row in zip(*columns.values(), strict=True)
+        _content(dict(zip(columns, row, strict=True)))
+        for row in zip(*columns.values(), strict=True)
     )
     spelled = (row and json.dumps(row, sort_keys=True, default=str).encode() for row in rows)
     hashes = [row and (xxh3_64_intdigest(row) | 1) & ~IS_QUESTION for row in spelled]

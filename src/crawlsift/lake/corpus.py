@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from crawlsift.lake.contexts import Contexts, are_questions, contexts_in
+from crawlsift.lake.contexts import Contexts, contexts_in
 from crawlsift.lake.lake import Lake
 from crawlsift.lake.records import Crawl, Decided, Decision, Shard
 from crawlsift.lake.rows import Footers, Piece, RowReader, array_of, read_whole
@@ -189,8 +189,8 @@ class Corpus:
         """The texts of `docs`, which are in any order, with what is ignored of them."""
         from crawlsift.text.pairing import Pages
 
-        templates = self.templates(docs) if self.settings.ignores_boilerplate else None
-        return Pages(texts.fill_null(""), templates, are_questions(self.contexts(docs)))
+        ignores = self.settings.ignores_boilerplate
+        return Pages(texts.fill_null(""), self.templates(docs) if ignores else None)
 
     def decisions(self, docs: Numbers, columns: list[str]) -> list[Piece]:
         return self._decisions.pieces(docs, columns)

@@ -74,7 +74,8 @@ def pinned(embedding: str) -> str:
 
 def _require_known_modules(name: str, files: Files) -> None:
     """The vectors of any other would not be the model's, and nothing would show it."""
-    unknown = [f"{files.pooling()} pooling"] * (files.pooling() not in POOLED_TOKENS)
+    pooling = files.pooling()
+    unknown = [] if pooling in POOLED_TOKENS else [f"{pooling} pooling"]
     layers = (str(module.get("type")).rpartition(".")[2] for module in files.read(_MODULES))
     unknown += [f"a {layer} module" for layer in layers if layer not in _LAYERS]
     if unknown:

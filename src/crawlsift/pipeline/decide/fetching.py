@@ -51,7 +51,7 @@ def ask(deciding: Deciding, what: str, partition: int, doc_ids: Numbers) -> None
     if what == TEXTS:
         if deciding.job.settings.ignores_boilerplate:
             ask(deciding, TEMPLATES, partition, doc_ids)
-        if deciding.job.has_contexts:
+        if deciding.job.needs_contexts:
             ask(deciding, CONTEXTS, partition, doc_ids)
         doc_ids = doc_ids[~deciding.corpus.is_spooled(doc_ids)]
     requests = records_of(_REQUEST, len(doc_ids), doc_id=doc_ids, partition=partition)
@@ -99,7 +99,7 @@ def fetch_texts(ctx: Context, work: Workspace, task: int) -> None:
     if deciding.job.settings.ignores_boilerplate:
         templates = partial(deciding.corpus.stored, "templates", columns=["spans", "whole"])
         _serve(deciding, TEMPLATES, task, templates, _packed_templates)
-    if deciding.job.has_contexts:
+    if deciding.job.needs_contexts:
         contexts = partial(_context_pieces, deciding)
         _serve(deciding, CONTEXTS, task, contexts, lambda table: array_of(table, "context"))
 

@@ -53,8 +53,8 @@ class DedupJob(Record):
     """Whether the crawl is a reference, of which only exact copies are found."""
     is_final: bool = False
     """Whether no crawl will ever be compared with this one, so that it need store no keys."""
-    has_contexts: bool = False
-    """Whether any row of the crawl has one."""
+    needs_contexts: bool = False
+    """For the second check, if it is on and any row of the crawl has one."""
 
     @property
     def rounds(self) -> int:
@@ -92,7 +92,7 @@ def next_stale(ctx: Context, at_once: int = 1, expects_more: bool = True) -> Ded
         reference_lakes=references.lakes,
         keeps_all=name in references.sources,
         is_final=ctx.lake.is_scratch and not expects_more and len(now.undecided) == 1,
-        has_contexts=ctx.lake.shard_index(crawl).has_contexts,
+        needs_contexts=now.settings.keep_distinct and ctx.lake.shard_index(crawl).has_contexts,
     )
 
 

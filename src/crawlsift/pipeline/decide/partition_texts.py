@@ -81,7 +81,7 @@ class PartitionTexts:
 
     @cached_property
     def _is_question(self) -> Flags | None:
-        if not self._deciding.job.has_contexts:
+        if not self._deciding.job.needs_contexts:
             return None
         is_question = np.zeros(len(self._doc_ids), np.bool_)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crawlsift.lake.spans import between, staying
 from crawlsift.pipeline.trim.covering import Cuts
 
 
@@ -23,13 +24,17 @@ def still_parsing(texts: pa.Array, cuts: Cuts) -> Cuts:
     stands = np.ones(len(cuts.texts), np.bool_)
     for opening, parse in _PARSERS.items():
         opens_so = np.asarray(pc.match_substring_regex(texts, rf"^\x{{feff}}?\s*{opening}"))
-        for number in np.unique(cuts.texts[opens_so[cuts.texts]]).tolist():
-            own = slice(*cuts.texts.searchsorted([number, number + 1]))
-            text = texts[number].as_py().encode()
-            stays = zip([0, *cuts.ends[own]], [*cuts.starts[own], len(text)], strict=True)
-            left = b"".join(text[start:end] for start, end in stays)
-            if left.strip() and _parses(parse, text) and not _parses(parse, left):
-                stands[own] = False
+        if not len(own := np.flatnonzero(opens_so[cuts.texts])):
+            continue
+        numbers, which = np.unique(cuts.texts[own], return_inverse=True)
+        whole = texts.take(numbers)
+        stays = between(pc.binary_length(whole).to_numpy(), which, cuts.starts[own], cuts.ends[own])
+        sides = (each.cast(pa.binary()).to_pylist() for each in (whole, staying(whole, stays)))
+        breaks = [
+            bool(left.strip()) and _parses(parse, text) and not _parses(parse, left)
+            for text, left in zip(*sides, strict=True)
+        ]
+        stands[own] = ~np.array(breaks)[which]
     return Cuts(*(column[stands] for column in cuts))
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from crawlsift.lake.contexts import are_questions
 from crawlsift.lake.corpus import Corpus, place_columns
 from crawlsift.lake.groups import groups_of
 from crawlsift.lake.lake import Lake
@@ -202,7 +203,7 @@ def _verify_held(documents: Corpus, pairs: Numbers, held: pa.Table) -> Iterator[
     earlier, earlier_of_pair = np.unique(pairs[:, 1], return_inverse=True)
     texts = held["text"].cast(pa.large_string()).combine_chunks()
     sizes = pc.binary_length(texts).to_numpy()
-    first = documents.pages(texts, own)
+    first = documents.pages(texts, own)._replace(is_question=are_questions(documents.contexts(own)))
     for start, stop, read in documents.texts(earlier):
         piece = read()["text"].cast(pa.large_string()).combine_chunks()
         second = documents.pages(piece, earlier[start:stop])
